@@ -1,0 +1,42 @@
+"""Projected belief networks, RBMs and deep belief networks.
+
+The names in ``__all__`` are the public interface; every submodule is internal. They are imported on first use, so that
+the command line starts without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__all__ = [
+    "BeliefnetsError",
+    "load",
+    "log_energy",
+    "log_projection",
+    "saddle_point",
+]
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from beliefnets.errors import BeliefnetsError
+    from beliefnets.projection.energy import log_energy
+    from beliefnets.projection.likelihood import log_projection
+    from beliefnets.projection.saddle import saddle_point
+    from beliefnets.storage.trained import load
+
+_HOMES = {
+    "BeliefnetsError": "errors",
+    "load": "storage.trained",
+    "log_energy": "projection.energy",
+    "log_projection": "projection.likelihood",
+    "saddle_point": "projection.saddle",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'beliefnets' has no attribute {name!r}")
+    return getattr(import_module(f"beliefnets.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

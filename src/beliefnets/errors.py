@@ -1,0 +1,25 @@
+"""The errors and warnings that a user can act on. Each message names the cause and the remedy."""
+
+__all__ = ["BeliefnetsError", "BeliefnetsWarning", "SaddlePointError", "describe_error"]
+
+
+class BeliefnetsError(ValueError):
+    """Bad input, bad settings, or a computation that has no answer. The command line prints it without a traceback."""
+
+
+class SaddlePointError(BeliefnetsError):
+    """A saddle point does not exist, or was not found within the allowed steps."""
+
+
+class BeliefnetsWarning(UserWarning):
+    """The result stands, but there is something to know about it. A job records these in its ``result.json``."""
+
+
+def describe_error(error: BaseException) -> str:
+    """The message for an error of ours, or for one from the system that a user can put right."""
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory. Use less data, a smaller model or fewer parallel jobs."
+    if isinstance(error, OSError) and error.strerror:
+        place = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{place}. Check the path, its permissions and the free space."
+    return str(error)
