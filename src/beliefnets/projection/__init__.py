@@ -1,0 +1,1 @@
+"""Maximum-entropy PDF projection through one linear map z = A′x, as pure functions."""

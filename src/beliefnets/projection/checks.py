@@ -1,0 +1,53 @@
+"""The data ranges, and the checks that every public function makes of its arguments."""
+
+__all__ = ["check_range", "check_rows", "reference_unit"]
+
+import torch
+from torch import Tensor
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.units.base import ContinuousUnit, Support
+from beliefnets.units.exponential import Exponential
+from beliefnets.units.gaussian import Gaussian
+from beliefnets.units.truncated_exponential import TruncatedExponential
+
+_REFERENCES = {"unit": TruncatedExponential(), "positive": Exponential(), "real": Gaussian()}
+
+
+def reference_unit(data_range: str) -> ContinuousUnit:
+    """The family whose member at a = 0 has maximum entropy on the range (the paper's Table I)."""
+    if not isinstance(data_range, str) or data_range not in _REFERENCES:
+        raise BeliefnetsError(f"Unknown data range {data_range!r}. Choose one of: {', '.join(_REFERENCES)}.")
+    return _REFERENCES[data_range]
+
+
+def check_rows(rows: Tensor, name: str, weight: Tensor, axis: int) -> None:
+    """Require finite (B, K) rows that fit an (N, M) weight, where K is the weight's size along ``axis``."""
+    for label, value in ((name, rows), ("weight", weight)):
+        if not isinstance(value, Tensor):
+            raise BeliefnetsError(f"{label} is a {type(value).__name__}. Pass a tensor: torch.as_tensor({label}).")
+        if value.dtype not in (torch.float32, torch.float64):
+            raise BeliefnetsError(f"{label} has dtype {value.dtype}. Convert it with .float() or .double().")
+        if value.ndim != 2:
+            raise BeliefnetsError(f"{label} has shape {tuple(value.shape)}. Reshape it to a matrix, with two axes.")
+    if rows.device != weight.device:
+        raise BeliefnetsError(f"{name} is on {rows.device} and weight on {weight.device}. Move them to one device.")
+    if rows.shape[1] != weight.shape[axis]:
+        raise BeliefnetsError(
+            f"{name} has {rows.shape[1]} columns, but a weight of shape {tuple(weight.shape)} needs "
+            f"{weight.shape[axis]}. The weight is (inputs, features): transpose that of a torch.nn.Linear."
+        )
+    check_range(rows, Gaussian.support, name)
+
+
+def check_range(x: Tensor, support: Support, name: str, remedy: str = "Rescale the data into that range.") -> None:
+    """Require every element of a matrix to be finite and within the support, and name the first that is not."""
+    if x.numel() == 0 or support.contains(torch.stack(x.detach().aminmax())).all():
+        return
+    row = int((~support.contains(x)).any(1).byte().argmax())
+    column = int((~support.contains(x[row])).byte().argmax())
+    value = x[row, column].detach()
+    place = f"{name} holds {float(value):g} at row {row}, column {column} (counting from 0)"
+    if not value.isfinite():
+        raise BeliefnetsError(f"{place}, which is not finite. Remove or fill in such values.")
+    raise BeliefnetsError(f"{place}, outside the range {support}. {remedy}")

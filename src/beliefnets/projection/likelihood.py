@@ -1,0 +1,82 @@
+"""The projected likelihood of one layer, equation (11) of the duality paper."""
+
+__all__ = ["Projection", "log_projection", "project"]
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from beliefnets.projection.checks import check_range, check_rows, reference_unit
+from beliefnets.projection.energy import real_projection
+from beliefnets.projection.frame import Frame, row_blocks, widen
+from beliefnets.projection.implicit import attach_log_density
+from beliefnets.projection.newton import MAX_STEPS, solve
+
+
+class Projection(NamedTuple):
+    log_ratio: Tensor
+    """log p(x; H₀) − log p(z; H₀), (B,)."""
+    h: Tensor
+    """The saddle point, (B, M), without a graph: the ``start`` of the next call."""
+    log_energy: Tensor | None
+    """log r on the real range, (B,)."""
+
+
+def log_projection(
+    x: Tensor,
+    weight: Tensor,
+    data_range: str,
+    *,
+    start: Tensor | None = None,
+    tolerance: float | None = None,
+    max_steps: int = MAX_STEPS,
+) -> Tensor:
+    """log p(x; H₀) − log p(z; H₀) for z = A′x. Adding log g(z), for any feature density g, gives a log-density of x.
+
+    On the unit and positive ranges p(z; H₀) is the saddle-point approximation, whose error grows like M²/N. The real
+    range is exact, and there g is a density of z and ``log_energy`` together.
+
+    Args:
+        x: (B, N), within the range.
+        weight: A, (N, M), of full rank with M < N.
+        data_range: "unit" for [0, 1], "positive" for [0, ∞), or "real".
+        start: (B, M), a guess at the saddle points. It changes the time taken, not the answer.
+        tolerance: the solver's error in nats: by default 0.004 in float32 and 1e-9 in float64.
+        max_steps: the most Newton steps for any row.
+
+    Returns:
+        (B,), differentiable once in x and the weight.
+
+    Raises:
+        BeliefnetsError: for bad arguments, and where the saddle point does not exist or does not converge.
+    """
+    return project(x, weight, data_range, start=start, tolerance=tolerance, max_steps=max_steps).log_ratio
+
+
+def project(
+    x: Tensor,
+    weight: Tensor,
+    data_range: str,
+    *,
+    start: Tensor | None = None,
+    tolerance: float | None = None,
+    max_steps: int = MAX_STEPS,
+) -> Projection:
+    """``log_projection``, with its by-products."""
+    unit = reference_unit(data_range)
+    check_rows(x, "x", weight, 0)
+    check_range(x, unit.support, "x", f"Rescale it, or choose another data range than {data_range!r}.")
+    frame = Frame(weight, x.dtype)
+    z = frame.project(x)
+    if data_range == "real":
+        log_ratio, log_r = real_projection(x, frame)
+        return Projection(frame.narrow(log_ratio), frame.narrow(frame.to_hidden(z.detach())), frame.narrow(log_r))
+
+    solution = solve(z, frame, unit, start=start, tolerance=tolerance, max_steps=max_steps)
+    solution.check_found()
+    log_reference = torch.cat(
+        [widen(unit.log_base(x[rows])).sum(1) for rows in row_blocks(len(x), x.shape[1], x.device)]
+    )
+    log_ratio = log_reference - attach_log_density(solution, z, frame, unit) + frame.log_det
+    return Projection(frame.narrow(log_ratio), frame.narrow(frame.to_hidden(solution.h)), None)
