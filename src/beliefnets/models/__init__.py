@@ -1,0 +1,1 @@
+"""Modules that own parameters. None of them has a training loop."""

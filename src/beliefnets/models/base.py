@@ -1,0 +1,81 @@
+"""What can be stored in a model file, and what a model can be asked."""
+
+__all__ = ["Assessment", "Model", "Samples", "Storable"]
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, NoReturn
+
+from torch import Generator, Tensor, nn
+
+from beliefnets.errors import BeliefnetsError
+
+
+class Storable(nn.Module):
+    """A module that is rebuilt from its ``kind``, its constructor's arguments and its ``state_dict``.
+
+    Kinds, argument names and tensor names are therefore part of the model file's format.
+    """
+
+    kind: ClassVar[str]
+    kinds: ClassVar[dict[str, type["Storable"]]] = {}
+
+    def __init__(self, **arguments: Any) -> None:
+        """``arguments`` are the subclass's own: numbers, strings, None, other storables, and lists of those."""
+        super().__init__()
+        self.arguments = arguments
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Storable.kinds[cls.kind] = cls
+
+
+class Samples(NamedTuple):
+    x: Tensor
+    efficiency: float = 1.0
+    """The fraction of draws that gave a sample."""
+
+
+@dataclass
+class Assessment:
+    """What one pass over a batch yields for the metrics. A model fills in what it has."""
+
+    scores: Tensor | None = None
+    other_scores: dict[str, Tensor] = field(default_factory=dict)
+    """The class scores of variants that cost nothing more, by name."""
+    log_likelihood: Tensor | None = None
+    """log p(x | y), or log p(x) where there are no labels."""
+
+
+class Model(Storable):
+    """A model answers the questions that make sense for it, and refuses the others. Inputs are (B, N)."""
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        """(B, classes). The largest score is the prediction."""
+        self._refuse("classify")
+
+    def log_density(self, x: Tensor) -> Tensor:
+        """(B,), in nats."""
+        self._refuse("give a log-density")
+
+    def encode(self, x: Tensor) -> Tensor:
+        """(B, features)."""
+        self._refuse("encode")
+
+    def reconstruct(self, x: Tensor) -> Tensor:
+        """(B, N): what the model makes of x's code."""
+        self._refuse("reconstruct")
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        """Draws from the class with that index, or from all classes. ``method`` picks among a model's samplers."""
+        self._refuse("sample")
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        """Everything that the metrics need. ``y`` holds class indices."""
+        return Assessment()
+
+    def filters(self) -> dict[str, Tensor]:
+        """First-layer weights to look at, each (filters, N), by name: "weights", or "weights_2" for a class index."""
+        return {}
+
+    def _refuse(self, action: str) -> NoReturn:
+        raise BeliefnetsError(f"A model of the kind {self.kind!r} cannot {action}. Train a model that can.")

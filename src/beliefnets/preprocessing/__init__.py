@@ -1,0 +1,1 @@
+"""Invertible transforms with their Jacobians, and the pipeline that puts them in front of a model."""

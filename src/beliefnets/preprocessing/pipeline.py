@@ -1,0 +1,71 @@
+"""A model behind its transforms, which takes and gives data in the data's own units."""
+
+__all__ = ["Pipeline", "apply_transforms"]
+
+from collections.abc import Sequence
+
+from torch import Generator, Tensor, nn
+
+from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.preprocessing.transforms import Transform
+from beliefnets.projection.checks import check_range
+from beliefnets.units.base import Support
+
+
+def apply_transforms(transforms: Sequence[Transform], x: Tensor) -> tuple[Tensor, Tensor]:
+    """x after each transform in turn, and the sum of their log-Jacobians."""
+    log_det = x.new_zeros(len(x))
+    for transform in transforms:
+        x, term = transform(x)
+        log_det = log_det + term
+    return x, log_det
+
+
+class Pipeline(Model):
+    """Inputs must lie in [lower, upper]. Samples and reconstructions are clipped to it on the way out."""
+
+    kind = "pipeline"
+
+    def __init__(self, transforms: Sequence[Transform], model: Model, lower: float, upper: float) -> None:
+        super().__init__(transforms=list(transforms), model=model, lower=lower, upper=upper)
+        self.stack = nn.ModuleList(transforms)
+        self.transforms = tuple(transforms)
+        self.model = model
+        self.support = Support(lower, upper)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The model's input, and the log-Jacobian of the way there."""
+        check_range(x, self.support, "The input", "Scale it as the training data was: divide 8-bit pixels by 255.")
+        return apply_transforms(self.transforms, x)
+
+    def inverse(self, y: Tensor) -> Tensor:
+        for transform in reversed(self.transforms):
+            y = transform.inverse(y)
+        return y.clamp(self.support.lower, self.support.upper)
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        return self.model.class_scores(self(x)[0])
+
+    def log_density(self, x: Tensor) -> Tensor:
+        inner, log_det = self(x)
+        return self.model.log_density(inner) + log_det
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        inner, log_det = self(x)
+        assessment = self.model.assess(inner, y)
+        if assessment.log_likelihood is not None:
+            assessment.log_likelihood = assessment.log_likelihood + log_det
+        return assessment
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.model.encode(self(x)[0])
+
+    def reconstruct(self, x: Tensor) -> Tensor:
+        return self.inverse(self.model.reconstruct(self(x)[0]))
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        samples = self.model.sample(count, label, generator, method)
+        return samples._replace(x=self.inverse(samples.x))
+
+    def filters(self) -> dict[str, Tensor]:
+        return self.model.filters()

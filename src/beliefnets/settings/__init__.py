@@ -1,0 +1,1 @@
+"""Plain dataclasses that hold every default, once. They are Hydra's schemas too."""

@@ -1,0 +1,92 @@
+"""The settings of one job, and the bases of its config groups."""
+
+__all__ = ["DataSettings", "JobSettings", "LoggerSettings", "ModelSettings", "StudySettings", "TrainerSettings"]
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.rules import Settings, setting
+
+# OmegaConf's mark for a value that a config group must supply.
+_FROM_GROUP = "???"
+
+
+@dataclass
+class DataSettings(Settings):
+    """The base of the ``data`` group."""
+
+    reader: ClassVar[str]
+    """"module:function", called with these settings and the seed to give the ``Splits``."""
+
+    name: str = _FROM_GROUP
+    validation: float = setting(0.0, at_least=0, below=1)  # the fraction of each class's training set to hold out
+
+
+@dataclass
+class ModelSettings(Settings):
+    """The base of the ``model`` group."""
+
+    recipe: ClassVar[str]
+    """"module:class" of the ``Recipe`` that trains the model."""
+
+    name: str = _FROM_GROUP
+
+    def needs_validation(self) -> str | None:
+        """The key of a setting that asks for a validation split, if any does."""
+        return None
+
+
+@dataclass
+class LoggerSettings(Settings):
+    """The base of the ``logger`` group."""
+
+    tracker: ClassVar[str]
+    """"module:class" of the ``Tracker``."""
+
+    name: str = _FROM_GROUP
+
+
+@dataclass
+class StudySettings(Settings):
+    """The base of the ``study`` group: a job that draws figures, in place of training ``model``."""
+
+    function: ClassVar[str]
+    """"module:function", called with the job's settings and its runner to give the ``Findings``."""
+
+    name: str = _FROM_GROUP
+
+
+@dataclass
+class TrainerSettings(Settings):
+    """The ``trainer`` group: where the work runs."""
+
+    name: str = "cpu"
+    # One thread makes a seed's result the same alone, in a serial sweep and in a parallel one. null uses every core.
+    threads: int | None = setting(1, at_least=1)
+
+
+@dataclass
+class ReportSettings(Settings):
+    """What a sweep draws from its jobs' results."""
+
+    figures: list[str] = setting([])  # names of modules in beliefnets.reporting.figures
+
+
+@dataclass
+class JobSettings(Settings):
+    """Everything that decides one job's result."""
+
+    data: DataSettings = field(default_factory=DataSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    logger: LoggerSettings = field(default_factory=LoggerSettings)
+    report: ReportSettings = field(default_factory=ReportSettings)
+    study: StudySettings | None = None
+    seed: int = setting(0, at_least=0, below=2**63)
+    start_from: str | None = None  # a model file or a job's folder, whose weights training starts from
+
+    def check_together(self, prefix: str) -> None:
+        key = self.model.needs_validation()
+        if key and not self.data.validation:
+            raise BeliefnetsError(f"model.{key} needs a validation split. Add data.validation=0.2, for instance.")

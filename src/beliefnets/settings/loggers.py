@@ -1,0 +1,34 @@
+"""Where curves and figures are sent. A job's own files are written whichever is chosen."""
+
+__all__ = ["CsvLogger", "NoLogger", "WandbLogger"]
+
+from dataclasses import dataclass
+
+from beliefnets.settings.job import LoggerSettings
+from beliefnets.settings.rules import setting
+
+
+@dataclass
+class WandbLogger(LoggerSettings):
+    tracker = "beliefnets.experiments.wandb_tracker:WandbTracker"
+
+    name: str = "wandb"
+    mode: str = setting("offline", choices=("offline", "online"))
+    project: str = "beliefnets"
+    entity: str | None = None
+    group: str | None = None  # by default, the jobs of one sweep that differ only in their seed
+    tags: list[str] = setting([])
+
+
+@dataclass
+class CsvLogger(LoggerSettings):
+    tracker = "beliefnets.experiments.trackers:CsvTracker"
+
+    name: str = "csv"
+
+
+@dataclass
+class NoLogger(LoggerSettings):
+    tracker = "beliefnets.experiments.trackers:JobTracker"
+
+    name: str = "none"

@@ -1,0 +1,121 @@
+"""The PBN classifiers: one network per class, under a class-specific feature mixture (CSFM)."""
+
+__all__ = ["AutoencoderPbn", "CombinedPbn", "DeterministicPbn", "GenerativePbn", "Pbn", "PbnStage"]
+
+from dataclasses import dataclass
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.descent import Descent
+from beliefnets.settings.job import ModelSettings
+from beliefnets.settings.rules import setting
+
+
+@dataclass
+class PbnStage(Descent):
+    steps: int = setting(300, at_least=0)
+    batch_size: int = setting(200, at_least=1)  # samples of each class in a step, on average
+
+
+@dataclass
+class Pbn(PbnStage, ModelSettings):
+    """What the training methods share. The paper's symbols are in the comments."""
+
+    hidden: int = setting(36, at_least=1)  # M of the top layer
+    layers: list[int] = setting([], at_least=1)  # the sizes of the layers below it
+    data_range: str = setting("unit", choices=("unit", "positive", "real"))
+    activation: str = setting("sigmoid", choices=("sigmoid", "ted", "softplus", "linear"))  # f
+    form: int = setting(1, at_least=1, at_most=2)  # Type I, or Type II with the bias column b
+    constant_column: bool = False  # adds Σx as a feature; the positive range always has it
+
+    transform: str = setting("auto", choices=("auto", "none", "logit"))  # auto: logit for pixels on the real range
+    squeeze: float = setting(0.05, at_least=0, below=0.5)  # δ in x -> δ + (1 − 2δ)x
+    dither: bool = False  # spreads each pixel over its quantisation step
+
+    init: str = setting("pca", choices=("pca", "random"))
+    feature_deviation: float = setting(1.7, above=0)  # of each feature, at the start from PCA
+
+    components: int = setting(3, at_least=1)  # d
+    variance_floor: float = setting(0.5, at_least=0)  # ρ
+    temperature: float = setting(150.0, above=0)  # C
+    preference: float = setting(0.3, at_least=0)  # ε
+    classifier: str = setting("annealed", choices=("annealed", "csfm", "straight"))
+
+    trace: list[int] = setting([], at_least=0)  # optimiser steps at which to measure the test set, for figures
+
+    def needs_validation(self) -> str | None:
+        return "early_stopping.patience" if self.early_stopping.patience else None
+
+    def check_together(self, prefix: str) -> None:
+        sizes = [*self.layers, self.hidden]
+        if sizes != sorted(set(sizes), reverse=True):
+            raise BeliefnetsError(
+                f"{prefix}layers is {self.layers} and {prefix}hidden is {self.hidden}. Each layer of a PBN must be "
+                "smaller than the one below it."
+            )
+        if self.transform == "logit" and self.data_range != "real":
+            raise BeliefnetsError(f"{prefix}transform=logit gives unbounded values. Add {prefix}data_range=real.")
+
+
+@dataclass
+class AutoencoderPbn(Pbn):
+    """Each network is trained as the first half of an auto-encoder (§V-B). The CSFM's settings are Table III's."""
+
+    recipe = "beliefnets.training.pbn.recipes:AutoencoderRecipe"
+
+    name: str = "pbn_autoencoder"
+    init: str = setting("random", choices=("pca", "random"))
+    variance_floor: float = setting(0.4, at_least=0)
+    temperature: float = setting(100.0, above=0)
+    preference: float = setting(0.02, at_least=0)
+
+
+@dataclass
+class GenerativePbn(Pbn):
+    """Each network maximises its likelihood (21) (§V-C). The CSFM's settings are Table III's."""
+
+    recipe = "beliefnets.training.pbn.recipes:GenerativeRecipe"
+
+    name: str = "pbn_generative"
+    steps: int = setting(200, at_least=0)
+    init: str = setting("pca", choices=("pca", "random", "autoencoder"))
+    autoencoder: PbnStage = setting(PbnStage())  # the stage that init=autoencoder runs first
+
+    def needs_validation(self) -> str | None:
+        if self.init == "autoencoder" and self.autoencoder.early_stopping.patience:
+            return "autoencoder.early_stopping.patience"
+        return super().needs_validation()
+
+
+@dataclass
+class DeterministicPbn(Pbn):
+    """Each network minimises the error of its own reconstruction through the saddle point (§IV-C)."""
+
+    recipe = "beliefnets.training.pbn.recipes:DeterministicRecipe"
+
+    name: str = "pbn_deterministic"
+    steps: int = setting(100, at_least=0)
+
+
+@dataclass
+class CombinedPbn(ModelSettings):
+    """Several CSFMs, trained in turn, whose scores are added (§V-D)."""
+
+    recipe = "beliefnets.training.pbn.combined:CombinedRecipe"
+
+    name: str = "pbn_combined"
+    hidden: int = setting(Pbn.hidden, at_least=1)  # the members follow these two, unless they set their own
+    layers: list[int] = setting([], at_least=1)
+    members: dict[str, Pbn] = setting({})
+    weights: dict[str, float] = setting({}, at_least=0)  # by member; 1 for a member that is not listed
+
+    def needs_validation(self) -> str | None:
+        keys = (f"members.{name}.{key}" for name, member in self.members.items() if (key := member.needs_validation()))
+        return next(keys, None)
+
+    def check_together(self, prefix: str) -> None:
+        for name in self.weights.keys() - self.members.keys():
+            raise BeliefnetsError(
+                f"{prefix}weights.{name} names no member. The members are: {', '.join(self.members)}."
+            )
+        if not any(self.weights.get(name, 1) for name in self.members):
+            raise BeliefnetsError(f"No member has a weight. Make one of {prefix}weights positive.")

@@ -1,0 +1,62 @@
+"""Limits on settings, declared beside each default and checked in one place."""
+
+__all__ = ["Settings", "setting"]
+
+import copy
+import dataclasses
+import math
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from beliefnets.errors import BeliefnetsError
+
+_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+
+
+def setting(default: Any, **limits: float | Sequence[str]) -> Any:
+    """A dataclass field with limits: ``choices``, ``at_least``, ``above``, ``at_most`` or ``below``.
+
+    The limits apply to each element of a list or dict, and not to None. A mutable default is copied.
+    """
+    if isinstance(default, list | dict | Settings):
+        return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata=limits)
+    return dataclasses.field(default=default, metadata=limits)
+
+
+@dataclasses.dataclass
+class Settings:
+    """A group of settings that can check itself."""
+
+    def check(self, prefix: str = "") -> None:
+        """Raise for the first value outside its limits. ``prefix`` is this group's place in the config: "model."."""
+        for field in dataclasses.fields(self):
+            for key, value in _elements(prefix + field.name, getattr(self, field.name)):
+                if isinstance(value, Settings):
+                    value.check(f"{key}.")
+                elif value is not None:
+                    _check_value(key, value, field.metadata)
+        self.check_together(prefix)
+
+    def check_together(self, prefix: str) -> None:
+        """Raise for values that are each allowed, but not together."""
+
+
+def _elements(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        yield from ((f"{key}.{name}", element) for name, element in value.items())
+    elif isinstance(value, list):
+        yield from ((f"{key}[{index}]", element) for index, element in enumerate(value))
+    else:
+        yield key, value
+
+
+def _check_value(key: str, value: Any, limits: Mapping[str, Any]) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BeliefnetsError(f"{key} is {value}. Give a finite number.")
+    if "choices" in limits and value not in limits["choices"]:
+        raise BeliefnetsError(f"{key} is {value!r}. Choose one of: {', '.join(limits['choices'])}.")
+    bounds = {name: bound for name, bound in limits.items() if name in _BOUNDS}
+    if not all(isinstance(value, int | float) and _BOUNDS[name](value, bound) for name, bound in bounds.items()):
+        wanted = " and ".join(f"{name.replace('_', ' ')} {bound}" for name, bound in bounds.items())
+        raise BeliefnetsError(f"{key} is {value}. Give a number that is {wanted}.")
