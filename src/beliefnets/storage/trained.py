@@ -1,0 +1,151 @@
+"""A trained model as a user holds it: arrays in, arrays out, and the user's own labels."""
+
+__all__ = ["TrainedModel", "as_rows", "combine", "load"]
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.base import Model
+from beliefnets.models.combination import Combination
+from beliefnets.projection.checks import check_range
+from beliefnets.storage.model_file import read_model, write_model
+from beliefnets.units.gaussian import Gaussian
+
+_BLOCK_ELEMENTS = 2**22
+
+
+class Draws(NamedTuple):
+    x: NDArray[Any]
+    efficiency: float
+    """The fraction of draws that gave a sample."""
+
+
+class TrainedModel:
+    """A model with its preprocessing. Inputs are (rows, N) or (rows, *shape), in the units of the training data.
+
+    Attributes:
+        classes_: the labels, in the order of the scores' columns.
+        shape: of one sample.
+    """
+
+    def __init__(
+        self, module: Model, classes: Sequence[Any], shape: Sequence[int], origin: dict[str, Any] | None = None
+    ) -> None:
+        self.module = module
+        self.classes_ = np.array(classes)
+        self.shape = tuple(shape)
+        self.origin = origin or {}
+
+    def predict(self, x: ArrayLike) -> NDArray[Any]:
+        """The most likely label of each row."""
+        best = self.decision_function(x).argmax(1)
+        return self.classes_[best]
+
+    def decision_function(self, x: ArrayLike) -> NDArray[Any]:
+        """(rows, classes) scores. They are not calibrated, and only their differences within a row matter."""
+        if len(self.classes_) == 0:
+            raise BeliefnetsError("This model has no classes, so it cannot classify. Train one on labelled data.")
+        return self._apply(self.module.class_scores, x)
+
+    def score_samples(self, x: ArrayLike) -> NDArray[Any]:
+        """The log-density of each row in nats, with the Jacobian of the preprocessing."""
+        return self._apply(self.module.log_density, x)
+
+    def transform(self, x: ArrayLike) -> NDArray[Any]:
+        """(rows, features) codes."""
+        return self._apply(self.module.encode, x)
+
+    def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
+        """What the model makes of each row's code, in the shape of x."""
+        return self._apply(self.module.reconstruct, x).reshape(np.shape(x))
+
+    def sample(self, count: int, label: Any = None, *, seed: int | None = None, method: str | None = None) -> Draws:
+        """``count`` samples, (count, N), and the sampler's efficiency.
+
+        Args:
+            label: the class to draw from; by default all, in their training proportions.
+            seed: the same seed gives the same samples; by default each call gives new ones.
+            method: for a PBN, "exact" (the default), "asymptotic" or "mean".
+        """
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise BeliefnetsError(f"The number of samples is {count!r}. Ask for a whole number, at least 1.")
+        labels = [str(known) for known in self.classes_]
+        if label is not None and str(label) not in labels:
+            raise BeliefnetsError(f"The model has no class {label!r}. Its classes are: {', '.join(labels) or 'none'}.")
+        generator = torch.Generator().manual_seed(int.from_bytes(os.urandom(7)) if seed is None else seed % 2**63)
+        with torch.no_grad():
+            index = None if label is None else labels.index(str(label))
+            samples = self.module.sample(int(count), index, generator, method)
+        return Draws(samples.x.numpy(), samples.efficiency)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that ``beliefnets.load`` opens."""
+        about = {"classes": self.classes_.tolist(), "shape": list(self.shape), "origin": self.origin}
+        write_model(Path(path), self.module, about)
+
+    def __repr__(self) -> str:
+        name = self.origin.get("model", self.module.kind)
+        return f"TrainedModel({name}, shape={self.shape}, classes={self.classes_.tolist()})"
+
+    @torch.no_grad()
+    def _apply(self, function: Callable[[Tensor], Tensor], x: ArrayLike) -> NDArray[Any]:
+        dtype = next(tensor.dtype for tensor in self.module.state_dict().values() if tensor.is_floating_point())
+        rows = as_rows(x, self.shape, dtype)
+        size, parts = max(1, _BLOCK_ELEMENTS // rows.shape[1]), []
+        for first in range(0, max(len(rows), 1), size):
+            try:
+                parts.append(function(rows[first : first + size]))
+                check_range(parts[-1].unsqueeze(-1).flatten(1), Gaussian.support, "The model's answer")
+            except BeliefnetsError as error:
+                raise type(error)(f"{error} (Rows are counted from row {first}.)" if first else str(error)) from None
+        return torch.cat(parts).numpy()
+
+
+def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """A user's array as a finite (rows, N) tensor."""
+    try:
+        array = np.asarray(x.detach().cpu() if isinstance(x, Tensor) else x)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its dtype is {array.dtype}")
+        rows = torch.from_numpy(array.astype(np.float64 if dtype == torch.float64 else np.float32, order="C"))
+    except (TypeError, ValueError) as error:
+        raise BeliefnetsError(f"The input is not an array of numbers ({error}). Convert it first.") from None
+    inputs = math.prod(shape)
+    if rows.shape[1:] not in (shape, (inputs,)):
+        wanted = " or ".join(dict.fromkeys(f"(rows, {', '.join(map(str, form))})" for form in ((inputs,), shape)))
+        raise BeliefnetsError(f"The input has shape {tuple(rows.shape)}. Reshape it to {wanted}.")
+    check_range(rows.flatten(1), Gaussian.support, "The input")
+    return rows.flatten(1)
+
+
+def load(path: str | os.PathLike[str]) -> TrainedModel:
+    """Open a model file, or the model in a job's folder. No code from the file is run."""
+    module, about = read_model(Path(path).expanduser())
+    return TrainedModel(module, about["classes"], about["shape"], about["origin"])
+
+
+def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = None) -> TrainedModel:
+    """A classifier whose scores are the weighted sum of these classifiers' scores. The weights are 1 by default."""
+    weights = [1.0] * len(models) if weights is None else [float(weight) for weight in weights]
+    if len(weights) != len(models) or not all(0 <= weight < math.inf for weight in weights) or not any(weights):
+        raise BeliefnetsError(
+            f"There are {len(models)} models and the weights are {weights}. Give one finite weight for each model, "
+            "none negative and not all zero."
+        )
+    first = models[0]
+    for other in models[1:]:
+        if other.classes_.tolist() != first.classes_.tolist() or other.shape != first.shape:
+            raise BeliefnetsError(f"{first} and {other} differ in classes or shape. Combine models of the same data.")
+    names = [str(index) for index in range(len(models))]
+    return TrainedModel(
+        Combination([model.module for model in models], names, weights), first.classes_.tolist(), first.shape
+    )
