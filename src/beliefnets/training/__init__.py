@@ -1,0 +1,1 @@
+"""The DataModule, the LightningModules and the recipes that run them. Lightning starts here; Hydra is not used."""

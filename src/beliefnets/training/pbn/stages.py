@@ -1,0 +1,121 @@
+"""The three ways to train a PBN. Each LightningModule trains all classes' networks in one fit."""
+
+__all__ = ["AutoencoderStage", "DeterministicStage", "GenerativeStage", "NetworksStage"]
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.models.pbn import PBN, WarmStarts
+from beliefnets.settings.pbn import PbnStage
+from beliefnets.training.datamodule import Batch
+from beliefnets.training.descent import DescentStage
+
+# In nats. The gradient is taken after one more Newton step, so its error is far below that of a mini-batch.
+_TRAINING_TOLERANCE = 0.5
+_DECODER_DEVIATION = 0.01
+
+
+class NetworksStage(DescentStage):
+    """Each network sees only its own class. The loss is the mean over classes of each class's mean loss."""
+
+    shares: Tensor
+
+    def __init__(self, networks: Sequence[PBN], labels: Tensor, settings: PbnStage, key: str) -> None:
+        super().__init__(settings, key)
+        self.stack = nn.ModuleList(networks)
+        self.networks = tuple(networks)
+        self.register_buffer("shares", torch.bincount(labels, minlength=len(networks)) / len(labels))
+
+    def losses(self, label: int, x: Tensor, rows: Tensor) -> Tensor:
+        """The loss of each sample of one class. ``rows`` are their places in the split."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Tensor:
+        total = batch.x.new_zeros(())
+        for label, share in enumerate(self.shares):
+            members = torch.ones_like(batch.rows, dtype=torch.bool) if batch.y is None else batch.y == label
+            if members.any():
+                total = total + self.losses(label, batch.x[members], batch.rows[members]).sum() / share
+        return total / (len(batch.x) * len(self.shares))
+
+
+class AutoencoderStage(NetworksStage):
+    """§V-B: back-propagation through a mirrored decoder with weights of its own, which is then thrown away."""
+
+    loss_name = "squared_error_per_sample"
+
+    def __init__(
+        self, networks: Sequence[PBN], labels: Tensor, settings: PbnStage, key: str, generator: Generator
+    ) -> None:
+        super().__init__(networks, labels, settings, key)
+        self.decoders = nn.ModuleList(_Decoder(network, generator) for network in networks)
+
+    def losses(self, label: int, x: Tensor, rows: Tensor) -> Tensor:
+        code = x
+        for layer in self.networks[label].layers:
+            code = layer.activate(layer(code))
+        return (self.decoders[label](code) - x).square().sum(1)
+
+
+class _Decoder(nn.Module):
+    def __init__(self, network: PBN, generator: Generator) -> None:
+        super().__init__()
+        layers = network.layers[::-1]
+        self.weights = nn.ParameterList(
+            (_DECODER_DEVIATION if layer is layers[-1] else layer.hidden**-0.5)
+            * torch.randn(layer.hidden, layer.inputs, generator=generator)
+            for layer in layers
+        )
+        self.biases = nn.ParameterList(torch.zeros(layer.inputs) for layer in layers)
+        onto: dict[str, Callable[[Tensor], Tensor]] = {
+            "unit": torch.sigmoid,
+            "positive": nn.functional.softplus,
+            "real": torch.clone,
+        }
+        self.outputs = [onto[layer.data_range] for layer in layers]
+
+    def forward(self, code: Tensor) -> Tensor:
+        for weight, bias, output in zip(self.weights, self.biases, self.outputs, strict=True):
+            code = output(torch.addmm(bias, code, weight))
+        return code
+
+
+class _SolvingStage(NetworksStage):
+    """Keeps every training sample's saddle points, from which its next solve starts."""
+
+    def __init__(self, networks: Sequence[PBN], labels: Tensor, settings: PbnStage, key: str) -> None:
+        super().__init__(networks, labels, settings, key)
+        self._widths = [layer.columns for layer in networks[0].layers]
+        self.saddle_points: Tensor
+        self.register_buffer("saddle_points", torch.zeros(len(labels), sum(self._widths)))
+
+    def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
+        raise NotImplementedError
+
+    def losses(self, label: int, x: Tensor, rows: Tensor) -> Tensor:
+        if not self.training:
+            return self.solve_losses(self.networks[label], x, None)
+        starts = list(self.saddle_points[rows].split(self._widths, 1))
+        losses = self.solve_losses(self.networks[label], x, starts)
+        self.saddle_points[rows] = torch.cat(starts, 1)
+        return losses
+
+
+class GenerativeStage(_SolvingStage):
+    """§V-C: maximum likelihood under equation (21)."""
+
+    loss_name = "negative_log_likelihood_nats"
+
+    def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
+        return -network.log_density(x, starts, _TRAINING_TOLERANCE if self.training else None)
+
+
+class DeterministicStage(_SolvingStage):
+    """§IV-C as a cost: the error of the tied-weight reconstruction, differentiated through the saddle point."""
+
+    loss_name = "squared_error_per_sample"
+
+    def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
+        return (network.descend(x, starts)[0] - x).square().sum(1)
