@@ -1,0 +1,3 @@
+# Only the files that every job writes.
+defaults:
+  - /schema/logger/none@_here_

@@ -1,0 +1,19 @@
+# The sum of two CSFMs' scores: one on the pixels, and one on their logits.
+defaults:
+  - /schema/model/pbn_combined@_here_
+  - /schema/model/pbn_generative@members.unit
+  - /schema/model/pbn_generative@members.real
+  - _self_
+
+members:
+  unit:
+    hidden: ${model.hidden}
+    layers: ${model.layers}
+  real:
+    hidden: ${model.hidden}
+    layers: ${model.layers}
+    data_range: real
+
+weights:
+  unit: 1
+  real: 1

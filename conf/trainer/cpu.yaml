@@ -1,0 +1,3 @@
+# One process on the CPU.
+defaults:
+  - /schema/trainer/cpu@_here_

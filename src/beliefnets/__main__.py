@@ -1,0 +1,3 @@
+from beliefnets.cli.main import main
+
+main()

@@ -1,0 +1,58 @@
+"""The ``beliefnets`` command."""
+
+__all__ = ["main"]
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from beliefnets import __version__
+from beliefnets.errors import BeliefnetsError, describe_error
+
+_COMMANDS = ("train",)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    commands = {name: importlib.import_module(f"beliefnets.cli.{name}") for name in _COMMANDS}
+    parser = argparse.ArgumentParser(
+        prog="beliefnets",
+        description="Projected belief networks, RBMs and deep belief networks.",
+        epilog="commands:\n" + "".join(f"  {name:<13}{_summary(module)}\n" for name, module in commands.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"beliefnets {__version__}")
+    parser.add_argument("command", choices=commands, metavar="COMMAND", help="one of those below")
+    parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="see beliefnets COMMAND --help")
+    chosen = parser.parse_args(argv if argv is not None else sys.argv[1:] or ["--help"])
+
+    # A parser of its own, because subparsers cannot take options between positional arguments.
+    command = commands[chosen.command]
+    parser = argparse.ArgumentParser(
+        prog=f"beliefnets {chosen.command}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    command.add_arguments(parser)
+    arguments = parser.parse_intermixed_args(chosen.rest)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            command.run(arguments)
+    except BrokenPipeError:
+        # The reader has gone, as `| head` does. Keep Python from complaining when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (BeliefnetsError, OSError, MemoryError) as error:
+        print(f"Error: {describe_error(error)}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+
+
+def _summary(module: object) -> str:
+    return str(module.__doc__).splitlines()[0]

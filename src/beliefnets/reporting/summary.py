@@ -1,0 +1,103 @@
+"""A sweep's jobs, grouped into settings that differ only in their seed, and ``summary.csv``."""
+
+__all__ = ["SUMMARY_FILE", "Setting", "Statistic", "group_jobs", "setting_overrides", "write_summary"]
+
+import csv
+import io
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from beliefnets.reporting.published import Published, published_figure
+from beliefnets.storage.atomic import write_text
+from beliefnets.storage.results import Result
+from beliefnets.storage.spreadsheet import as_text
+
+SUMMARY_FILE = "summary.csv"
+_VERSION = 1
+
+
+class Statistic(NamedTuple):
+    mean: float
+    deviation: float | None
+    """The sample standard deviation over seeds; None for a single trial."""
+    trials: int
+    unit: str
+    published: Published | None
+
+
+@dataclass
+class Setting:
+    """The jobs that share all overrides but the seed."""
+
+    names: dict[str, str]
+    """The model or study, the data, and each override that varies within the sweep."""
+    jobs: dict[Path, Result] = field(default_factory=dict)
+
+    @property
+    def finished(self) -> dict[Path, Result]:
+        return {folder: result for folder, result in self.jobs.items() if result.status == "ok"}
+
+    @property
+    def label(self) -> str:
+        model, _, *varying = self.names.items()
+        return " ".join([model[1], *(f"{key}={value}" for key, value in varying if value)])
+
+    def statistics(self) -> dict[str, Statistic]:
+        results = list(self.finished.values())
+        table = {}
+        for metric, unit in {name: unit for result in results for name, unit in result.units.items()}.items():
+            values = [result.metrics[metric] for result in results if metric in result.metrics]
+            deviation = statistics.stdev(values) if len(values) > 1 else None
+            published = published_figure(results[0].config, metric)
+            table[metric] = Statistic(statistics.fmean(values), deviation, len(values), unit, published)
+        if results:
+            seconds = [result.seconds for result in results]
+            deviation = statistics.stdev(seconds) if len(seconds) > 1 else None
+            table["seconds"] = Statistic(statistics.fmean(seconds), deviation, len(seconds), "seconds", None)
+        return table
+
+
+def setting_overrides(overrides: Iterable[str]) -> dict[str, str]:
+    """The overrides that tell one setting from another, by key."""
+    pairs = (override.lstrip("+").partition("=") for override in overrides)
+    return {key: value for key, _, value in pairs if key != "seed"}
+
+
+def group_jobs(folders: Sequence[Path]) -> list[Setting]:
+    results = {folder: Result.read(folder) for folder in folders}
+    overrides = {folder: setting_overrides(result.overrides) for folder, result in results.items()}
+    keys = dict.fromkeys(key for pairs in overrides.values() for key in pairs)
+    varying = [key for key in keys if len({pairs.get(key) for pairs in overrides.values()}) > 1]
+    settings: dict[tuple[str, ...], Setting] = {}
+    for folder, result in results.items():
+        config, pairs = result.config, overrides[folder]
+        names = {
+            "model": pairs.get("study") or pairs.get("model") or (config["study"] or config["model"])["name"],
+            "data": pairs.get("data") or config["data"]["name"],
+        }
+        names |= {key: pairs.get(key, "") for key in varying if key not in ("model", "study", "data")}
+        settings.setdefault(tuple(names.values()), Setting(names)).jobs[folder] = result
+    return list(settings.values())
+
+
+def write_summary(folder: Path, settings: Sequence[Setting]) -> None:
+    """One row for each setting and metric. A setting whose jobs all failed still has a row."""
+    columns = ["metric", "unit", "mean", "std", "count", "failed", "paper_mean", "paper_std", "paper_source", "version"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*settings[0].names, *columns], lineterminator="\n")
+    writer.writeheader()
+    for setting in settings:
+        shared = {key: as_text(value) for key, value in setting.names.items()}
+        shared |= {"failed": len(setting.jobs) - len(setting.finished), "version": _VERSION}
+        if not setting.finished:
+            writer.writerow(shared | {"count": 0})
+        for metric, (mean, deviation, trials, unit, paper) in setting.statistics().items():
+            row = {"metric": as_text(metric), "unit": unit, "mean": mean, "std": deviation, "count": trials}
+            if paper is not None:
+                source = f"{paper.source}. {paper.note}"
+                row |= {"paper_mean": paper.mean, "paper_std": paper.deviation, "paper_source": source}
+            writer.writerow(shared | row)
+    write_text(folder / SUMMARY_FILE, text.getvalue())

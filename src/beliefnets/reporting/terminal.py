@@ -1,0 +1,95 @@
+"""A sweep's summary for the terminal. Everything goes through ``Text``, so no user's words are read as markup."""
+
+__all__ = ["format_value", "headline_metrics", "print_summary"]
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from beliefnets.reporting.summary import Setting, Statistic
+
+# In order of preference: a model shows the first group of which it has any. summary.csv has every metric.
+_HEADLINES = (
+    ("validation/error", "test/error", "train/sse", "validation/sse", "test/sse"),
+    ("validation/log_likelihood", "test/log_likelihood"),
+)
+
+
+def headline_metrics(metrics: Iterable[str]) -> list[str]:
+    present = set(metrics)
+    return next(filter(None, ([name for name in group if name in present] for group in _HEADLINES)), [])
+
+
+def format_value(mean: float, deviation: float | None, unit: str) -> str:
+    """Fractions as percentages, and other values to a fitting number of places."""
+    scale, suffix = (100, "%") if unit == "fraction" else (1, "")
+    places = 2 if unit == "fraction" or abs(mean) >= 10 or mean == 0 else 4
+    spread = "" if deviation is None else f" ± {scale * deviation:.{places}f}"
+    return f"{scale * mean:.{places}f}{spread}{suffix}"
+
+
+def print_summary(console: Console, settings: Sequence[Setting]) -> None:
+    models = [setting for setting in settings if headline_metrics(setting.statistics()) or not setting.finished]
+    others = [setting for setting in settings if setting not in models]
+    if any(setting.finished for setting in models):
+        console.print(_model_table(models))
+    if others:
+        console.print(_metric_table(others))
+    papers = (value.published for setting in models for value in setting.statistics().values() if value.published)
+    for note in dict.fromkeys(f"paper: {paper.source}. {paper.note}" for paper in papers):
+        console.print(Text(note, "dim"))
+
+    results = [result for setting in settings for result in setting.jobs.values()]
+    for message, count in Counter(message for result in results for message in result.warnings).items():
+        jobs = f" ({count} of {len(results)} jobs)" if len(results) > 1 else ""
+        console.print(Text(f"Warning{jobs}: {message}", "yellow"))
+
+
+def _model_table(settings: Sequence[Setting]) -> Table:
+    statistics = [setting.statistics() for setting in settings]
+    metrics = list(dict.fromkeys(name for table in statistics for name in headline_metrics(table)))
+    units = {name: value.unit for table in statistics for name, value in table.items()}
+    has_paper = any(value.published for table in statistics for value in table.values())
+    names = [name for name in settings[0].names if name != "data" or len({s.names["data"] for s in settings}) > 1]
+    headings = [name if units[name] == "fraction" else f"{name}\n({units[name]})" for name in metrics]
+    table = _table(names, [*headings, *["paper"] * has_paper, "trials", "s/trial"])
+    if "data" not in names:
+        table.title = Text(settings[0].names["data"])
+    for setting, values in zip(settings, statistics, strict=True):
+        cells = [setting.names[name] for name in names] + [_cell(values.get(name)) for name in metrics]
+        if has_paper:
+            papers = (format_value(p.mean, p.deviation, v.unit) for v in values.values() if (p := v.published))
+            cells.append(next(papers, ""))
+        cells += [_trials(setting), f"{values['seconds'].mean:.1f}" if values else ""]
+        table.add_row(*map(Text, cells))
+    return table
+
+
+def _metric_table(settings: Sequence[Setting]) -> Table:
+    table = _table(["job", "metric", "unit"], ["value", "trials"])
+    for setting in settings:
+        rows = [(name, value) for name, value in setting.statistics().items() if name != "seconds"]
+        for place, (name, value) in enumerate(rows):
+            label, trials = ("", "") if place else (setting.label, _trials(setting))
+            table.add_row(*map(Text, (label, name, value.unit, _cell(value), trials)))
+    return table
+
+
+def _table(words: Sequence[str], numbers: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False, collapse_padding=True)
+    for heading in (*words, *numbers):
+        table.add_column(Text(heading), justify="left" if heading in words else "right", overflow="fold")
+    return table
+
+
+def _cell(value: Statistic | None) -> str:
+    return "" if value is None else format_value(value.mean, value.deviation, value.unit)
+
+
+def _trials(setting: Setting) -> str:
+    finished, planned = len(setting.finished), len(setting.jobs)
+    return str(finished) if finished == planned else f"{finished} of {planned}"

@@ -1,0 +1,66 @@
+"""One contract for every model config: it trains, repeats under a seed, and answers the same once saved and loaded."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import beliefnets
+from beliefnets.data.mnist import read_mnist389r
+from beliefnets.settings.mnist import Mnist389r
+
+CONFIGS = sorted(path.stem for path in (Path(__file__).parents[1] / "conf" / "model").glob("*.yaml"))
+SMALL_DATA = ["data.train_per_class=30", "data.test_per_class=20"]
+EVERYTHING = {"decision_function", "score_samples", "transform", "reconstruct", "sample"}
+# For each config: the overrides that make it tiny, and the methods that it must answer.
+MODELS = {
+    "pbn_autoencoder": (["model.steps=5"], EVERYTHING),
+    "pbn_generative": (["model.steps=3"], EVERYTHING),
+    "pbn_deterministic": (["model.steps=3"], EVERYTHING),
+    "pbn_combined": (
+        ["model.members.unit.steps=3", "model.members.real.steps=3"],
+        {"decision_function", "transform"},
+    ),
+}
+
+
+def answer(model, method, x):
+    return model.sample(len(x), seed=0).x if method == "sample" else getattr(model, method)(x)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_contract(name, train, tmp_path):
+    tiny, methods = MODELS[name]
+    arguments = [f"model={name}", "model.hidden=5", *SMALL_DATA, *tiny]
+    state = torch.get_rng_state()
+    first, again, other = (train(*arguments, f"seed={seed}") for seed in (3, 3, 4))
+    assert torch.get_rng_state().equal(state)
+
+    result = first.result()
+    assert (result["status"], result["seed"]) == ("ok", 3)
+    assert result["metrics"] == again.result()["metrics"] != other.result()["metrics"]
+    assert result["units"].keys() == result["metrics"].keys()
+    assert torch.load(first.folder / "model.pt", weights_only=True)["version"] >= 1
+
+    test = read_mnist389r(Mnist389r(train_per_class=30, test_per_class=20), 3).test
+    x, labels = test.x.numpy(), np.array([3, 8, 9])[test.y]
+    model = beliefnets.load(first.folder)
+    if "decision_function" in methods:
+        assert np.mean(model.predict(x) != labels) == pytest.approx(result["metrics"]["test/error"])
+    if "test/sse" in result["metrics"]:
+        assert np.square(model.reconstruct(x) - x).sum(1).mean() == pytest.approx(result["metrics"]["test/sse"], 1e-4)
+
+    model.save(tmp_path / "copy.pt")
+    copy = beliefnets.load(tmp_path / "copy.pt")
+    for method in methods:
+        value = answer(model, method, x[:4])
+        assert len(value) == 4
+        assert np.isfinite(value).all()
+        np.testing.assert_array_equal(value, answer(copy, method, x[:4]))
+    for method in EVERYTHING - methods:
+        with pytest.raises(beliefnets.BeliefnetsError, match="cannot"):
+            answer(model, method, x[:4])
+
+    resumed = train(*arguments, "seed=3", f"start_from={first.folder}")
+    assert not any("start_from" in warning for warning in resumed.result()["warnings"])
