@@ -8,27 +8,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __all__ = [
+    "TED",
     "BeliefnetsError",
+    "BeliefnetsWarning",
+    "combine",
+    "dual",
     "load",
     "log_energy",
     "log_projection",
+    "recover_hidden",
     "saddle_point",
+    "sample_manifold",
 ]
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from beliefnets.errors import BeliefnetsError
+    from beliefnets.duality import dual, recover_hidden
+    from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+    from beliefnets.models.activations import TED
     from beliefnets.projection.energy import log_energy
     from beliefnets.projection.likelihood import log_projection
+    from beliefnets.projection.manifold import sample_manifold
     from beliefnets.projection.saddle import saddle_point
-    from beliefnets.storage.trained import load
+    from beliefnets.storage.trained import combine, load
 
 _HOMES = {
+    "TED": "models.activations",
     "BeliefnetsError": "errors",
+    "BeliefnetsWarning": "errors",
+    "combine": "storage.trained",
+    "dual": "duality",
     "load": "storage.trained",
     "log_energy": "projection.energy",
     "log_projection": "projection.likelihood",
+    "recover_hidden": "duality",
     "saddle_point": "projection.saddle",
+    "sample_manifold": "projection.manifold",
 }
 
 

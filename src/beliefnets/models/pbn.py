@@ -153,10 +153,18 @@ class PBN(Model):
         That of log r keeps a scale of 1: training lowers the energy by many deviations, and must not be held back.
         """
         sides = self.encode(x)[:, self.top :]
-        if sides.shape[1]:
-            linear = [place < layer.columns - layer.hidden for layer in self.layers for place in range(layer.sides)]
-            self.side_centre.copy_(sides.mean(0))
+        linear = [place < layer.columns - layer.hidden for layer in self.layers for place in range(layer.sides)]
+        self.side_centre.copy_(sides.mean(0))
+        if any(linear):
             self.side_scale[linear] = sides[:, linear].std(0, correction=0).clamp(min=1e-3) * 3**0.5 / torch.pi
+
+    @torch.no_grad()
+    def recentre(self, x: Tensor) -> None:
+        """Move each layer's centre to the mean of its input. Every u stays as it is."""
+        for layer in self.layers:
+            layer.bias.add_((x.mean(0) - layer.centre) @ layer.weight)
+            layer.centre.copy_(x.mean(0))
+            x = layer.activate(layer(x))
 
     @torch.no_grad()
     def fix_hidden(self, x: Tensor) -> None:

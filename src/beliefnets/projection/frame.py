@@ -11,6 +11,8 @@ from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
 
+CPU_BLOCK_ELEMENTS, ACCELERATOR_BLOCK_ELEMENTS = 2**21, 2**27
+
 
 def widen(tensor: Tensor) -> Tensor:
     """The tensor in float64, moved to the CPU if its device has no such type."""
@@ -19,7 +21,7 @@ def widen(tensor: Tensor) -> Tensor:
 
 def row_blocks(rows: int, elements_per_row: int, device: torch.device) -> Iterator[slice]:
     """Slices that bound working memory: about a cache's worth on a CPU, and enough to fill an accelerator."""
-    size = max(1, (2**21 if device.type == "cpu" else 2**27) // elements_per_row)
+    size = max(1, (CPU_BLOCK_ELEMENTS if device.type == "cpu" else ACCELERATOR_BLOCK_ELEMENTS) // elements_per_row)
     for first in range(0, max(rows, 1), size):
         yield slice(first, first + size)
 

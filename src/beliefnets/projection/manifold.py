@@ -63,7 +63,8 @@ class Manifolds:
 
     @torch.no_grad()
     def __init__(self, z: Tensor, weight: Tensor, data_range: str, offset: Tensor | None = None) -> None:
-        self._unit, self._is_real = reference_unit(data_range), data_range == "real"
+        self._unit = reference_unit(data_range)
+        self._is_real, self._is_positive = data_range == "real", data_range == "positive"
         self._caller = Frame(weight, z.dtype)
         self._basis = basis = self._caller.basis
         target = self._caller.from_features(z)
@@ -73,7 +74,7 @@ class Manifolds:
             self.found = torch.ones(len(z), dtype=torch.bool, device=z.device)
             self._solution = None
             return
-        if data_range == "positive":
+        if self._is_positive:
             # An offset of 1 cancels the reference's e^−Σx, which leaves the uniform measure on the manifold. Moving
             # it along a vector of the span changes nothing but puts h = 0 inside the domain.
             positive = _positive_vector(basis)
@@ -86,6 +87,11 @@ class Manifolds:
     def check_found(self) -> None:
         if self._solution is not None:
             self._solution.check_found()
+
+    def hidden(self) -> Tensor:
+        """The h for which Ah is the paper's α, when there is no offset. On the positive range, α = a − 1."""
+        shift = self._offset - 1 if self._is_positive else self._offset
+        return self._caller.to_hidden(self._h + shift @ self._basis)
 
     @torch.no_grad()
     def draw(
@@ -146,7 +152,9 @@ def _positive_vector(basis: Tensor) -> Tensor:
     # Maximise t subject to t ≤ Qh ≤ 1.
     q, ones = basis.cpu(), torch.ones_like(basis[:, :1], device="cpu")
     constraints = torch.cat([torch.cat([-q, ones], 1), torch.cat([q, 0 * ones], 1)])
-    best = linprog([0] * q.shape[1] + [-1], constraints, torch.cat([0 * ones, ones])[:, 0], bounds=(None, None))
+    best = linprog(
+        [0] * q.shape[1] + [-1], constraints.numpy(), torch.cat([0 * ones, ones])[:, 0].numpy(), bounds=(None, None)
+    )
     vector = basis @ basis.new_tensor(best.x[:-1] if best.success else [0] * q.shape[1])
     if vector.min() < 1e-9:
         raise BeliefnetsError(

@@ -27,9 +27,12 @@ def headline_metrics(metrics: Iterable[str]) -> list[str]:
 def format_value(mean: float, deviation: float | None, unit: str) -> str:
     """Fractions as percentages, and other values to a fitting number of places."""
     scale, suffix = (100, "%") if unit == "fraction" else (1, "")
-    places = 2 if unit == "fraction" or abs(mean) >= 10 or mean == 0 else 4
-    spread = "" if deviation is None else f" ± {scale * deviation:.{places}f}"
-    return f"{scale * mean:.{places}f}{spread}{suffix}"
+    if unit == "fraction" or abs(mean) >= 1:
+        form = ".0f" if unit == "count" else ".2f"
+    else:
+        form = ".4f" if abs(mean) >= 1e-3 else ".1e"
+    spread = "" if deviation is None else f" ± {scale * deviation:{form}}"
+    return f"{scale * mean:{form}}{spread}{suffix}"
 
 
 def print_summary(console: Console, settings: Sequence[Setting]) -> None:
@@ -70,12 +73,12 @@ def _model_table(settings: Sequence[Setting]) -> Table:
 
 
 def _metric_table(settings: Sequence[Setting]) -> Table:
-    table = _table(["job", "metric", "unit"], ["value", "trials"])
+    table = _table(["metric", "unit"], ["value", "trials"])
     for setting in settings:
-        rows = [(name, value) for name, value in setting.statistics().items() if name != "seconds"]
-        for place, (name, value) in enumerate(rows):
-            label, trials = ("", "") if place else (setting.label, _trials(setting))
-            table.add_row(*map(Text, (label, name, value.unit, _cell(value), trials)))
+        table.add_row(Text(setting.label, "bold"), "", "", _trials(setting))
+        for name, value in setting.statistics().items():
+            if name != "seconds":
+                table.add_row(*map(Text, (f"  {name}", value.unit, _cell(value))))
     return table
 
 

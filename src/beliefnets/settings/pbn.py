@@ -28,7 +28,8 @@ class Pbn(PbnStage, ModelSettings):
     constant_column: bool = False  # adds Σx as a feature; the positive range always has it
 
     transform: str = setting("auto", choices=("auto", "none", "logit"))  # auto: logit for pixels on the real range
-    squeeze: float = setting(0.05, at_least=0, below=0.5)  # δ in x -> δ + (1 − 2δ)x
+    # δ in x -> δ + (1 − 2δ)x. null: 0 with dither, 0.05 before a logit, and otherwise 0.01.
+    squeeze: float | None = setting(None, at_least=0, below=0.5)
     dither: bool = False  # spreads each pixel over its quantisation step
 
     init: str = setting("pca", choices=("pca", "random"))
@@ -76,7 +77,7 @@ class GenerativePbn(Pbn):
     recipe = "beliefnets.training.pbn.recipes:GenerativeRecipe"
 
     name: str = "pbn_generative"
-    steps: int = setting(200, at_least=0)
+    steps: int = setting(80, at_least=0)
     init: str = setting("pca", choices=("pca", "random", "autoencoder"))
     autoencoder: PbnStage = setting(PbnStage())  # the stage that init=autoencoder runs first
 

@@ -16,6 +16,7 @@ from beliefnets.settings.pbn import Pbn
 # The unbounded ranges' densities do not depend on the data's scale, but a good learning rate does. This is the
 # deviation of a pixel, so one rate serves all ranges.
 _INPUT_DEVIATION = 0.25
+_MARGIN, _LOGIT_MARGIN = 0.01, 0.05
 _RANDOM_DEVIATION = 0.01
 # A principal direction with less deviation than this fraction of the first is scaled as if it had that much.
 _LEAST_DEVIATION = 0.01
@@ -27,9 +28,13 @@ def build_transforms(settings: Pbn, splits: Splits) -> list[Transform]:
         if splits.levels is None:
             raise BeliefnetsError("model.dither needs quantised data, and this data is not. Set model.dither=false.")
         transforms.append(Dither(splits.levels))
-    if settings.squeeze:
-        transforms.append(Squeeze(settings.squeeze))
-    if settings.data_range == "real" and settings.transform != "none":
+    logit = settings.data_range == "real" and settings.transform != "none"
+    margin = settings.squeeze
+    if margin is None:
+        margin = 0.0 if settings.dither else _LOGIT_MARGIN if logit else _MARGIN
+    if margin:
+        transforms.append(Squeeze(margin))
+    if logit:
         transforms.append(Logit())
     if settings.data_range != "unit":
         transforms.append(Rescale().fit(apply_transforms(transforms, splits.train.x)[0], _INPUT_DEVIATION))
@@ -71,7 +76,7 @@ def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Gene
             scale = _RANDOM_DEVIATION if layer is network.layers[0] else layer.inputs**-0.5
             layer.weight.copy_(scale * torch.randn(layer.weight.shape, generator=generator))
         else:
-            layer.weight.copy_(deviation * _whitening_directions(x - layer.centre, layer.hidden))
+            layer.weight.copy_(deviation * _whitening_directions(x, layer))
         if layer.bias_column is not None:
             # With h = 0 and h₀ = 1 the belief network then gives the data's mean.
             support = layer.unit.support
@@ -81,12 +86,20 @@ def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Gene
     network.standardise_sides(data)
 
 
-def _whitening_directions(centred: Tensor, count: int) -> Tensor:
-    """The leading principal directions, each divided by its deviation: (N, count)."""
-    variances, directions = torch.linalg.eigh((centred.T @ centred).double() / len(centred))
-    variances, directions = variances.flip(0)[:count], directions.flip(1)[:, :count]
-    if variances[0] <= 1e-12:
+def _whitening_directions(x: Tensor, layer: ProjectedLayer) -> Tensor:
+    """The leading principal directions, each divided by its feature's deviation: (N, hidden).
+
+    At h = 0 the dual network gives the reference's mean, not the data's. So the directions are taken about that mean,
+    and the first one leads from it to the data. A bias column does that job itself.
+    """
+    origin = layer.centre if layer.bias_column is not None else layer.unit.mean(torch.zeros_like(layer.centre))
+    about = (x - origin).double()
+    if layer.constant_column:
+        about = about - about.mean(1, keepdim=True)
+    directions = torch.linalg.eigh(about.T @ about).eigenvectors.flip(1)[:, : layer.hidden]
+    deviations = (about @ directions).std(0, correction=0)
+    if deviations.max() <= 1e-6:
         raise BeliefnetsError("All training samples of a class are the same. Give each class samples that differ.")
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
     signs = directions.gather(0, directions.abs().argmax(0, keepdim=True)).sign()
-    return directions * signs / variances.clamp(min=_LEAST_DEVIATION**2 * float(variances[0])).sqrt()
+    return directions * signs / deviations.clamp(min=_LEAST_DEVIATION * float(deviations.max()))
