@@ -1,0 +1,20 @@
+"""How a user's files map to a model's inputs. It is stored with the model, so new files are read as the old were."""
+
+__all__ = ["Schema"]
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Plain values only. A model without named columns takes its inputs by position.
+
+    A row of x holds the numeric columns in the order of ``columns``, and then each categorical column one-hot.
+    """
+
+    columns: list[str] = field(default_factory=list)
+    """The numeric columns, named as in the training file."""
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    """Each categorical column's values, in the order of its one-hot group."""
+    label: str | None = None
+    id: str | None = None
