@@ -1,6 +1,6 @@
 """The errors and warnings that a user can act on. Each message names the cause and the remedy."""
 
-__all__ = ["BeliefnetsError", "BeliefnetsWarning", "SaddlePointError", "describe_error"]
+__all__ = ["BeliefnetsError", "BeliefnetsWarning", "NotOfferedError", "SaddlePointError", "describe_error"]
 
 
 class BeliefnetsError(ValueError):
@@ -9,6 +9,10 @@ class BeliefnetsError(ValueError):
 
 class SaddlePointError(BeliefnetsError):
     """A saddle point does not exist, or was not found within the allowed steps."""
+
+
+class NotOfferedError(BeliefnetsError):
+    """A model was asked for something that its kind cannot give."""
 
 
 class BeliefnetsWarning(UserWarning):

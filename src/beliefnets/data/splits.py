@@ -6,10 +6,12 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
+from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError
 
 
@@ -22,7 +24,7 @@ def seeded_generator(seed: int, *purpose: object) -> Generator:
 @dataclass(frozen=True)
 class Split:
     x: Tensor
-    """(samples, N), float32."""
+    """(samples, N): float32 for images, and float64 for tables, whose preprocessing narrows it."""
     y: Tensor | None = None
     """Each sample's index in ``Splits.classes``."""
 
@@ -45,12 +47,15 @@ class Splits:
     train: Split
     validation: Split | None
     test: Split | None
-    classes: list[int] | list[str]
+    classes: list[Any]
     """The labels as the user knows them. Empty for unlabelled data."""
     shape: tuple[int, ...]
     """Of one sample: (height, width) for images."""
     levels: int | None = None
-    """The values are multiples of 1/levels in [0, 1], where that is known."""
+    """For pixels, whose values lie in [0, 1] and are multiples of 1/levels. None for any other data."""
+    schema: Schema = dataclasses.field(default_factory=Schema)
+    groups: Tensor | None = None
+    """An integer for each training sample. Samples that share one, such as a patient's, are never split apart."""
 
     def for_training(self, transform: Callable[[Tensor], Tensor]) -> "Splits":
         """The training and validation sets with x transformed. The test set is left out: no stage may see it."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from torch import Generator, Tensor, nn
 
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import NotOfferedError
 
 
 class Storable(nn.Module):
@@ -78,4 +78,4 @@ class Model(Storable):
         return {}
 
     def _refuse(self, action: str) -> NoReturn:
-        raise BeliefnetsError(f"A model of the kind {self.kind!r} cannot {action}. Train a model that can.")
+        raise NotOfferedError(f"A model of the kind {self.kind!r} cannot {action}. Train a model that can.")

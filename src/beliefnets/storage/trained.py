@@ -2,6 +2,7 @@
 
 __all__ = ["TrainedModel", "as_rows", "combine", "load"]
 
+import dataclasses
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -13,7 +14,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from beliefnets.errors import BeliefnetsError
+from beliefnets.data.schema import Schema
+from beliefnets.errors import BeliefnetsError, NotOfferedError
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.projection.checks import check_range
@@ -38,22 +40,32 @@ class TrainedModel:
     """
 
     def __init__(
-        self, module: Model, classes: Sequence[Any], shape: Sequence[int], origin: dict[str, Any] | None = None
+        self,
+        module: Model,
+        classes: Sequence[Any],
+        shape: Sequence[int],
+        origin: dict[str, Any] | None = None,
+        schema: Schema | None = None,
     ) -> None:
         self.module = module
         self.classes_ = np.array(classes)
         self.shape = tuple(shape)
         self.origin = origin or {}
+        self.schema = schema or Schema()
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
         """The most likely label of each row."""
         best = self.decision_function(x).argmax(1)
         return self.classes_[best]
 
+    def predict_proba(self, x: ArrayLike) -> NDArray[Any]:
+        """(rows, classes) probabilities."""
+        return torch.from_numpy(self.decision_function(x)).double().softmax(1).numpy()
+
     def decision_function(self, x: ArrayLike) -> NDArray[Any]:
         """(rows, classes) scores. They are not calibrated, and only their differences within a row matter."""
         if len(self.classes_) == 0:
-            raise BeliefnetsError("This model has no classes, so it cannot classify. Train one on labelled data.")
+            raise NotOfferedError("This model has no classes, so it cannot classify. Train one on labelled data.")
         return self._apply(self.module.class_scores, x)
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
@@ -90,6 +102,7 @@ class TrainedModel:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``beliefnets.load`` opens."""
         about = {"classes": self.classes_.tolist(), "shape": list(self.shape), "origin": self.origin}
+        about["schema"] = dataclasses.asdict(self.schema)
         write_model(Path(path), self.module, about)
 
     def __repr__(self) -> str:
@@ -130,7 +143,7 @@ def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 def load(path: str | os.PathLike[str]) -> TrainedModel:
     """Open a model file, or the model in a job's folder. No code from the file is run."""
     module, about = read_model(Path(path).expanduser())
-    return TrainedModel(module, about["classes"], about["shape"], about["origin"])
+    return TrainedModel(module, about["classes"], about["shape"], about["origin"], Schema(**about["schema"]))
 
 
 def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = None) -> TrainedModel:

@@ -68,7 +68,7 @@ def train(settings: ModelSettings, splits: Splits, runner: Runner, start: Traine
     recipe = recipe_for(settings, runner)
     with runner.threads():
         model = recipe.fit(splits, None if start is None else start.module).eval()
-        outcome = Outcome(TrainedModel(model, splits.classes, splits.shape, origin), recipe.pictures)
+        outcome = Outcome(TrainedModel(model, splits.classes, splits.shape, origin, splits.schema), recipe.pictures)
         parts = {"test": splits.test, "validation": splits.validation}
         for name, split in {**parts, "train": splits.train if recipe.reconstructs else None}.items():
             if split is None:
