@@ -9,6 +9,7 @@ from pathlib import Path
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -43,7 +44,7 @@ def start_hydra(config_dir: Path | None = None) -> Hydra:
     search_path = create_config_search_path(str(built_in))
     if config_dir is not None:
         _check_config_dir(config_dir, built_in)
-        search_path.append("command-line", f"file://{config_dir.resolve()}")
+        search_path.prepend("command-line", f"file://{config_dir.resolve()}", SearchPathQuery(provider="schema"))
     GlobalHydra.instance().clear()
     return Hydra.create_main_hydra2("beliefnets", search_path)
 

@@ -18,8 +18,8 @@ class CSFM(Model):
     """One network per class, and a Gaussian mixture for every pair of network l and class m.
 
     G_lm(x) is network l's projected density with the mixture fitted to class m. ``classifier`` says what decides:
-    "annealed" is equation (23), "csfm" the same at C = 1, and "straight" G_mm alone. Densities and samples always
-    use C = 1, since the annealed score is not a density.
+    "annealed" is equation (23), "csfm" the same at C = 1, and "straight" G_mm alone. Densities always use C = 1,
+    since the annealed score is not a density.
     """
 
     kind = "csfm"
@@ -88,15 +88,15 @@ class CSFM(Model):
 
     @torch.no_grad()
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
-        priors = self.log_priors.exp() if label is None else self._identity()[label]
-        odds = (self._mixing_weights() * priors).flatten().to(generator.device)
+        """From G_mm, the class's own network. The other networks' manifolds know little of what the class looks like."""
+        odds = (self.log_priors.exp() if label is None else self._identity()[label]).to(generator.device)
 
         def draw(size: int) -> Tensor:
-            pairs = torch.multinomial(odds, size, replacement=True, generator=generator).to(priors.device)
-            features = self.mixtures.sample(pairs, generator)
+            labels = torch.multinomial(odds, size, replacement=True, generator=generator).to(self.log_priors.device)
+            features = self.mixtures.sample(labels * (self.classes + 1), generator)
             parts, places = [], []
             for index, network in enumerate(self.networks):
-                rows = (pairs // self.classes == index).nonzero()[:, 0]
+                rows = (labels == index).nonzero()[:, 0]
                 x, kept = network.generate(features[rows], method or "exact", generator)
                 parts.append(x)
                 places.append(rows[kept])

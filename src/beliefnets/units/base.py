@@ -75,7 +75,7 @@ class ContinuousUnit(Unit):
 
     @abstractmethod
     def natural(self, mean: Tensor) -> Tensor:
-        """λ⁻¹(mean), for means strictly inside the support. Not differentiable in general."""
+        """λ⁻¹(mean), for means strictly inside the support."""
 
     def cumulants(self, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """K, K′ and K″ together, for solvers. Not differentiable in general."""

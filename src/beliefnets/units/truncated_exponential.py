@@ -72,13 +72,14 @@ class TruncatedExponential(ContinuousUnit):
         variance.lerp_(_polynomial(square, _VARIANCE), near)
         return log_partition, mean, variance
 
-    @torch.no_grad()
     def natural(self, mean: Tensor) -> Tensor:
         # By symmetry solve λ(−s) = low, where precision is best. The guess is within 5% everywhere.
-        low = torch.minimum(mean, 1 - mean)
+        low = torch.where(mean > 0.5, 1 - mean, mean)
         centred = 1 - 2 * low
         a = -centred * (3 - centred**2) / (2 * low * (1 - low))
         for _ in range(5):
+            # Only the last Newton step keeps its graph, which is the implicit gradient 1/K″.
+            a = a.detach()
             a = a - (self.mean(a) - low) / self.variance(a)
         return torch.where(mean > 0.5, -a, a)
 
