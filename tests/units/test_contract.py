@@ -10,7 +10,7 @@ import torch
 import beliefnets.units
 from beliefnets.units.base import ContinuousUnit, Unit
 
-ARGUMENTS = {}
+ARGUMENTS = {"softmax": (3,)}
 
 
 def every_unit():

@@ -1,0 +1,77 @@
+import pytest
+import torch
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models import rbm as rbm_module
+from beliefnets.models.stack import DirectedLayer
+from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.unrolled import UnrolledDBN
+from tests.models.enumeration import Joint, assert_frequencies, dbn_log_mass, random_dbn, random_rbm, seeded
+
+
+def test_scores_are_the_posterior_of_the_top_rbm():
+    dbn = random_dbn([3])
+    joint = Joint(dbn.top)
+    mass = joint.visible_mass.view(8, 2)
+    torch.testing.assert_close(dbn.class_scores(joint.v[::2, :3]).exp(), mass / mass.sum(1, keepdim=True))
+
+
+def test_a_deep_network_picks_the_label_of_least_free_energy():
+    dbn, x = random_dbn([4, 3, 3]), torch.rand(20, 4).double()
+    features = x
+    for layer in dbn.layers:
+        features = torch.sigmoid(features @ layer.recognition_weight + layer.recognition_bias)
+    energies = [dbn.top.free_energy(torch.cat([features, label.expand(20, 2)], 1)) for label in torch.eye(2)]
+    torch.testing.assert_close(dbn.class_scores(x), (-torch.stack(energies, 1)).log_softmax(1))
+
+
+@pytest.mark.parametrize("sizes", [[3], [3, 2, 2]])
+def test_samples_of_each_class_follow_the_generative_model(sizes, monkeypatch):
+    monkeypatch.setattr(rbm_module, "SAMPLING_SWEEPS", 20)
+    dbn = random_dbn(sizes, scale=1.2)
+    dbn.priors.copy_(torch.tensor([0.9, 0.1]))
+    x, log_mass = dbn_log_mass(dbn)
+    given_label = log_mass.softmax(0)
+    for label in range(2):
+        assert_frequencies(dbn.sample(10_000, label, seeded()).x, x, given_label[:, label])
+    assert_frequencies(dbn.sample(10_000, None, seeded()).x, x, given_label @ dbn.priors)
+
+
+def test_a_network_without_labels_does_not_classify():
+    dbn = random_dbn([4, 3], classes=0)
+    assert dbn.reconstruct(torch.rand(5, 4).double()).shape == (5, 4)
+    with pytest.raises(BeliefnetsError, match="without labels"):
+        dbn.class_scores(torch.rand(5, 4).double())
+
+
+def unrolled():
+    lower, top = random_rbm([("bernoulli", 5)], "bernoulli"), random_rbm("bernoulli", "gaussian")
+    network = UnrolledDBN([DirectedLayer([UnitGroup("bernoulli", 5)], lower.hidden.groups)], top).double()
+    network.layers[0].untie(lower)
+    network.code.untie(top)
+    return network, lower, top
+
+
+def test_unrolling_keeps_the_rbms_reconstruction():
+    (network, lower, top), x = unrolled(), torch.rand(7, 5).double()
+    torch.testing.assert_close(network.encode(x), top.encode(lower.encode(x)))
+    torch.testing.assert_close(network.reconstruct(x), lower.down(top.reconstruct(lower.encode(x))).sigmoid())
+
+
+def test_the_unrolled_network_samples_codes_like_the_training_sets(monkeypatch):
+    network = unrolled()[0]
+    codes = torch.randn(500, 2).double() @ torch.tensor([[2.0, 1.5], [0.0, 0.5]]).double() + 3
+    network.fit_codes(codes)
+    drawn = []
+    monkeypatch.setattr(network, "decode", lambda code: drawn.append(code) or code)
+    network.sample(40_000, None, seeded())
+    torch.testing.assert_close(drawn[0].mean(0), codes.mean(0), rtol=0, atol=0.04)
+    torch.testing.assert_close(drawn[0].T.cov(), codes.T.cov(), rtol=0.04, atol=0)
+
+
+def test_the_unrolled_network_samples_from_its_harmonium(monkeypatch):
+    monkeypatch.setattr(rbm_module, "SAMPLING_SWEEPS", 20)
+    network, lower, top = unrolled()
+    joint = Joint(top)
+    expected = joint.log_mass.exp().sum(0) @ lower.down(top.down(joint.h).sigmoid()).sigmoid()
+    torch.testing.assert_close(network.sample(8000, None, seeded(), "gibbs").x.mean(0), expected, rtol=0, atol=0.01)
