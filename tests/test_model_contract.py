@@ -12,6 +12,7 @@ from beliefnets.settings.mnist import Mnist389r
 
 CONFIGS = sorted(path.stem for path in (Path(__file__).parents[1] / "conf" / "model").glob("*.yaml"))
 SMALL_DATA = ["data.train_per_class=30", "data.test_per_class=20"]
+SMALL_STACK = ["model.layers=[12]", "model.pretrain.epochs=15", "model.top.epochs=15"]
 EVERYTHING = {"decision_function", "score_samples", "transform", "reconstruct", "sample"}
 # For each config: the overrides that make it tiny, and the methods that it must answer.
 MODELS = {
@@ -22,6 +23,12 @@ MODELS = {
         ["model.members.unit.steps=3", "model.members.real.steps=3"],
         {"decision_function", "transform"},
     ),
+    "rbm": (["model.epochs=2"], EVERYTHING - {"decision_function"}),
+    "harmonium": (["model.epochs=2", "model.annealing.steps=20"], EVERYTHING - {"decision_function"}),
+    "harmonium_reducer": (["model.epochs=2"], {"transform", "reconstruct", "sample"}),
+    "dbn": ([*SMALL_STACK, "model.top.learning_rate=0.3", "model.up_down.epochs=3"], EVERYTHING - {"score_samples"}),
+    "dbn_autoencoder": ([*SMALL_STACK, "model.finetune.epochs=2"], {"transform", "reconstruct", "sample"}),
+    "pca": ([], {"transform", "reconstruct"}),
 }
 
 

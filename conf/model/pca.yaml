@@ -1,0 +1,3 @@
+# Principal component analysis, the reducers' baseline.
+defaults:
+  - /schema/model/pca@_here_

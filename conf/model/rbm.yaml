@@ -1,0 +1,3 @@
+# A restricted Boltzmann machine, trained by contrastive divergence.
+defaults:
+  - /schema/model/rbm@_here_

@@ -1,0 +1,187 @@
+"""The RBM, the harmonium, the two deep belief networks, and their linear baseline."""
+
+__all__ = [
+    "SHOWN_IMAGES",
+    "Annealing",
+    "Boltzmann",
+    "Contrastive",
+    "Dbn",
+    "DbnAutoencoder",
+    "Deep",
+    "FineTuning",
+    "Harmonium",
+    "Pca",
+    "Rbm",
+    "UpDown",
+]
+
+from dataclasses import dataclass
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.descent import Descent, Optimizer, Schedule
+from beliefnets.settings.job import ModelSettings
+from beliefnets.settings.rules import Settings, setting
+
+SHOWN_IMAGES = 8
+"""The columns of a job's pictures of samples and reconstructions."""
+
+_UNITS = ("bernoulli", "gaussian", "softmax", "ted")
+_RATE, _GAUSSIAN_RATE = 0.05, 0.001
+
+
+@dataclass
+class Contrastive(Settings):
+    """Training one RBM by contrastive divergence."""
+
+    epochs: int = setting(100, at_least=0)
+    batch_size: int = setting(20, at_least=1)
+    learning_rate: float | None = setting(None, above=0)  # null: 0.05, or 0.001 if either side has Gaussian units
+    final_ratio: float = setting(1.0, above=0, at_most=1)  # the last epoch's rate over the first's; it falls linearly
+    gibbs_steps: int = setting(1, at_least=1)  # the k of CD-k
+    persistent: bool = False  # the chains go on from where they were, and do not restart at the data
+    sample_visible: bool = True  # false puts the visible means in the chain: less noise, but a biased gradient
+    momentum: float = setting(0.9, at_least=0, below=1)
+    initial_momentum: float = setting(0.5, at_least=0, below=1)  # or the momentum above, if that is less
+    initial_epochs: int = setting(5, at_least=0)  # those that use the initial momentum
+    weight_decay: float = setting(2e-4, at_least=0)
+    centring: bool = False  # takes the gradient with both sides' means subtracted
+    sparsity_target: float | None = setting(None, above=0, below=1)  # the mean that each hidden unit is drawn to
+    sparsity_cost: float = setting(1.0, at_least=0)
+
+    def rate(self, gaussian: bool) -> float:
+        """The first epoch's learning rate, for an RBM with or without Gaussian units."""
+        return self.learning_rate or (_GAUSSIAN_RATE if gaussian else _RATE)
+
+    def check_sparsity(self, hidden_unit: str, prefix: str) -> None:
+        if self.sparsity_target is not None and hidden_unit not in ("bernoulli", "ted"):
+            raise BeliefnetsError(
+                f"{prefix}sparsity_target needs bernoulli or ted hidden units, and these are {hidden_unit}. Set it to "
+                "null."
+            )
+
+
+@dataclass
+class Annealing(Settings):
+    """Annealed importance sampling of log Z, for an RBM that is too large to enumerate."""
+
+    steps: int = setting(2000, at_least=0)  # 0 skips it, and leaves such a model without a log-density
+    chains: int = setting(100, at_least=2)
+
+
+@dataclass
+class UpDown(Settings):
+    """The contrastive wake-sleep algorithm that fine-tunes a classifying DBN."""
+
+    epochs: int = setting(150, at_least=0)
+    batch_size: int = setting(50, at_least=1)
+    learning_rate: float = setting(0.03, above=0)
+    final_ratio: float = setting(0.05, above=0, at_most=1)
+    gibbs_steps: list[int] = setting([3, 6, 10], at_least=1)  # in the top RBM; each for an equal share of the epochs
+    momentum: float = setting(0.9, at_least=0, below=1)
+    weight_decay: float = setting(2e-4, at_least=0)
+
+    def check_together(self, prefix: str) -> None:
+        if not self.gibbs_steps:
+            raise BeliefnetsError(f"{prefix}gibbs_steps is empty. List one number or more: [3,6,10].")
+
+
+@dataclass
+class FineTuning(Descent):
+    """Back-propagation through an unrolled DBN."""
+
+    epochs: int = setting(60, at_least=0)
+    batch_size: int = setting(64, at_least=1)
+    # likelihood is the cross-entropy of Bernoulli units, and the like for others.
+    loss: str = setting("likelihood", choices=("likelihood", "squared_error"))
+    optimizer: Optimizer = setting(Optimizer(learning_rate=0.002))
+    schedule: Schedule = setting(Schedule("one_cycle"))
+
+
+@dataclass
+class Boltzmann(ModelSettings):
+    """What every model made of RBMs has."""
+
+    hidden: int = setting(100, at_least=1)  # the units of the top layer
+    visible_unit: str = setting("bernoulli", choices=_UNITS)
+    visible_states: int = setting(4, at_least=2)  # the grey levels of a softmax visible unit
+
+
+@dataclass
+class Rbm(Contrastive, Boltzmann):
+    recipe = "beliefnets.training.boltzmann.rbm:RbmRecipe"
+
+    name: str = "rbm"
+    hidden_unit: str = setting("bernoulli", choices=_UNITS)
+    hidden_states: int = setting(4, at_least=2)  # of a softmax hidden unit
+    annealing: Annealing = setting(Annealing())
+
+    def check_together(self, prefix: str) -> None:
+        if self.visible_unit == self.hidden_unit == "gaussian":
+            raise BeliefnetsError(
+                f"{prefix}visible_unit and {prefix}hidden_unit are both gaussian, and such a model has no density once "
+                "its weights grow. Make one of them bernoulli, ted or softmax."
+            )
+        self.check_sparsity(self.hidden_unit, prefix)
+
+
+@dataclass
+class Harmonium(Rbm):
+    """An RBM with Gaussian hidden units (§2.3 of the dimensionality paper)."""
+
+    name: str = "harmonium"
+    hidden: int = setting(20, at_least=1)
+    hidden_unit: str = setting("gaussian", choices=_UNITS)
+    sample_visible: bool = False
+
+
+@dataclass
+class Deep(Boltzmann):
+    """What the deep belief networks share."""
+
+    layers: list[int] = setting([100], at_least=1)  # the sizes of the hidden layers below the top one
+    layer_unit: str = setting("bernoulli", choices=("bernoulli", "ted"))  # of those layers
+    pretrain: Contrastive = setting(Contrastive(sample_visible=False))  # each RBM below the top one
+    top: Contrastive = setting(Contrastive(sample_visible=False))
+
+
+@dataclass
+class Dbn(Deep):
+    """The classifier: a labelled top RBM, greedy training, then up-down."""
+
+    recipe = "beliefnets.training.boltzmann.dbn:DbnRecipe"
+
+    name: str = "dbn"
+    hidden: int = setting(300, at_least=1)
+    up_down: UpDown = setting(UpDown())
+    labelled_per_class: int | None = setting(None, at_least=1)  # the other training samples lose their labels
+
+
+@dataclass
+class DbnAutoencoder(Deep):
+    """The reducer: RBMs under a harmonium, unrolled and fine-tuned (§2.4 of the dimensionality paper)."""
+
+    recipe = "beliefnets.training.boltzmann.unrolled:UnrolledRecipe"
+
+    name: str = "dbn_autoencoder"
+    hidden: int = setting(20, at_least=1)
+    layers: list[int] = setting([1000, 500, 250], at_least=1)
+    pretrain: Contrastive = setting(Contrastive(epochs=50, batch_size=64, sample_visible=False))
+    finetune: FineTuning = setting(FineTuning())
+
+    def needs_validation(self) -> str | None:
+        return "finetune.early_stopping.patience" if self.finetune.early_stopping.patience else None
+
+    def check_together(self, prefix: str) -> None:
+        if self.visible_unit == "gaussian" and not self.layers:
+            raise BeliefnetsError(
+                f"{prefix}visible_unit=gaussian cannot lie right under the Gaussian code. Give {prefix}layers a size."
+            )
+        self.top.check_sparsity("gaussian", f"{prefix}top.")
+
+
+@dataclass
+class Pca(ModelSettings):
+    recipe = "beliefnets.training.pca:PcaRecipe"
+
+    name: str = "pca"
+    hidden: int = setting(20, at_least=1)  # the number of components

@@ -1,0 +1,1 @@
+"""Training RBMs, and the deep belief networks that are made of them."""

@@ -1,0 +1,134 @@
+"""The learning rules, applied in place. Their cost is that of their matrix products, with no graph and no gradient."""
+
+__all__ = ["ContrastiveUpdate", "Pace", "WakeSleepUpdate"]
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.models.rbm import RBM
+from beliefnets.models.stack import DirectedLayer
+from beliefnets.settings.boltzmann import Contrastive
+
+# How far each batch moves the running mean of the hidden units.
+_SLIDE = 0.1
+
+
+class Pace(NamedTuple):
+    rate: float
+    momentum: float
+    weight_decay: float
+
+
+class _Velocity(nn.Module):
+    """The momentum of one parameter: u ← momentum · u + rate · gradient, and then θ ← θ + u."""
+
+    value: Tensor
+
+    def __init__(self, parameter: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("value", torch.zeros_like(parameter))
+
+    def move_weight(self, weight: Tensor, left: Tensor, right: Tensor, pace: Pace) -> None:
+        """The gradient is left′ right.
+
+        The decay shrinks the weight directly, by what it would add up to in the velocity. That has the same fixed
+        points, and saves a pass over memory.
+        """
+        self.value.addmm_(left.T, right, beta=pace.momentum, alpha=pace.rate)
+        torch.add(self.value, weight, alpha=1 - pace.rate * pace.weight_decay / (1 - pace.momentum), out=weight)
+
+    def move_bias(self, bias: Tensor, rows: Tensor, shares: Tensor, pace: Pace) -> None:
+        """The gradient is rows′ shares."""
+        bias.add_(self.value.addmv_(rows.T, shares, beta=pace.momentum, alpha=pace.rate))
+
+
+class ContrastiveUpdate(nn.Module):
+    """Ascends ⟨vh′⟩ under the data less ⟨vh′⟩ at the ends of Gibbs chains: equation (7) of the dimensionality paper."""
+
+    chains: Tensor | None
+    """The visible states of the persistent chains."""
+    hidden_mean: Tensor
+    """A running mean under the data, for centring and sparsity."""
+
+    def __init__(self, rbm: RBM, settings: Contrastive, chains: Tensor | None = None) -> None:
+        super().__init__()
+        self.rbm, self.settings = rbm, settings
+        self.weight, self.visible_bias = _Velocity(rbm.weight), _Velocity(rbm.visible_bias)
+        self.hidden_bias = _Velocity(rbm.hidden_bias)
+        self.register_buffer("chains", chains)
+        self.register_buffer("hidden_mean", rbm.encode(rbm.visible_mean[None])[0].detach())
+
+    @torch.no_grad()
+    def forward(self, v: Tensor, steps: int, pace: Pace, generator: Generator) -> tuple[Tensor, Tensor]:
+        """Learn from a batch. Returns its reconstruction from sampled hidden units, and the chains' visible ends."""
+        rbm, chains = self.rbm, self.chains
+        a = rbm.up(v)
+        h = rbm.hidden.mean(a)
+        below = rbm.down(rbm.hidden.sample(a, generator))
+        reconstruction = rbm.visible.mean(below)
+        if chains is not None:
+            fantasy = chains.copy_(rbm.gibbs(chains, steps, generator))
+        elif self.settings.sample_visible:
+            fantasy = rbm.gibbs(rbm.visible.sample(below, generator), steps - 1, generator)
+        else:
+            fantasy = reconstruction
+            for _ in range(steps - 1):
+                fantasy = rbm.visible.mean(rbm.down(rbm.hidden.sample(rbm.up(fantasy), generator)))
+        self._ascend(v, h, fantasy, rbm.encode(fantasy), pace)
+        return reconstruction, fantasy
+
+    def _ascend(self, v: Tensor, h: Tensor, fantasy_v: Tensor, fantasy_h: Tensor, pace: Pace) -> None:
+        rbm, settings = self.rbm, self.settings
+        if settings.centring or settings.sparsity_target is not None:
+            self.hidden_mean.lerp_(h.mean(0), _SLIDE)
+        if settings.sparsity_target is not None:
+            # The gradient of the cross-entropy between the target and the mean, for the weights and the bias alike.
+            h = h.add(settings.sparsity_target - self.hidden_mean, alpha=settings.sparsity_cost)
+
+        # Both phases in one product: each row counts with its share, which is negative for the chains.
+        shares = v.new_full((len(v) + len(fantasy_v),), -1 / len(fantasy_v))
+        shares[: len(v)] = 1 / len(v)
+        left, right = torch.cat([v, fantasy_v]), torch.cat([h, fantasy_h])
+        visible_shares = hidden_shares = shares
+        if settings.centring:
+            # The step of the model in (v − μ, h − λ), mapped back: Δb loses ΔW λ, and Δc loses ΔW′μ.
+            # Gaussian hidden units keep λ = 0: their rate is so low that b alone cannot keep up with the weights.
+            offset = self.hidden_mean * rbm.hidden.bounded
+            left, right = left.sub_(rbm.visible_mean), right.sub_(offset)
+            visible_shares = shares * (1 - right @ offset)
+            hidden_shares = shares * (1 - left @ rbm.visible_mean)
+        self.visible_bias.move_bias(rbm.visible_bias, left, visible_shares, pace)
+        self.hidden_bias.move_bias(rbm.hidden_bias, right, hidden_shares, pace)
+        self.weight.move_weight(rbm.weight, left, right.mul_(shares[:, None]), pace)
+
+
+class WakeSleepUpdate(nn.Module):
+    """The delta rules of one directed layer. Each direction learns to predict the states that the other one drew."""
+
+    def __init__(self, layer: DirectedLayer) -> None:
+        super().__init__()
+        self.layer = layer
+        self.generative_weight = _Velocity(layer.generative_weight)
+        self.generative_bias = _Velocity(layer.generative_bias)
+        self.recognition_weight = _Velocity(layer.recognition_weight)
+        self.recognition_bias = _Velocity(layer.recognition_bias)
+
+    @torch.no_grad()
+    def wake(self, v: Tensor, h: Tensor, pace: Pace) -> Tensor:
+        """Ascend log p(v | h), where h was drawn from v. Returns the prediction of v."""
+        layer, shares = self.layer, v.new_full((len(v),), 1 / len(v))
+        prediction = layer.visible.mean(layer.down(h))
+        error = v - prediction
+        self.generative_bias.move_bias(layer.generative_bias, error, shares, pace)
+        self.generative_weight.move_weight(layer.generative_weight, h, error.div_(len(v)), pace)
+        return prediction
+
+    @torch.no_grad()
+    def sleep(self, v: Tensor, h: Tensor, pace: Pace) -> None:
+        """Ascend log q(h | v), where v was drawn from h."""
+        layer, shares = self.layer, v.new_full((len(v),), 1 / len(v))
+        error = h - layer.hidden.mean(layer.up(v))
+        self.recognition_bias.move_bias(layer.recognition_bias, error, shares, pace)
+        self.recognition_weight.move_weight(layer.recognition_weight, v, error.div_(len(v)), pace)
