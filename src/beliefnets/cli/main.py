@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError, describe_error
 
-_COMMANDS = ("train",)
+_COMMANDS = ("train", "sample", "reconstruct")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

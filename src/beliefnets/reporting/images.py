@@ -13,13 +13,14 @@ _GAP, _GAP_SHADE = 2, 160
 
 
 def image_grid(images: ArrayLike, shape: tuple[int, ...], columns: int | None = None) -> Image.Image:
-    """Rows of values in [0, 1] as grey tiles, enlarged by a whole factor so that no pixel is blurred."""
+    """Rows of values in [0, 1] as grey or colour tiles, enlarged by a whole factor so that no pixel is blurred."""
     tiles = np.rint(255 * np.clip(np.asarray(images), 0, 1)).astype(np.uint8).reshape(-1, *shape)
-    zoom = math.ceil(_LEAST_SIDE / min(shape))
+    zoom = math.ceil(_LEAST_SIDE / min(shape[:2]))
     tiles = tiles.repeat(zoom, 1).repeat(zoom, 2)
     columns = columns or math.ceil(math.sqrt(len(tiles)))
     down, across = tiles.shape[1] + _GAP, tiles.shape[2] + _GAP
-    grid = Image.new("L", (columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _GAP), _GAP_SHADE)
+    size = columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _GAP
+    grid = Image.new("L", size, _GAP_SHADE).convert("RGB" if len(shape) == 3 else "L")
     for place, tile in enumerate(tiles):
         grid.paste(Image.fromarray(tile), (place % columns * across + _GAP, place // columns * down + _GAP))
     return grid
