@@ -9,6 +9,7 @@ members:
   unit:
     hidden: ${model.hidden}
     layers: ${model.layers}
+    data_range: unit
   real:
     hidden: ${model.hidden}
     layers: ${model.layers}

@@ -6,7 +6,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from beliefnets.data.splits import seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.csfm import CSFM
 from beliefnets.models.dual import pbn_from_sequential
@@ -23,7 +22,6 @@ def dual(
     *,
     components: int = 1,
     variance_floor: float = 0.0,
-    seed: int = 0,
 ) -> TrainedModel:
     """The PBN of a feed-forward network: a model that scores, samples and reconstructs. The network is not changed.
 
@@ -33,7 +31,7 @@ def dual(
         data_range: of the network's input: "unit", "positive" or "real".
         data: (rows, N) inputs, to whose features a Gaussian mixture is fitted. Without them the features get the fixed
             density of equation (21), which suits only a network that was trained for it.
-        components, variance_floor, seed: of that mixture.
+        components, variance_floor: of that mixture.
     """
     pbn = pbn_from_sequential(network, data_range)
     shape, origin = (pbn.layers[0].inputs,), {"model": "dual"}
@@ -51,7 +49,7 @@ def dual(
         )
     pbn.recentre(x)
     model = CSFM([pbn], components, temperature=1.0, preference=0.0, classifier="csfm").to(x.dtype)
-    model.fit_mixtures(x, torch.zeros(len(x), dtype=torch.long), variance_floor, seeded_generator(seed, "mixtures"))
+    model.fit_mixtures(x, torch.zeros(len(x), dtype=torch.long), variance_floor)
     return TrainedModel(model, [], shape, origin)
 
 

@@ -102,4 +102,4 @@ assert "torch" not in sys.modules
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
     assert "pbn_trials" in finished.stdout
-    assert "variance_floor: 0.5" in finished.stdout
+    assert "temperature: 150" in finished.stdout

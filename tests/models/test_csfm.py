@@ -15,7 +15,7 @@ def fitted(temperature=7.0, preference=0.5, classifier="annealed", inputs=4):
     for network in networks:
         network.layers[0].weight.data.uniform_(0.5, 1.5)
     model = CSFM(networks, 2, temperature, preference, classifier).double().requires_grad_(False)
-    model.fit_mixtures(x, y, 0.3, torch.Generator().manual_seed(0))
+    model.fit_mixtures(x, y, 0.3)
     return model, x, y
 
 

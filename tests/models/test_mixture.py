@@ -14,7 +14,7 @@ def blobs(count):
 
 def fitted(samples, components, floor, **options):
     mixtures = GaussianMixtures(len(samples), components, samples[0].shape[1]).double()
-    mixtures.fit(samples, floor, torch.Generator().manual_seed(0), **options)
+    mixtures.fit(samples, floor, **options)
     return mixtures
 
 

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import pytest
@@ -11,7 +12,7 @@ from beliefnets.models.pbn import PBN
 
 def network(sizes, data_range, activation="sigmoid", scale=1.0, **options):
     layers = []
-    for inputs, hidden in zip(sizes, sizes[1:], strict=False):
+    for inputs, hidden in itertools.pairwise(sizes):
         constant = options.get("constant_column", data_range == "positive")
         layer = ProjectedLayer(inputs, hidden, data_range, activation, 0.3, options.get("bias_column", False), constant)
         for parameter in layer.parameters():

@@ -19,7 +19,9 @@ def config(model, data=None):
 
 
 def paper(method, **changes):
-    return method(**{"hidden": 36, "components": 3, "data_range": "unit"} | changes)
+    return method(
+        **{"hidden": 36, "components": 3, "data_range": "unit", "variance_floor": method.paper_floor} | changes
+    )
 
 
 @pytest.mark.parametrize(

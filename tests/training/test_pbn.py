@@ -86,7 +86,7 @@ def test_a_job_starts_from_a_saved_model(train):
     np.testing.assert_array_equal(*(beliefnets.load(run.folder).transform(x) for run in (saved, same)))
     assert "trained on other samples" in train(*SMALL, "model.steps=0", f"start_from={saved.folder}", "seed=1").out
     train(*SMALL, "model.hidden=7", f"start_from={saved.folder}", error="hidden is 6 there and 7 here")
-    train(*SMALL, "model.squeeze=0.2", f"start_from={saved.folder}", error="margin is 0.01 there and 0.2 here")
+    train(*SMALL, "model.squeeze=0.2", f"start_from={saved.folder}", error="margin is 0.05 there and 0.2 here")
     train(*SMALL, "start_from=nowhere", error="There is no model at nowhere")
 
 

@@ -33,6 +33,8 @@ def run_job(config: DictConfig) -> None:
         try:
             write_text(folder / CONFIG_FILE, OmegaConf.to_yaml(config, resolve=True))
             work(to_settings(config), folder, sweep.name, result)
+            # Again, now that the defaults that follow the data are known.
+            write_text(folder / CONFIG_FILE, OmegaConf.to_yaml(result.config))
             result.status = "ok"
         except (BeliefnetsError, OSError, MemoryError) as error:
             result.error = describe_error(error)

@@ -61,7 +61,7 @@ class WandbTracker(JobTracker):
     def log_result(self) -> None:
         import wandb
 
-        self._run.config.update({"units": self.result.units})
+        self._run.config.update(self.result.config | {"units": self.result.units}, allow_val_change=True)
         self._run.log(self.result.metrics)
         labels = [str(label) for label in self.result.classes]
         for split, counts in self.result.confusion.items():

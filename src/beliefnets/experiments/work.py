@@ -2,6 +2,7 @@
 
 __all__ = ["work"]
 
+import dataclasses
 import pkgutil
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from beliefnets.storage.trained import load
 from beliefnets.training.evaluation import Metrics
 from beliefnets.training.recipe import train
 from beliefnets.training.runner import Runner
+
+_OWN_DATA = ("table", "folder")
 
 
 def work(settings: JobSettings, folder: Path, sweep: str, result: Result) -> None:
@@ -41,7 +44,9 @@ def _train(settings: JobSettings, runner: Runner, tracker: JobTracker, result: R
     parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
     result.samples = {name: len(split) for name, split in parts.items() if split is not None}
 
-    outcome = train(settings.model, splits, runner, start)
+    own_data = settings.data.name in _OWN_DATA
+    outcome = train(settings.model, splits, runner, start, settings.calibration_folds, own_data=own_data)
+    result.chosen, result.config["model"] = outcome.model.origin["chosen"], dataclasses.asdict(outcome.settings)
     outcome.model.save(tracker.folder / MODEL_FILE)
     result.confusion = outcome.confusion
     if len(splits.shape) == 2:

@@ -44,6 +44,8 @@ class Assessment:
     """The class scores of variants that cost nothing more, by name."""
     log_likelihood: Tensor | None = None
     """log p(x | y), or log p(x) where there are no labels."""
+    calibrated: bool = False
+    """Whether the scores are calibrated log-probabilities."""
 
 
 class Model(Storable):

@@ -43,11 +43,11 @@ class CSFM(Model):
         self.register_buffer("log_priors", torch.full((self.classes,), -math.log(self.classes)))
 
     @torch.no_grad()
-    def fit_mixtures(self, x: Tensor, y: Tensor, variance_floor: float, generator: Generator) -> None:
+    def fit_mixtures(self, x: Tensor, y: Tensor, variance_floor: float) -> None:
         """Fit the output densities and the class priors, with the networks as they stand."""
         members = [y == label for label in range(self.classes)]
         features = (network.encode(x) for network in self.networks)
-        self.mixtures.fit([z[chosen] for z in features for chosen in members], variance_floor, generator)
+        self.mixtures.fit([z[chosen] for z in features for chosen in members], variance_floor)
         self.log_priors.copy_((torch.bincount(y, minlength=self.classes) / len(y)).log())
 
     def log_table(self, x: Tensor) -> Tensor:
@@ -88,7 +88,7 @@ class CSFM(Model):
 
     @torch.no_grad()
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
-        """From G_mm, the class's own network. The other networks' manifolds know little of what the class looks like."""
+        """From G_mm, the class's own network. The other networks' manifolds know little of the class."""
         odds = (self.log_priors.exp() if label is None else self._identity()[label]).to(generator.device)
 
         def draw(size: int) -> Tensor:

@@ -61,12 +61,11 @@ class GaussianMixtures(Storable):
         self,
         samples: Sequence[Tensor],
         variance_floor: float,
-        generator: Generator,
         *,
         tolerance: float = 1e-4,
         max_steps: int = 500,
     ) -> None:
-        """Fit each group to its own (n, D) sample by EM, from a k-means start.
+        """Fit each group to its own (n, D) sample by EM. Nothing in it is random.
 
         Every M-step adds ρ² times each feature's variance within the group to the diagonal. A group stops when a step
         changes its mean log-likelihood by less than ``tolerance``.
@@ -89,7 +88,7 @@ class GaussianMixtures(Storable):
             parts = [widen(sample) for sample in samples[block]]
             z = (pad_sequence(parts, batch_first=True) - centres[block, None]) / deviations[block, None]
             present = pad_sequence([part.new_ones(len(part)) for part in parts], batch_first=True)
-            start = _kmeans(z, present, components, generator)
+            start = _first_shares(z, present, components)
             log_weights, means, whiteners = _em(z, present, start, variance_floor**2 + _JITTER, tolerance, max_steps)
             self.log_weights[block] = log_weights.to(self.means)
             self.means[block] = (centres[block, None] + deviations[block, None] * means).to(self.means)
@@ -142,17 +141,19 @@ def _em(
     return fitted
 
 
-def _kmeans(z: Tensor, present: Tensor, components: int, generator: Generator) -> Tensor:
-    """Hard shares, (groups, d, n), from k-means++ seeds and a few Lloyd steps."""
-    groups = torch.arange(len(z), device=z.device)
-    centres = z[groups, _choose(present, generator)][:, None]
-    for _ in range(components - 1):
-        odds = (torch.cdist(centres, z).amin(1).square() + 1e-12) * present
-        centres = torch.cat([centres, z[groups, _choose(odds, generator)][:, None]], 1)
+def _first_shares(z: Tensor, present: Tensor, components: int) -> Tensor:
+    """Hard shares, (groups, d, n): equal slices along the principal axis, then a few steps of k-means.
+
+    On held-out digits this start classifies better than k-means++, which gives whole components to outliers.
+    """
+    axis = torch.linalg.eigh((z * present[..., None]).mT @ z).eigenvectors[..., -1:]
+    axis = axis * axis.gather(1, axis.abs().argmax(1, keepdim=True)).sign()
+    ranks = (z @ axis)[..., 0].masked_fill(present == 0, math.inf).argsort(stable=True).argsort()
+    nearest = (ranks * components // present.sum(1, keepdim=True).long()).clamp(max=components - 1)[:, None]
     for _ in range(_KMEANS_STEPS):
-        nearest = torch.cdist(centres, z).argmin(1, keepdim=True)
         shares = z.new_zeros(len(z), components, z.shape[1]).scatter_(1, nearest, present[:, None])
         centres = shares @ z / shares.sum(-1, keepdim=True).clamp(min=1)
+        nearest = torch.cdist(centres, z).argmin(1, keepdim=True)
     return shares
 
 

@@ -3,7 +3,8 @@
 __all__ = ["format_value", "headline_metrics", "print_summary"]
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -17,6 +18,7 @@ _HEADLINES = (
     ("validation/error", "test/error", "train/sse", "validation/sse", "test/sse"),
     ("validation/log_likelihood", "test/log_likelihood"),
 )
+_NAMES_SHOWN = 8
 
 
 def headline_metrics(metrics: Iterable[str]) -> list[str]:
@@ -47,9 +49,22 @@ def print_summary(console: Console, settings: Sequence[Setting]) -> None:
         console.print(Text(note, "dim"))
 
     results = [result for setting in settings for result in setting.jobs.values()]
+    for line in dict.fromkeys(line for result in results for line in _choices(result.chosen)):
+        console.print(Text(line))
     for message, count in Counter(message for result in results for message in result.warnings).items():
         jobs = f" ({count} of {len(results)} jobs)" if len(results) > 1 else ""
         console.print(Text(f"Warning{jobs}: {message}", "yellow"))
+
+
+def _choices(chosen: dict[str, Any]) -> Iterator[str]:
+    if settings := [f"{key}={value}" for key, value in chosen.items() if key.startswith("model.")]:
+        yield f"Chosen from the data: {' '.join(settings)}"
+    for key, value in chosen.items():
+        if isinstance(value, list) and not key.startswith("model."):
+            more = f" and {len(value) - _NAMES_SHOWN} more" if len(value) > _NAMES_SHOWN else ""
+            value = ", ".join(value[:_NAMES_SHOWN]) + more
+        if not key.startswith("model."):
+            yield f"  {key}: {value}"
 
 
 def _model_table(settings: Sequence[Setting]) -> Table:

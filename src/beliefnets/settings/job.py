@@ -84,9 +84,13 @@ class JobSettings(Settings):
     report: ReportSettings = field(default_factory=ReportSettings)
     study: StudySettings | None = None
     seed: int = setting(0, at_least=0, below=2**63)
+    # Of the cross-validation that calibrates a classifier's probabilities. 0 skips it; null follows model and data.
+    calibration_folds: int | None = setting(None, at_least=0)
     start_from: str | None = None  # a model file or a job's folder, whose weights training starts from
 
     def check_together(self, prefix: str) -> None:
+        if self.calibration_folds == 1:
+            raise BeliefnetsError("calibration_folds is 1, which leaves nothing to train on. Give 0, or 2 or more.")
         key = self.model.needs_validation()
         if key and not self.data.validation:
             raise BeliefnetsError(f"model.{key} needs a validation split. Add data.validation=0.2, for instance.")

@@ -1,18 +1,31 @@
 """The PBN classifiers: one network per class, under a class-specific feature mixture (CSFM)."""
 
-__all__ = ["AutoencoderPbn", "CombinedPbn", "DeterministicPbn", "GenerativePbn", "Pbn", "PbnStage"]
+__all__ = [
+    "PAPER_COMPONENTS",
+    "PAPER_HIDDEN",
+    "AutoencoderPbn",
+    "CombinedPbn",
+    "DeterministicPbn",
+    "GenerativePbn",
+    "Pbn",
+    "PbnStage",
+]
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.descent import Descent
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.rules import setting
 
+PAPER_HIDDEN, PAPER_COMPONENTS = 36, 3
+"""Table III's M and d, which the defaults are wherever the data supports them."""
+
 
 @dataclass
 class PbnStage(Descent):
-    steps: int = setting(300, at_least=0)
+    steps: int | None = setting(300, at_least=0)
     batch_size: int = setting(200, at_least=1)  # samples of each class in a step, on average
 
 
@@ -20,23 +33,24 @@ class PbnStage(Descent):
 class Pbn(PbnStage, ModelSettings):
     """What the training methods share. The paper's symbols are in the comments."""
 
-    hidden: int = setting(36, at_least=1)  # M of the top layer
+    paper_floor: ClassVar[float] = 0.5
+
+    hidden: int | None = setting(None, at_least=1)  # M of the top layer; null: 36, or less if the data needs it
     layers: list[int] = setting([], at_least=1)  # the sizes of the layers below it
-    data_range: str = setting("unit", choices=("unit", "positive", "real"))
+    data_range: str | None = setting(None, choices=("unit", "positive", "real"))  # null: unit for pixels, else real
     activation: str = setting("sigmoid", choices=("sigmoid", "ted", "softplus", "linear"))  # f
     form: int = setting(1, at_least=1, at_most=2)  # Type I, or Type II with the bias column b
     constant_column: bool = False  # adds Σx as a feature; the positive range always has it
 
     transform: str = setting("auto", choices=("auto", "none", "logit"))  # auto: logit for pixels on the real range
-    # δ in x -> δ + (1 − 2δ)x. null: 0 with dither, 0.05 before a logit, and otherwise 0.01.
-    squeeze: float | None = setting(None, at_least=0, below=0.5)
+    squeeze: float = setting(0.05, at_least=0, below=0.5)  # δ in x -> δ + (1 − 2δ)x
     dither: bool = False  # spreads each pixel over its quantisation step
 
     init: str = setting("pca", choices=("pca", "random"))
     feature_deviation: float = setting(1.7, above=0)  # of each feature, at the start from PCA
 
-    components: int = setting(3, at_least=1)  # d
-    variance_floor: float = setting(0.5, at_least=0)  # ρ
+    components: int | None = setting(None, at_least=1)  # d; null: 3, or less for small classes
+    variance_floor: float | None = setting(None, at_least=0)  # ρ; null: Table III's for pixels, and 0.35 for tables
     temperature: float = setting(150.0, above=0)  # C
     preference: float = setting(0.3, at_least=0)  # ε
     classifier: str = setting("annealed", choices=("annealed", "csfm", "straight"))
@@ -47,13 +61,13 @@ class Pbn(PbnStage, ModelSettings):
         return "early_stopping.patience" if self.early_stopping.patience else None
 
     def check_together(self, prefix: str) -> None:
-        sizes = [*self.layers, self.hidden]
+        sizes = [*self.layers, self.hidden or 1]
         if sizes != sorted(set(sizes), reverse=True):
             raise BeliefnetsError(
                 f"{prefix}layers is {self.layers} and {prefix}hidden is {self.hidden}. Each layer of a PBN must be "
                 "smaller than the one below it."
             )
-        if self.transform == "logit" and self.data_range != "real":
+        if self.transform == "logit" and self.data_range not in ("real", None):
             raise BeliefnetsError(f"{prefix}transform=logit gives unbounded values. Add {prefix}data_range=real.")
 
 
@@ -62,10 +76,10 @@ class AutoencoderPbn(Pbn):
     """Each network is trained as the first half of an auto-encoder (§V-B). The CSFM's settings are Table III's."""
 
     recipe = "beliefnets.training.pbn.recipes:AutoencoderRecipe"
+    paper_floor = 0.4
 
     name: str = "pbn_autoencoder"
     init: str = setting("random", choices=("pca", "random"))
-    variance_floor: float = setting(0.4, at_least=0)
     temperature: float = setting(100.0, above=0)
     preference: float = setting(0.02, at_least=0)
 
@@ -77,7 +91,7 @@ class GenerativePbn(Pbn):
     recipe = "beliefnets.training.pbn.recipes:GenerativeRecipe"
 
     name: str = "pbn_generative"
-    steps: int = setting(80, at_least=0)
+    steps: int | None = setting(None, at_least=0)  # null: 60 from PCA for pixels, fewer for tables, and 300 otherwise
     init: str = setting("pca", choices=("pca", "random", "autoencoder"))
     autoencoder: PbnStage = setting(PbnStage())  # the stage that init=autoencoder runs first
 
@@ -94,7 +108,7 @@ class DeterministicPbn(Pbn):
     recipe = "beliefnets.training.pbn.recipes:DeterministicRecipe"
 
     name: str = "pbn_deterministic"
-    steps: int = setting(100, at_least=0)
+    steps: int | None = setting(100, at_least=0)
 
 
 @dataclass
@@ -104,7 +118,7 @@ class CombinedPbn(ModelSettings):
     recipe = "beliefnets.training.pbn.combined:CombinedRecipe"
 
     name: str = "pbn_combined"
-    hidden: int = setting(Pbn.hidden, at_least=1)  # the members follow these two, unless they set their own
+    hidden: int | None = setting(None, at_least=1)  # the members follow these two, unless they set their own
     layers: list[int] = setting([], at_least=1)
     members: dict[str, Pbn] = setting({})
     weights: dict[str, float] = setting({}, at_least=0)  # by member; 1 for a member that is not listed

@@ -36,6 +36,8 @@ class Result:
     """By split: counts with the true class in rows and the predicted one in columns."""
     samples: dict[str, int] = field(default_factory=dict)
     """The size of each split."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """What was decided from the data."""
     config: dict[str, Any] = field(default_factory=dict)
 
     def write(self, folder: Path) -> None:

@@ -5,6 +5,7 @@ __all__ = ["TrainedModel", "as_rows", "combine", "load"]
 import dataclasses
 import math
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +16,11 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from beliefnets.data.schema import Schema
-from beliefnets.errors import BeliefnetsError, NotOfferedError
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
 from beliefnets.models.base import Model
+from beliefnets.models.calibrated import Calibrated, uncalibrated
 from beliefnets.models.combination import Combination
+from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.storage.model_file import read_model, write_model
 from beliefnets.units.gaussian import Gaussian
@@ -59,11 +62,19 @@ class TrainedModel:
         return self.classes_[best]
 
     def predict_proba(self, x: ArrayLike) -> NDArray[Any]:
-        """(rows, classes) probabilities."""
-        return torch.from_numpy(self.decision_function(x)).double().softmax(1).numpy()
+        """(rows, classes) probabilities. A model that was trained without calibration warns of it."""
+        scores = self.decision_function(x)
+        if len(self.classes_) > 1 and not isinstance(self.module, Calibrated):
+            warnings.warn(
+                "This model's probabilities are not calibrated, and are likely too confident. Train it with "
+                "calibration_folds=3.",
+                BeliefnetsWarning,
+                stacklevel=2,
+            )
+        return torch.from_numpy(scores).double().softmax(1).numpy()
 
     def decision_function(self, x: ArrayLike) -> NDArray[Any]:
-        """(rows, classes) scores. They are not calibrated, and only their differences within a row matter."""
+        """(rows, classes) scores: log-probabilities, up to a constant in each row."""
         if len(self.classes_) == 0:
             raise NotOfferedError("This model has no classes, so it cannot classify. Train one on labelled data.")
         return self._apply(self.module.class_scores, x)
@@ -111,8 +122,10 @@ class TrainedModel:
 
     @torch.no_grad()
     def _apply(self, function: Callable[[Tensor], Tensor], x: ArrayLike) -> NDArray[Any]:
-        dtype = next(tensor.dtype for tensor in self.module.state_dict().values() if tensor.is_floating_point())
-        rows = as_rows(x, self.shape, dtype)
+        # A table's preprocessing takes float64, and so does a network whose weights are.
+        wide = any(isinstance(part, Standardise) for part in self.module.modules())
+        wide |= any(weight.dtype == torch.float64 for weight in self.module.parameters())
+        rows = as_rows(x, self.shape, torch.float64 if wide else torch.float32)
         size, parts = max(1, _BLOCK_ELEMENTS // rows.shape[1]), []
         for first in range(0, max(len(rows), 1), size):
             try:
@@ -160,5 +173,7 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
             raise BeliefnetsError(f"{first} and {other} differ in classes or shape. Combine models of the same data.")
     names = [str(index) for index in range(len(models))]
     return TrainedModel(
-        Combination([model.module for model in models], names, weights), first.classes_.tolist(), first.shape
+        Combination([uncalibrated(model.module) for model in models], names, weights),
+        first.classes_.tolist(),
+        first.shape,
     )

@@ -40,6 +40,8 @@ class Evaluation(pl.LightningModule):
             for name, scores in {"error": assessment.scores, **variants}.items():
                 _check_finite(name, scores)
                 self._add(name, scores.argmax(1) != batch.y, "fraction")
+            if assessment.calibrated:
+                self._add("log_loss", -assessment.scores.gather(1, batch.y[:, None]), "nats per sample")
         if assessment.log_likelihood is not None:
             self._add("log_likelihood", assessment.log_likelihood, "nats per sample")
         if self.reconstruct:

@@ -2,24 +2,30 @@
 
 __all__ = ["Grid", "Outcome", "Recipe", "adopt_weights", "recipe_for", "train"]
 
+import dataclasses
 import pkgutil
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
 from beliefnets import __version__
 from beliefnets.data.splits import Splits
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
 from beliefnets.models.base import Model
+from beliefnets.models.calibrated import uncalibrated
 from beliefnets.settings.job import ModelSettings
 from beliefnets.storage.model_file import describe
 from beliefnets.storage.trained import TrainedModel
+from beliefnets.training.calibration import calibrate
 from beliefnets.training.evaluation import Metrics
 from beliefnets.training.runner import Runner
 
 S = TypeVar("S", bound=ModelSettings)
+
+_FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
 
 
 class Grid(NamedTuple):
@@ -34,11 +40,15 @@ class Recipe(Generic[S]):
 
     reconstructs: ClassVar[bool] = False
     """Whether the model is a reducer, measured by its reconstruction error on the training set too."""
+    calibrates_cheaply: ClassVar[bool] = False
+    """Whether ``refit`` costs little beside ``fit`` on data of the benchmarks' sizes."""
 
     def __init__(self, settings: S, runner: Runner) -> None:
         self.settings, self.runner = settings, runner
         self.metrics: Metrics = {}
         """Whatever the recipe measures beyond the standard metrics."""
+        self.notes: dict[str, Any] = {}
+        """What was decided from the data, beyond the settings that ``fit`` fills in."""
         self.pictures: dict[str, Grid] = {}
         """Drawn if the data are images."""
 
@@ -46,32 +56,59 @@ class Recipe(Generic[S]):
         """The trained model, preprocessing included. ``start`` is a saved model whose weights to begin with."""
         raise NotImplementedError
 
+    def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
+        """The fitted model as it would be from the training rows of a mask alone, for cross-validation."""
+        fold = dataclasses.replace(splits, train=splits.train[rows], test=None, groups=None)
+        return type(self)(self.settings, Runner(self.runner.settings, self.runner.seed)).fit(fold, None)
 
-@dataclass
+
+@dataclasses.dataclass
 class Outcome:
     model: TrainedModel
+    settings: ModelSettings
+    """With the defaults that follow the data filled in."""
     pictures: dict[str, Grid]
-    metrics: Metrics = field(default_factory=dict)
-    confusion: dict[str, list[list[int]]] = field(default_factory=dict)
+    metrics: Metrics = dataclasses.field(default_factory=dict)
+    confusion: dict[str, list[list[int]]] = dataclasses.field(default_factory=dict)
 
 
 def recipe_for(settings: ModelSettings, runner: Runner) -> Recipe[Any]:
     return pkgutil.resolve_name(settings.recipe)(settings, runner)
 
 
-def train(settings: ModelSettings, splits: Splits, runner: Runner, start: TrainedModel | None = None) -> Outcome:
-    """Fit a model to the training set, and measure it on the others."""
-    origin = {"model": settings.name, "seed": runner.seed, "trained_on": [splits.train.digest()], "by": __version__}
+def train(
+    settings: ModelSettings,
+    splits: Splits,
+    runner: Runner,
+    start: TrainedModel | None = None,
+    calibration_folds: int | None = None,
+    *,
+    own_data: bool = False,
+    measure: bool = True,
+) -> Outcome:
+    """Fit a model to the training set, calibrate it if it classifies, and measure it on the other sets."""
+    origin: dict[str, Any] = {
+        "model": settings.name,
+        "seed": runner.seed,
+        "trained_on": [splits.train.digest()],
+        "by": __version__,
+    }
     if start is not None:
         _check_start(start, splits)
         origin["trained_on"] = sorted({splits.train.digest(), *start.origin.get("trained_on", [])})
     recipe = recipe_for(settings, runner)
     with runner.threads():
-        model = recipe.fit(splits, None if start is None else start.module).eval()
-        outcome = Outcome(TrainedModel(model, splits.classes, splits.shape, origin, splits.schema), recipe.pictures)
+        model = recipe.fit(splits, None if start is None else uncalibrated(start.module)).eval()
+        folds = _default_folds(recipe, splits, own_data) if calibration_folds is None else calibration_folds
+        if folds and _classifies(model, splits):
+            model = calibrate(model, splits, folds, runner.generator("folds"), partial(recipe.refit, model, splits))
+        origin["chosen"] = dict(_changes(dataclasses.asdict(settings), dataclasses.asdict(recipe.settings), "model"))
+        origin["chosen"] |= recipe.notes
+        trained = TrainedModel(model, splits.classes, splits.shape, origin, splits.schema)
+        outcome = Outcome(trained, recipe.settings, recipe.pictures)
         parts = {"test": splits.test, "validation": splits.validation}
         for name, split in {**parts, "train": splits.train if recipe.reconstructs else None}.items():
-            if split is None:
+            if split is None or not measure:
                 continue
             evaluation = runner.evaluate(model, split, len(splits.classes), reconstruct=recipe.reconstructs)
             outcome.metrics.update({f"{name}/{key}": metric for key, metric in evaluation.metrics().items()})
@@ -79,6 +116,31 @@ def train(settings: ModelSettings, splits: Splits, runner: Runner, start: Traine
                 outcome.confusion[name] = confusion
     outcome.metrics.update(recipe.metrics)
     return outcome
+
+
+def _default_folds(recipe: Recipe[Any], splits: Splits, own_data: bool) -> int:
+    """Each fold may cost a whole training. That is worth it on a user's own data, but not in a benchmark's sweep."""
+    if recipe.calibrates_cheaply:
+        return _FOLDS if len(splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
+    return _FEWER_FOLDS if own_data else 0
+
+
+def _classifies(model: Model, splits: Splits) -> bool:
+    if len(splits.classes) < 2 or splits.train.y is None:
+        return False
+    try:
+        model.class_scores(splits.train.x[:1])
+    except NotOfferedError:
+        return False
+    return True
+
+
+def _changes(before: Any, after: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(before, dict):
+        for name in before:
+            yield from _changes(before[name], after[name], f"{key}.{name}")
+    elif before != after:
+        yield key, after
 
 
 def adopt_weights(fresh: Any, saved: Any) -> None:

@@ -64,7 +64,7 @@ def _train(data: Tensor, settings: ToyDensity, runner: Runner) -> PBN:
         stage,
         Splits(Split(data), None, None, [], (4,)),
         batch_size=settings.training.batch_size,
-        steps=settings.training.steps,
+        steps=settings.training.steps or 0,
         validate_every=settings.training.early_stopping.every,
     )
     return network.requires_grad_(False)

@@ -2,6 +2,8 @@
 
 __all__ = ["build_network", "build_transforms", "initialise"]
 
+from typing import Any
+
 import torch
 from torch import Generator, Tensor
 
@@ -10,38 +12,55 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.layer import ProjectedLayer
 from beliefnets.models.pbn import PBN
 from beliefnets.preprocessing.pipeline import apply_transforms
+from beliefnets.preprocessing.tables import SCALINGS, drop_redundant, into_range
 from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze, Transform
 from beliefnets.settings.pbn import Pbn
 
 # The unbounded ranges' densities do not depend on the data's scale, but a good learning rate does. This is the
 # deviation of a pixel, so one rate serves all ranges.
 _INPUT_DEVIATION = 0.25
-_MARGIN, _LOGIT_MARGIN = 0.01, 0.05
 _RANDOM_DEVIATION = 0.01
 # A principal direction with less deviation than this fraction of the first is scaled as if it had that much.
 _LEAST_DEVIATION = 0.01
+_LEAST_LEAD = 0.2
 
 
-def build_transforms(settings: Pbn, splits: Splits) -> list[Transform]:
-    transforms: list[Transform] = []
-    if settings.dither:
-        if splits.levels is None:
-            raise BeliefnetsError("model.dither needs quantised data, and this data is not. Set model.dither=false.")
-        transforms.append(Dither(splits.levels))
+def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], dict[str, Any]]:
+    """The fitted transforms, and what to tell the user about them."""
+    assert settings.data_range is not None
+    if settings.dither and splits.levels is None:
+        raise BeliefnetsError("model.dither needs pixels, and this data is a table. Set model.dither=false.")
     logit = settings.data_range == "real" and settings.transform != "none"
-    margin = settings.squeeze
-    if margin is None:
-        margin = 0.0 if settings.dither else _LOGIT_MARGIN if logit else _MARGIN
-    if margin:
-        transforms.append(Squeeze(margin))
+    if splits.levels is None:
+        logit = settings.transform == "logit"
+        transforms, notes = _for_table(splits, "unit" if logit else settings.data_range, settings.squeeze)
+    else:
+        transforms, notes = [Dither(splits.levels)] * settings.dither, {}
+        transforms += [Squeeze(settings.squeeze)] * (settings.squeeze > 0)
     if logit:
         transforms.append(Logit())
-    if settings.data_range != "unit":
+    if settings.data_range != "unit" and (logit or splits.levels is not None):
         transforms.append(Rescale().fit(apply_transforms(transforms, splits.train.x)[0], _INPUT_DEVIATION))
-    return transforms
+    return transforms, notes
+
+
+def _for_table(splits: Splits, data_range: str, margin: float) -> tuple[list[Transform], dict[str, Any]]:
+    if not margin and data_range != "real":
+        raise BeliefnetsError("A table needs room for values outside its training range. Set model.squeeze above 0.")
+    levels = (f"{column}={value}" for column, values in splits.schema.categories.items() for value in values)
+    transforms, notes = drop_redundant(splits.train.x, [*splits.schema.columns, *levels])
+    x = apply_transforms(transforms, splits.train.x)[0]
+    if x.shape[1] < 2:
+        raise BeliefnetsError(
+            f"A PBN projects on to fewer features than it is given, but the data has {x.shape[1]} feature(s) that "
+            "vary independently. Give it two or more, or use a model of the RBM family."
+        )
+    return transforms + into_range(x, data_range, _INPUT_DEVIATION, margin), notes | {"scaling": SCALINGS[data_range]}
 
 
 def build_network(settings: Pbn, inputs: int) -> PBN:
+    assert settings.hidden is not None
+    assert settings.data_range is not None
     layers, data_range = [], settings.data_range
     for depth, hidden in enumerate([*settings.layers, settings.hidden]):
         constant_column = settings.constant_column or data_range == "positive"
@@ -87,17 +106,25 @@ def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Gene
 
 
 def _whitening_directions(x: Tensor, layer: ProjectedLayer) -> Tensor:
-    """The leading principal directions, each divided by its feature's deviation: (N, hidden).
+    """The mean and the leading principal directions, each divided by its feature's deviation: (N, hidden).
 
-    At h = 0 the dual network gives the reference's mean, not the data's. So the directions are taken about that mean,
-    and the first one leads from it to the data. A bias column does that job itself.
+    At h = 0 the dual network gives the reference's mean, not the data's. So the first direction leads from the one to
+    the other, unless they nearly agree or a bias column does that job.
     """
-    origin = layer.centre if layer.bias_column is not None else layer.unit.mean(torch.zeros_like(layer.centre))
-    about = (x - origin).double()
+    centred = (x - layer.centre).double()
+    lead = (layer.centre - layer.unit.mean(torch.zeros_like(layer.centre))).double()
     if layer.constant_column:
-        about = about - about.mean(1, keepdim=True)
-    directions = torch.linalg.eigh(about.T @ about).eigenvectors.flip(1)[:, : layer.hidden]
-    deviations = (about @ directions).std(0, correction=0)
+        centred, lead = centred - centred.mean(1, keepdim=True), lead - lead.mean()
+    wanted = layer.bias_column is None and lead.norm() > _LEAST_LEAD * centred.square().mean().sqrt()
+    leads = (lead / lead.norm())[None] if wanted else centred[:0]
+    rest = centred - centred @ leads.T @ leads
+    if layer.hidden < len(rest) < layer.inputs:
+        principal = torch.linalg.svd(rest, full_matrices=False).Vh
+    else:
+        principal = torch.linalg.eigh(rest.T @ rest).eigenvectors.flip(1).T
+    # Where the data has too few directions, the last ones are arbitrary and must be kept apart from the lead.
+    directions = torch.linalg.qr(torch.cat([leads, principal])[: layer.hidden].T).Q
+    deviations = (centred @ directions).std(0, correction=0)
     if deviations.max() <= 1e-6:
         raise BeliefnetsError("All training samples of a class are the same. Give each class samples that differ.")
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.

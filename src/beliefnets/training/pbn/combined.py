@@ -2,6 +2,10 @@
 
 __all__ = ["CombinedRecipe"]
 
+import dataclasses
+
+from torch import Tensor
+
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
@@ -11,6 +15,8 @@ from beliefnets.training.recipe import Recipe, recipe_for
 
 
 class CombinedRecipe(Recipe[CombinedPbn]):
+    calibrates_cheaply = True
+
     def fit(self, splits: Splits, start: Model | None) -> Model:
         names = list(self.settings.members)
         if len(splits.classes) < 2:
@@ -18,8 +24,14 @@ class CombinedRecipe(Recipe[CombinedPbn]):
         if start is not None and not (isinstance(start, Combination) and list(start.members) == names):
             raise BeliefnetsError(f"start_from must be a combination of the members {', '.join(names)}, and is not.")
         starts = start.members if isinstance(start, Combination) else {}
-        members = [
-            recipe_for(settings, self.runner.within(name)).fit(splits, starts.get(name))
-            for name, settings in self.settings.members.items()
-        ]
+        self._recipes = {name: recipe_for(self.settings.members[name], self.runner.within(name)) for name in names}
+        members = [recipe.fit(splits, starts.get(name)) for name, recipe in self._recipes.items()]
+        chosen = {name: recipe.settings for name, recipe in self._recipes.items()}
+        self.settings = dataclasses.replace(self.settings, members=chosen)
+        self.notes = {f"{name} {key}": note for name in names for key, note in self._recipes[name].notes.items()}
         return Combination(members, names, [self.settings.weights.get(name, 1.0) for name in names])
+
+    def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
+        assert isinstance(model, Combination)
+        members = [self._recipes[name].refit(member, splits, rows) for name, member in model.members.items()]
+        return Combination(members, list(model.members), list(model.weights.values()))

@@ -3,6 +3,7 @@
 __all__ = ["AutoencoderRecipe", "DeterministicRecipe", "GenerativeRecipe"]
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -14,16 +15,20 @@ from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.csfm import CSFM
-from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Pbn, PbnStage
 from beliefnets.training.pbn.building import build_network, build_transforms, initialise
+from beliefnets.training.pbn.defaults import choose_range, choose_rest
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
 from beliefnets.training.recipe import Recipe, adopt_weights
 
 P = TypeVar("P", bound=Pbn)
 
+_SAMPLES_TO_KEEP_NETWORKS = 100
+
 
 class _CsfmRecipe(Recipe[P]):
+    calibrates_cheaply = True
     stage_name: str
     csfm: CSFM
     splits: Splits
@@ -37,10 +42,14 @@ class _CsfmRecipe(Recipe[P]):
         """Whatever comes between a fresh start and that stage."""
 
     def fit(self, splits: Splits, start: Model | None) -> Model:
-        settings = self.settings
-        networks = [build_network(settings, splits.train.x.shape[1]) for _ in splits.classes or [None]]
+        settings = choose_range(self.settings, splits)
+        transforms, self.notes = build_transforms(settings, splits)
+        inputs = apply_transforms(transforms, splits.train.x[:1])[0].shape[1]
+        self.settings = settings = choose_rest(settings, splits, inputs, int(_labels(splits.train).bincount().min()))
+        assert settings.components is not None
+        networks = [build_network(settings, inputs) for _ in splits.classes or [None]]
         self.csfm = CSFM(networks, settings.components, settings.temperature, settings.preference, settings.classifier)
-        pipeline = Pipeline(build_transforms(settings, splits), self.csfm, 0.0, 1.0)
+        pipeline = Pipeline(transforms, self.csfm, *((-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)))
         if start is not None:
             if not (isinstance(start, Pipeline) and isinstance(start.model, CSFM)):
                 raise BeliefnetsError(f"start_from is not a single PBN. Start {settings.name} from one that is.")
@@ -60,13 +69,22 @@ class _CsfmRecipe(Recipe[P]):
         self._fit_outputs(self.csfm)
         return pipeline
 
+    def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
+        """With enough samples the networks hardly depend on any one fold, and only the mixtures are fitted again."""
+        if self.labels.bincount().min() < max(_SAMPLES_TO_KEEP_NETWORKS, self.splits.train.x.shape[1]):
+            return super().refit(model, splits, rows)
+        assert isinstance(model, Pipeline)
+        csfm = CSFM(**self.csfm.arguments)
+        csfm.fit_mixtures(self.splits.train.x[rows], self.labels[rows], self.settings.variance_floor or 0.0)
+        return Pipeline(model.transforms, csfm, model.support.lower, model.support.upper)
+
     def run(self, name: str, stage: NetworksStage, settings: PbnStage, callbacks: Sequence[pl.Callback] = ()) -> None:
         self.runner.fit(
             name,
             stage,
             self.splits,
             batch_size=settings.batch_size * self.csfm.classes,
-            steps=settings.steps,
+            steps=settings.steps or 0,
             validate_every=settings.early_stopping.every,
             callbacks=callbacks,
         )
@@ -84,8 +102,7 @@ class _CsfmRecipe(Recipe[P]):
     def _fit_outputs(self, csfm: CSFM) -> None:
         for label, network in enumerate(csfm.networks):
             network.fix_hidden(self._members(label))
-        generator = self.runner.generator("mixtures")
-        csfm.fit_mixtures(self.splits.train.x, self.labels, self.settings.variance_floor, generator)
+        csfm.fit_mixtures(self.splits.train.x, self.labels, self.settings.variance_floor or 0.0)
 
     @torch.no_grad()
     def _trace(self, pipeline: Pipeline, states: dict[int, dict[str, Tensor]], test: Split) -> None:

@@ -1,0 +1,92 @@
+"""A classifier whose scores are turned into calibrated log-probabilities."""
+
+__all__ = ["Calibrated", "uncalibrated"]
+
+import torch
+from torch import Generator, Tensor
+
+from beliefnets.models.base import Assessment, Model, Samples
+
+_MOST_SAMPLES_TIMES_CLASSES = 200_000
+_GRID, _ZOOMS = 9, 8
+
+
+class Calibrated(Model):
+    """log p(m | x) = log p(m) − β τ log(1 + gap_m / τ) + constant, where gap_m is how far class m's likelihood score
+    lies below the best.
+
+    For a large τ this is temperature scaling. A small τ discounts large gaps, which Gaussian tails overstate. The
+    ranking of equally common classes is never changed.
+    """
+
+    kind = "calibrated"
+    log_priors: Tensor
+    slope: Tensor
+    knee: Tensor
+
+    def __init__(self, model: Model, classes: int) -> None:
+        super().__init__(model=model, classes=classes)
+        self.model = model
+        self.register_buffer("log_priors", torch.zeros(classes))
+        self.register_buffer("slope", torch.ones(()))
+        self.register_buffer("knee", torch.ones(()))
+
+    @torch.no_grad()
+    def fit(self, scores: Tensor, y: Tensor, priors: Tensor) -> "Calibrated":
+        """Choose β and τ for the least log-loss on held-out scores."""
+        self.log_priors.copy_(priors.log())
+        stride = -(-scores.numel() // _MOST_SAMPLES_TIMES_CLASSES)
+        gaps, y = self._gaps(scores[::stride].double()), y[::stride]
+        # Platt's targets: n samples cannot show an error rate below about 1/(n + 2), even when none is wrong.
+        doubt = 1 / (len(y) + 2)
+        targets = torch.full_like(gaps, doubt / (gaps.shape[1] - 1)).scatter_(1, y[:, None], 1 - doubt)
+
+        def loss(point: Tensor) -> float:
+            return float(-(targets * self._log_probabilities(gaps, *point.exp())).sum())
+
+        typical = gaps.topk(2, largest=False).values[:, 1].median().clamp(min=1e-6).log()
+        best, reach = torch.stack([-typical, typical]), 6.0
+        for _ in range(_ZOOMS):
+            steps = torch.linspace(-reach, reach, _GRID, dtype=torch.float64)
+            best, reach = min(best + torch.cartesian_prod(steps, steps), key=loss), reach / 2.5
+        self.slope.copy_(best[0].exp())
+        self.knee.copy_(best[1].exp())
+        return self
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        return self._calibrate(self.model.class_scores(x))
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        assessment = self.model.assess(x, y)
+        assert assessment.scores is not None
+        assessment.scores, assessment.calibrated = self._calibrate(assessment.scores), True
+        return assessment
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self.model.log_density(x)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.model.encode(x)
+
+    def reconstruct(self, x: Tensor) -> Tensor:
+        return self.model.reconstruct(x)
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        return self.model.sample(count, label, generator, method)
+
+    def filters(self) -> dict[str, Tensor]:
+        return self.model.filters()
+
+    def _calibrate(self, scores: Tensor) -> Tensor:
+        return self._log_probabilities(self._gaps(scores), self.slope, self.knee)
+
+    def _gaps(self, scores: Tensor) -> Tensor:
+        likelihoods = scores - self.log_priors
+        return likelihoods.amax(1, keepdim=True) - likelihoods
+
+    def _log_probabilities(self, gaps: Tensor, slope: Tensor, knee: Tensor) -> Tensor:
+        return (self.log_priors - slope * knee * (gaps / knee).log1p()).log_softmax(1)
+
+
+def uncalibrated(model: Model) -> Model:
+    return model.model if isinstance(model, Calibrated) else model
