@@ -1,6 +1,6 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches"]
+__all__ = ["answer", "batches", "write_each"]
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -8,16 +8,23 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from beliefnets.data.inputs import Batch, read_inputs
+from beliefnets.cli.writing import check_target, write
+from beliefnets.data.inputs import read_inputs
+from beliefnets.data.matching import Batch, Wanted
+from beliefnets.data.tables.base import Form
 from beliefnets.errors import BeliefnetsError, NotOfferedError
+from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
 from beliefnets.storage.trained import TrainedModel
 
-
-def batches(arguments: Namespace, model: TrainedModel) -> Iterator[Batch]:
-    return read_inputs(arguments.input, model.shape)
+Method = Callable[[NDArray[Any]], NDArray[Any]]
 
 
-def answer(method: Callable[[NDArray[Any]], NDArray[Any]], batch: Batch) -> NDArray[Any]:
+def batches(arguments: Namespace, model: TrainedModel, wanted: Wanted | None = None) -> Iterator[Batch]:
+    wanted = wanted or Wanted(id=arguments.id, ignore=arguments.ignore)
+    return read_inputs(arguments.input, model.schema, model.shape, Form.of(arguments, "--{key} {value}"), wanted)
+
+
+def answer(method: Method, batch: Batch) -> NDArray[Any]:
     """The method's answer for a batch. If the model refuses a row, the error says where in the file it is."""
     try:
         return method(batch.x)
@@ -33,7 +40,13 @@ def answer(method: Callable[[NDArray[Any]], NDArray[Any]], batch: Batch) -> NDAr
         raise BeliefnetsError(f"{batch.place(0)} and after: {error}") from None
 
 
-def _refusal(method: Callable[[NDArray[Any]], NDArray[Any]], x: NDArray[Any]) -> str | None:
+def write_each(arguments: Namespace, model: TrainedModel, method: Method, layout: Layout) -> None:
+    """The whole of a command that writes one answer for each input."""
+    target = check_target(arguments, TEXT_ENDINGS + ARRAY_ENDINGS, model)
+    write(target, (Answers(answer(method, batch), batch.carried) for batch in batches(arguments, model)), layout)
+
+
+def _refusal(method: Method, x: NDArray[Any]) -> str | None:
     try:
         method(x)
     except BeliefnetsError as error:

@@ -8,12 +8,12 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError, describe_error
 
-_COMMANDS = ("train", "sample", "reconstruct")
+_COMMANDS = ("train", "predict", "score", "encode", "evaluate", "reconstruct", "sample", "data")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_intermixed_args(chosen.rest)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = _warning_printer()
             command.run(arguments)
     except BrokenPipeError:
         # The reader has gone, as `| head` does. Keep Python from complaining when it flushes at exit.
@@ -52,6 +52,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
+
+
+def _warning_printer() -> Callable[..., None]:
+    """Prints each message once. Python forgets what it has shown whenever a library changes the filters."""
+    shown = set()
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
+    return show
 
 
 def _summary(module: object) -> str:

@@ -1,32 +1,80 @@
-"""New data for a trained model, read a batch at a time."""
+"""New data for a trained model, from tables, image files or folders, read a batch at a time."""
 
-__all__ = ["Batch", "read_inputs"]
+__all__ = ["read_inputs"]
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from beliefnets.data.folder import class_names
+from beliefnets.data.images import find_images, is_image, read_image
+from beliefnets.data.labels import indices_of
+from beliefnets.data.matching import Batch, Wanted, expected_names, table_batches
+from beliefnets.data.schema import Schema
+from beliefnets.data.tables.base import Form, block_rows
+from beliefnets.data.tables.cells import cell_text
+from beliefnets.data.tables.opening import open_table
 from beliefnets.errors import BeliefnetsError
 
-
-class Batch(NamedTuple):
-    x: NDArray[Any]
-    carried: dict[str, Sequence[str]]
-    place: Callable[[int], str]
+_FILE_COLUMN = "file"
 
 
-def read_inputs(paths: Sequence[Path], shape: tuple[int, ...]) -> Iterator[Batch]:
+def read_inputs(
+    paths: Sequence[Path], schema: Schema, shape: tuple[int, ...], form: Form, wanted: Wanted
+) -> Iterator[Batch]:
+    """``paths`` is one table, or any number of images and folders of images."""
     for path in paths:
-        try:
-            array = np.lib.format.open_memmap(path, "r")
-        except ValueError as error:
-            raise BeliefnetsError(f"{path} is not a whole .npy file of numbers ({error}). Save it again.") from None
-        if array.shape[1:] not in (shape, (math.prod(shape),)) or not len(array):
-            raise BeliefnetsError(f"{path} has shape {array.shape}. Give one row or more, each of shape {shape}.")
-        for first in range(0, len(array), 1024):
-            x = array[first : first + 1024].reshape(-1, math.prod(shape))
-            yield Batch(x, {}, lambda row, start=first, path=path: f"{path}, row {start + row + 1}")  # type: ignore[misc]
+        if not path.exists():
+            raise BeliefnetsError(f"There is no file or folder {path}. Check the path.")
+    tables = [path for path in paths if not (path.is_dir() or is_image(path))]
+    if tables and len(paths) > 1:
+        raise BeliefnetsError(f"{tables[0]} is not an image, and tables are read one at a time. Name one input.")
+    if tables:
+        yield from _table_batches(tables[0], schema, shape, form, wanted)
+    elif len(shape) == 1:
+        raise BeliefnetsError(f"This model was trained on a table, and {paths[0]} is not one. Name a table's file.")
+    else:
+        yield from _image_batches(paths, schema, shape, wanted)
+
+
+def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: Form, wanted: Wanted) -> Iterator[Batch]:
+    with open_table(path, form, expected_names(schema, wanted)) as table:
+        if (
+            len(shape) > 1
+            and len(table.sample_shape) > 1
+            and table.sample_shape not in (shape, (1, *shape), (*shape, 1))
+        ):
+            raise BeliefnetsError(
+                f"{path} holds images of shape {table.sample_shape}, but the model takes {shape}. Resize them, or save "
+                "them as image files."
+            )
+        for batch in table_batches(table, schema, math.prod(shape), wanted):
+            if len(shape) > 1 and batch.x.max() > 1 and not (batch.x % 1).any():
+                raise BeliefnetsError(
+                    f"{batch.place(int(batch.x.max(1).argmax()))} has the value {batch.x.max():g}, but the model "
+                    "takes pixels from 0 to 1. Divide them by the value of white, such as 255."
+                )
+            yield batch
+
+
+def _image_batches(paths: Sequence[Path], schema: Schema, shape: tuple[int, ...], wanted: Wanted) -> Iterator[Batch]:
+    files, labels = list[Path](), list[str]()
+    for path in paths:
+        found = find_images(path) if path.is_dir() else [path]
+        files += found
+        if len(wanted.classes):
+            labels += class_names(path, found) if path.is_dir() else [cell_text(path.absolute().parent.name)]
+    y = indices_of(labels, wanted.classes, partial(_name, files), "class") if labels else None
+    size = block_rows(math.prod(shape))
+    for first in range(0, len(files), size):
+        part = files[first : first + size]
+        x = np.stack([read_image(path, shape, schema) for path in part])
+        carried = [path.as_posix() for path in part]
+        yield Batch(x, {_FILE_COLUMN: carried}, partial(_name, part), None if y is None else y[first : first + size])
+
+
+def _name(files: Sequence[Path], row: int) -> str:
+    return str(files[row])

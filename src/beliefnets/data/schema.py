@@ -18,3 +18,14 @@ class Schema:
     """Each categorical column's values, in the order of its one-hot group."""
     label: str | None = None
     id: str | None = None
+    ignored: list[str] = field(default_factory=list)
+    """The training file's other columns."""
+    resize: str = "stretch"
+    """How an image of other proportions is brought to the model's size."""
+    white_level: int = 65535
+    """The value of white in an image of more than 8 bits."""
+
+    @property
+    def inputs(self) -> int:
+        """The length of a row of x, or 0 if the columns have no names."""
+        return len(self.columns) + sum(map(len, self.categories.values()))

@@ -1,9 +1,10 @@
 """What every reader returns, and the seeded choices that make it."""
 
-__all__ = ["Split", "Splits", "seeded_generator", "take_per_class", "with_validation"]
+__all__ = ["Split", "Splits", "seeded_generator", "take_per_class", "with_test", "with_validation"]
 
 import dataclasses
 import hashlib
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,10 @@ import torch
 from torch import Generator, Tensor
 
 from beliefnets.data.schema import Schema
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+
+_LEAST = 2
+"""Training samples of each class that no split may take."""
 
 
 def seeded_generator(seed: int, *purpose: object) -> Generator:
@@ -50,7 +54,7 @@ class Splits:
     classes: list[Any]
     """The labels as the user knows them. Empty for unlabelled data."""
     shape: tuple[int, ...]
-    """Of one sample: (height, width) for images."""
+    """Of one sample: (height, width) for grey images, and (height, width, 3) for colour."""
     levels: int | None = None
     """For pixels, whose values lie in [0, 1] and are multiples of 1/levels. None for any other data."""
     schema: Schema = dataclasses.field(default_factory=Schema)
@@ -90,8 +94,60 @@ def with_validation(splits: Splits, fraction: float, seed: int) -> Splits:
     """Move that fraction of each class, and at least one sample, from the training set to a validation set."""
     if not fraction:
         return splits
-    sizes = [len(splits.train)] if splits.train.y is None else torch.bincount(splits.train.y).tolist()
-    counts = [max(1, round(fraction * size)) for size in sizes]
-    generator = seeded_generator(seed, "validation")
-    validation, train = take_per_class(splits.train, counts, "data.validation", generator, leave=2)
-    return dataclasses.replace(splits, train=train, validation=validation)
+    counts = [max(1, round(fraction * size)) for size in _class_sizes(splits.train)]
+    rest, validation = _hold_out(splits, counts, "data.validation", seeded_generator(seed, "validation"))
+    return dataclasses.replace(rest, validation=validation)
+
+
+def with_test(splits: Splits, fraction: float, seed: int) -> Splits:
+    """Move that fraction of each class from the training set to a test set, if it can spare them."""
+    if not fraction:
+        return splits
+    counts = [min(max(1, round(fraction * size)), max(0, size - _LEAST)) for size in _class_sizes(splits.train)]
+    if not any(counts):
+        raise BeliefnetsError("There are too few samples to hold out a test set. Add more, or give data.test=0.")
+    rest, test = _hold_out(splits, counts, "data.test", seeded_generator(seed, "split"))
+    return dataclasses.replace(rest, test=test)
+
+
+def _class_sizes(split: Split) -> list[int]:
+    return [len(split)] if split.y is None else torch.bincount(split.y).tolist()
+
+
+def _hold_out(splits: Splits, counts: list[int], key: str, generator: Generator) -> tuple[Splits, Split]:
+    if splits.groups is None:
+        held, train = take_per_class(splits.train, counts, key, generator, leave=_LEAST)
+        rest = dataclasses.replace(splits, train=train)
+    else:
+        taken = _take_groups(splits.train, splits.groups, counts, generator)
+        if not taken.any():
+            raise BeliefnetsError(
+                f"{key} cannot hold out any group of data.group: each is needed to leave {_LEAST} training samples "
+                f"of every class. Add groups, or give {key}=0."
+            )
+        held = splits.train[taken]
+        rest = dataclasses.replace(splits, train=splits.train[~taken], groups=splits.groups[~taken])
+    present = set(range(len(splits.classes)) if held.y is None else held.y.tolist())
+    if absent := [repr(name) for index, name in enumerate(splits.classes) if index not in present]:
+        warnings.warn(
+            f"{key} holds out no sample of {', '.join(absent)}, for want of samples or groups. Its metrics say "
+            "nothing of that class.",
+            BeliefnetsWarning,
+            stacklevel=3,
+        )
+    return rest, held
+
+
+def _take_groups(split: Split, groups: Tensor, counts: list[int], generator: Generator) -> Tensor:
+    """A mask of whole groups. In random order, each is taken if it brings a new class, or the counts nearer."""
+    members = groups.unique(return_inverse=True)[1]
+    labels = torch.zeros_like(members) if split.y is None else split.y
+    contents = labels[members.argsort()].split(torch.bincount(members).tolist())
+    sizes, wanted = torch.bincount(labels), torch.tensor(counts)
+    held, chosen = torch.zeros_like(sizes), torch.zeros(len(contents), dtype=torch.bool)
+    for group in torch.randperm(len(contents), generator=generator).tolist():
+        more = held + torch.bincount(contents[group], minlength=len(sizes))
+        nearer = (((more - wanted).abs() - (held - wanted).abs()) / sizes).sum() < 0
+        if (sizes - more >= _LEAST).all() and (nearer or more.count_nonzero() > held.count_nonzero()):
+            held, chosen[group] = more, True
+    return chosen[members]

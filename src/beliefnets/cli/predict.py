@@ -1,0 +1,40 @@
+"""Classify new data.
+
+Writes one row for each input, in order: its id, the prediction, and the probability of each class.
+
+examples:
+  beliefnets predict outputs/JOB new_cells.csv -o predictions.csv
+  beliefnets predict outputs/JOB photos/ extra.jpg
+"""
+
+__all__ = ["add_arguments", "run"]
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from beliefnets.cli.options import add_input, add_model, add_output
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser)
+    add_input(parser)
+    add_output(parser, "a .csv or .tsv file (default: CSV on stdout)")
+
+
+def run(arguments: Namespace) -> None:
+    from beliefnets.cli.answering import answer, batches
+    from beliefnets.cli.writing import check_target, write
+    from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
+    from beliefnets.storage.trained import load
+
+    model = load(arguments.model)
+    target = check_target(arguments, TEXT_ENDINGS, model)
+    labels = [str(label) for label in model.classes_.tolist()]
+
+    def blocks() -> Iterator[Answers]:
+        for batch in batches(arguments, model):
+            probabilities = answer(model.predict_proba, batch)
+            text = {"input_prediction" if name == "prediction" else name: ids for name, ids in batch.carried.items()}
+            yield Answers(probabilities, text | {"prediction": [labels[best] for best in probabilities.argmax(1)]})
+
+    write(target, blocks(), Layout("probability", [f"probability_{label}" for label in labels]))

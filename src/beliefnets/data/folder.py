@@ -1,0 +1,112 @@
+"""A user's folder of images as training data."""
+
+__all__ = ["class_names", "read_folder"]
+
+import dataclasses
+import math
+import re
+import statistics
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from beliefnets.data import limits
+from beliefnets.data.images import LEVELS, find_images, image_size, read_image
+from beliefnets.data.labels import check_classes, distinct, indices_of, plain_values
+from beliefnets.data.overlap import number_groups, warn_of_copies, warn_of_shared_groups
+from beliefnets.data.schema import Schema
+from beliefnets.data.splits import Split, Splits, with_test
+from beliefnets.data.tables.base import listing
+from beliefnets.data.tables.cells import cell_text
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.settings.files import FolderData
+
+_DEFAULT_VALUES = 1024
+_SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
+
+def read_folder(settings: FolderData, seed: int) -> Splits:
+    root, paths = _images_in(settings.path or "")
+    labelled = settings.label is not None and any(path.parent != root for path in paths)
+    classes = _classes(root, paths) if labelled else []
+    if len(paths) < 2:
+        raise BeliefnetsError(f"{root} holds only one image. Add more.")
+    shape = _shape(settings, paths)
+    schema = Schema(resize=settings.resize, white_level=settings.white_level)
+    names = _group_names(paths, settings.group)
+
+    def read(folder: Path, files: list[Path]) -> Split:
+        limits.check_values(len(files), math.prod(shape), folder)
+        x, y = torch.empty(len(files), math.prod(shape), dtype=torch.float32), None
+        if classes:
+            y = torch.from_numpy(indices_of(class_names(folder, files), classes, lambda row: str(files[row]), "class"))
+        for row, path in enumerate(files):
+            x[row] = torch.from_numpy(read_image(path, shape, schema))
+        return Split(x, y)
+
+    groups = number_groups(names) if names else None
+    splits = Splits(read(root, paths), None, None, plain_values(classes), shape, LEVELS, schema, groups)
+    if settings.test_path is None:
+        splits = with_test(splits, settings.test, seed)
+    else:
+        test_root, test_paths = _images_in(settings.test_path)
+        warn_of_shared_groups(names, _group_names(test_paths, settings.group))
+        splits = dataclasses.replace(splits, test=read(test_root, test_paths))
+    warn_of_copies(splits)
+    return splits
+
+
+def class_names(root: Path, paths: Sequence[Path]) -> list[str]:
+    """For each image, the name of the folder directly under the root that holds it."""
+    for path in paths:
+        if path.parent == root:
+            raise BeliefnetsError(f"{path} is in no class's folder. Move it into a subfolder named for its class.")
+    return [cell_text(path.relative_to(root).parts[0]) for path in paths]
+
+
+def _images_in(folder: str) -> tuple[Path, list[Path]]:
+    root = Path(folder).expanduser()
+    if not root.is_dir():
+        raise BeliefnetsError(f"{root} is not a folder. Give a folder of images, or use data=table for a table.")
+    return root, find_images(root)
+
+
+def _classes(root: Path, paths: list[Path]) -> list[str]:
+    labels, unlabelled = class_names(root, paths), "give data.label=null to train without labels"
+    classes = distinct(labels, f"{root}, as a set of classes,", f"Merge some folders, or {unlabelled}.")
+    if {name.lower() for name in classes} <= _SPLIT_NAMES:
+        raise BeliefnetsError(
+            f"{root} holds {listing(classes)}, which look like splits and not classes. Give the training folder as "
+            "data.path, and the test folder as data.test_path."
+        )
+    check_classes(labels, str(root), lambda row: str(paths[row]), unlabelled)
+    folders = {cell_text(path.name) for path in root.iterdir() if path.is_dir() and path.name[0] not in "._@"}
+    if empty := sorted(folders - set(classes)):
+        message = f"{root}: there are no images in {listing(empty)}, so the model has no such class."
+        warnings.warn(message, BeliefnetsWarning, stacklevel=2)
+    return classes
+
+
+def _shape(settings: FolderData, paths: list[Path]) -> tuple[int, ...]:
+    """By default the median image's size, shrunk in proportion to what a small data set can support."""
+    channels = (3,) if settings.colour else ()
+    size = settings.size
+    if size is None:
+        size = [statistics.median_low(side) for side in zip(*map(image_size, paths), strict=True)]
+        scale = min(1, math.sqrt(_DEFAULT_VALUES / math.prod((*size, *channels))))
+        size = [max(1, round(scale * side)) for side in size]
+    limits.check_features(math.prod((*size, *channels)), f"An image of {size[0]}×{size[1]}", "Lower data.size.")
+    return (*size, *channels)
+
+
+def _group_names(paths: list[Path], pattern: str | None) -> list[str]:
+    """What the pattern's first parentheses match in each file's name, or else its whole match."""
+    names = []
+    for path in paths if pattern else ():
+        match = re.search(pattern or "", path.name)
+        if match is None or not (name := match[min(1, match.re.groups)]):
+            raise BeliefnetsError(f"data.group, {pattern}, finds nothing in the name of {path}. Correct one of them.")
+        names.append(name)
+    return names

@@ -1,0 +1,88 @@
+"""Class names and categories: kept as they were written, and recognised when a program has respelled them."""
+
+__all__ = ["check_classes", "distinct", "indices_of", "plain_values"]
+
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beliefnets.data import limits
+from beliefnets.data.tables.base import listing
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+
+_NUMBER = re.compile(r"[+-]?\d{1,30}(?:[.,]\d{1,30})?")
+
+
+def distinct(texts: Iterable[str], place: str, remedy: str) -> list[str]:
+    """The different values in order: by size if all are numbers, and otherwise by their characters."""
+    values = sorted(set(texts))
+    if len(values) > limits.CLASSES:
+        raise BeliefnetsError(f"{place} has over {limits.CLASSES:,} different values, which is the limit. {remedy}")
+    for alike in _by_likeness(values).values():
+        if len(alike) > 1:
+            message = f"{place}: {listing(alike)} are taken as different values. If they are one, spell it one way."
+            warnings.warn(message, BeliefnetsWarning, stacklevel=2)
+    return sorted(values, key=_likeness) if all(map(_NUMBER.fullmatch, values)) else values
+
+
+def plain_values(texts: list[str]) -> list[Any]:
+    """Integers or floats if Python prints every one of them just as it was written, and otherwise the texts."""
+    for kind in (int, float):
+        try:
+            values = [kind(text) for text in texts]
+        except ValueError:
+            continue
+        if list(map(str, values)) == texts and all(abs(value) < 2**53 for value in values):
+            return values
+    return texts
+
+
+def indices_of(texts: Sequence[str], known: Sequence[Any], place: Callable[[int], str], kind: str) -> NDArray[np.int64]:
+    """Each text's index among the known values. "1.0" finds 1 and "Yes" finds "yes", if nothing else is as near."""
+    index = {str(value): number for number, value in enumerate(known)}
+    likeness = _by_likeness(index)
+    for text in dict.fromkeys(texts):
+        if text not in index:
+            alike = likeness.get(_likeness(text), [])
+            if len(alike) != 1:
+                raise BeliefnetsError(
+                    f"{place(texts.index(text))}: {listing([text])} is not a {kind} of the training data, which has "
+                    f"{listing(known)}. Correct it, or train with examples of it."
+                )
+            index[text] = index[alike[0]]
+    return np.array([index[text] for text in texts], np.int64)
+
+
+def check_classes(labels: Sequence[str], source: str, place: Callable[[int], str], unlabelled: str) -> None:
+    """``unlabelled`` tells how to train without labels."""
+    counts = Counter(labels)
+    if len(counts) == 1:
+        raise BeliefnetsError(f"{source} has the one class {labels[0]!r}. Add another, or {unlabelled}.")
+    if single := [label for label, count in counts.items() if count == 1]:
+        others = f", and so do {listing(single[1:], 5)}" if single[1:] else ""
+        remedy = "Add samples of it, merge it with another class, or remove it."
+        if 2 * len(single) > len(counts) > 10:
+            remedy = "The label must name a class: it cannot be an id or a measurement."
+        raise BeliefnetsError(
+            f"{place(labels.index(single[0]))}: the class {single[0]!r} has only one sample{others}. {remedy}"
+        )
+
+
+def _likeness(text: str) -> Any:
+    if _NUMBER.fullmatch(text):
+        return Decimal(text.replace(",", "."))
+    # The apostrophe is the one that our own outputs put before text like "=1+1".
+    return " ".join(text.removeprefix("'").casefold().split())
+
+
+def _by_likeness(values: Iterable[str]) -> dict[Any, list[str]]:
+    groups = defaultdict(list)
+    for value in values:
+        groups[_likeness(value)].append(value)
+    return groups

@@ -1,0 +1,117 @@
+"""A file's named arrays as a table: one matrix gives the numbered columns, and each vector beside it a named one."""
+
+__all__ = ["Array", "array_table"]
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from beliefnets.data import limits
+from beliefnets.data.tables.base import Block, Cells, Form, Table, block_rows, listing, numbered_names
+from beliefnets.errors import BeliefnetsError
+
+
+class Array(NamedTuple):
+    """An array that has not been read yet."""
+
+    shape: tuple[int, ...]
+    load: Callable[[], NDArray[Any]]
+    stream: Callable[[int], Iterator[NDArray[Any]]] | None = None
+    """Gives that many rows at a time, where the format allows it."""
+    fields: tuple[str, ...] = ()
+    """Of a structured array."""
+
+    def is_vector(self) -> bool:
+        return len(self.shape) in (1, 2) and math.prod(self.shape) == max(self.shape) and not self.fields
+
+
+def array_table(source: str, arrays: dict[str, Array], form: Form, expected: Sequence[str]) -> Table:
+    name = _choose_matrix(source, arrays, form, expected)
+    vectors = {key: array for key, array in arrays.items() if key != name and array.is_vector()}
+    if name is None:
+        shape: tuple[int, ...] = (max(max(array.shape) for array in vectors.values()),)
+        length, names = shape[0], []
+    else:
+        matrix = arrays[name]
+        shape = matrix.shape[::-1] if form.transpose else matrix.shape
+        length, width = shape[0], len(matrix.fields) or math.prod(shape[1:])
+        turn = f"If each of its columns is a sample, give {form.option('transpose', 'true').removesuffix(' true')}."
+        limits.check_features(width, source, turn)
+        names = list(matrix.fields) or numbered_names(width)
+    for key in set(expected) & (arrays.keys() - {name}):
+        if key not in vectors or max(vectors[key].shape) != length:
+            raise BeliefnetsError(
+                f"{source}: the array {key!r} has shape {arrays[key].shape}, but must hold one value for each of "
+                f"{length:,} rows. " + (turn if name is not None and key in vectors else "Save it as a vector.")
+            )
+    beside = {key: array for key, array in vectors.items() if max(array.shape) == length}
+    size = block_rows(len(names) + len(beside))
+
+    def read(columns: Sequence[int]) -> Iterator[Block]:
+        streams = {
+            c: _stream(a, size, source, flat=True) for c, a in enumerate(beside.values(), len(names)) if c in columns
+        }
+        parts = None if name is None else _stream(arrays[name], size, source, transpose=form.transpose)
+        for first in range(0, length, size):
+            cells = {column: _cells(next(stream).ravel()) for column, stream in streams.items()}
+            if parts is not None:
+                part = next(parts)
+                every = [part[key].ravel() for key in names] if part.dtype.names else part.reshape(len(part), -1).T
+                cells |= {column: _cells(every[column]) for column in columns if column < len(names)}
+            yield Block(cells, range(first + 1, min(first + size, length) + 1))
+
+    aside = set() if name is None else set(range(len(names), len(names) + len(beside)))
+    named = name is None or bool(arrays[name].fields)
+    return Table(
+        source,
+        [*names, *beside],
+        read,
+        form,
+        named=named,
+        aside=aside,
+        length=length,
+        untyped=True,
+        sample_shape=shape[1:],
+    )
+
+
+def _choose_matrix(source: str, arrays: dict[str, Array], form: Form, expected: Sequence[str]) -> str | None:
+    """None if the file has only vectors, which are then the table's columns."""
+    usable = {name: array for name, array in arrays.items() if min(array.shape, default=0)}
+    found = listing(f"{name} {'×'.join(map(str, array.shape))}".strip() for name, array in usable.items())
+    if not usable:
+        raise BeliefnetsError(f"{source} holds no array with rows. Save a matrix with one row for each sample.")
+    if form.array is not None and "" not in usable:
+        if form.array not in usable:
+            raise BeliefnetsError(f"{source} has no array {form.array!r}. Choose one of {found}.")
+        return form.array
+    free = {name: array for name, array in usable.items() if name not in expected}
+    matrices = [name for name, array in free.items() if not array.is_vector()]
+    if not matrices and len(free) == 1:
+        # A matrix of one sample or of one feature has the shape of a vector.
+        matrices = [name for name, array in free.items() if len(array.shape) == 2 or len(usable) == 1]
+    if len(matrices) > 1:
+        raise BeliefnetsError(
+            f"{source} holds several matrices among {found}. Choose one with {form.option('array', 'NAME')}."
+        )
+    return matrices[0] if matrices else None
+
+
+def _stream(
+    array: Array, size: int, source: str, *, flat: bool = False, transpose: bool = False
+) -> Iterator[NDArray[Any]]:
+    if array.stream is not None and not transpose and not (flat and array.shape[0] == 1):
+        yield from array.stream(size)
+        return
+    limits.check_values(array.shape[0], math.prod(array.shape[1:]), source)
+    whole = array.load()
+    whole = whole.ravel() if flat else whole.T if transpose else whole
+    yield from (whole[first : first + size] for first in range(0, len(whole), size))
+
+
+def _cells(values: NDArray[Any]) -> Cells:
+    if values.dtype.kind in "biuf":
+        return values
+    return values.astype(str).tolist() if values.dtype.kind in "mM" else values.tolist()

@@ -1,0 +1,102 @@
+"""What every format's reader takes and gives."""
+
+__all__ = ["Block", "Cells", "Form", "Table", "block_rows", "listing", "numbered_names", "refusing_damage"]
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from beliefnets.errors import BeliefnetsError
+
+_BLOCK_CELLS, _BLOCK_ROWS = 2**18, 2**13
+
+Cells = Sequence[Any] | NDArray[Any]
+"""Part of one column: an array of numbers, or else Python values, mostly text."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a user can say about a file, where the file itself leaves it open. None is worked out from the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    sheet: str | None = None
+    array: str | None = None
+    transpose: bool = False
+    spelling: str = "data.{key}={value}"
+    """How the user gives such an option, for messages."""
+
+    @classmethod
+    def of(cls, options: object, spelling: str = spelling) -> "Form":
+        """From settings or parsed arguments that have these names."""
+        keys = [item.name for item in fields(cls) if item.name != "spelling"]
+        return cls(**{key: getattr(options, key) for key in keys}, spelling=spelling)
+
+    def option(self, key: str, value: object) -> str:
+        return self.spelling.format(key=key, value=value)
+
+
+class Block(NamedTuple):
+    columns: dict[int, Cells]
+    """By their index in ``Table.names``."""
+    rows: Sequence[int]
+    """Each row's number, as the user's editor shows it."""
+
+
+@dataclass
+class Table:
+    source: str
+    names: list[str]
+    read: Callable[[Sequence[int]], Iterator[Block]]
+    """Gives the chosen columns. It can be called once."""
+    form: Form
+    unit: str = "row"
+    named: bool = True
+    """False if the columns have numbered names, for want of a header."""
+    aside: set[int] = field(default_factory=set)
+    """Columns that are used only when asked for by name, such as the vectors beside a matrix."""
+    delimiter: str | None = None
+    length: int | None = None
+    """The number of rows, if the format tells it in advance."""
+    untyped: bool = False
+    """Whether whole numbers are stored as floats for want of another type, so that a label 3.0 means 3."""
+    sample_shape: tuple[int, ...] = ()
+    """Of one sample in an array, before it was flattened to a row."""
+
+    def place(self, row: int, column: int | None = None) -> str:
+        return f"{self.source}, {self.unit} {row}" + ("" if column is None else f", column {self.names[column]!r}")
+
+    def main_columns(self) -> list[int]:
+        return [index for index in range(len(self.names)) if index not in self.aside]
+
+
+def block_rows(width: int) -> int:
+    return max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // max(width, 1)))
+
+
+def numbered_names(count: int) -> list[str]:
+    return [f"column_{number}" for number in range(1, count + 1)]
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message: quoted, and cut short if they are many or long."""
+    texts = [str(name) for name in names]
+    shown = ", ".join(repr(text if len(text) <= 60 else f"{text[:57]}...") for text in texts[:most])
+    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+@contextmanager
+def refusing_damage(source: object, kind: str) -> Iterator[None]:
+    """The formats' libraries raise all manner of errors for a damaged file."""
+    try:
+        yield
+    except (BeliefnetsError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:160] or type(error).__name__
+        raise BeliefnetsError(f"{source} is cut off, damaged or not {kind} ({cause}). Save it again.") from None

@@ -1,0 +1,166 @@
+"""From cells to numbers and to text."""
+
+__all__ = ["NumberReader", "cell_text", "is_missing", "looks_numeric", "read_texts"]
+
+import datetime
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beliefnets.data.tables.base import Block, Cells, Table, listing
+from beliefnets.errors import BeliefnetsError
+
+_MARKS = {"point": ".", "comma": ","}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "--", "–", "—", "."}
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_ENOUGH_EVIDENCE = 200
+
+
+def _pattern(mark: str, other: str) -> re.Pattern[str]:
+    """A number with that decimal mark. Its digits may be grouped in thousands, or in the Indian way."""
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '])(?:\d{{3}}(?P=gap))*\d{{3}}|[1-9]\d?(?:,\d\d)+,\d{{3}}(?!,)"
+    return re.compile(rf"[+-]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def _parse(text: str, mark: str) -> float | None:
+    text = text.strip().translate(_TYPOGRAPHY)
+    if not _PATTERNS[mark].fullmatch(text):
+        return _TRUTHS.get(text.lower())
+    with suppress(ValueError):
+        return float(re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."))
+    return None
+
+
+def looks_numeric(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return any(_parse(cell, mark) is not None for mark in _PATTERNS)
+    return isinstance(cell, int | float | Decimal | np.integer | np.floating | np.bool_)
+
+
+def is_missing(cell: Any) -> bool:
+    """For a cell that should hold a number. As a label, NA is a class like any other."""
+    return cell_text(cell).lower() in _MISSING
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as the user sees it, without surrounding spaces. An empty cell or a NaN is ""."""
+    if isinstance(cell, str):
+        # macOS writes é as two characters where Windows writes one.
+        return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
+    if cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace").strip()
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.datetime) else str(cell)
+
+
+def read_texts(table: Table, block: Block, column: int, *, required: bool = True) -> list[str]:
+    cells = block.columns[column]
+    texts = list(map(cell_text, cells))
+    if table.untyped and isinstance(cells, np.ndarray):
+        texts = [text.removesuffix(".0") for text in texts]
+    if required and "" in texts:
+        raise _missing(table.place(block.rows[texts.index("")], column), "")
+    return texts
+
+
+class NumberReader:
+    """Reads one table's numeric columns. The first block that shows the decimal mark settles it for all."""
+
+    def __init__(self, table: Table, columns: Sequence[int]) -> None:
+        self._table, self._columns = table, columns
+        self._mark = _MARKS.get(table.form.decimal or "")
+
+    def __call__(self, block: Block) -> NDArray[np.float64]:
+        """(rows, columns), all finite."""
+        self._mark = self._mark or self._find_mark(block)
+        x = np.empty((len(block.rows), len(self._columns)))
+        for place, column in enumerate(self._columns):
+            x[:, place] = self._convert(block.columns[column])
+        if not np.isfinite(x).all():
+            row, place = np.argwhere(~np.isfinite(x))[0]
+            column = self._columns[place]
+            raise self._refusal(block.columns[column][row], self._table.place(block.rows[row], column))
+        return x
+
+    def _convert(self, cells: Cells) -> Cells:
+        """NaN stands for whatever is not a number."""
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+            return cells
+        mark = self._mark or "."
+        with suppress(TypeError, ValueError):
+            joined = "\0".join(cells)
+            # Python would read 1_000, which in a table is more likely a code than a number.
+            if "_" not in joined and (mark == "." or "." not in joined):
+                plain = cells if mark == "." else joined.replace(",", ".").split("\0")
+                return np.fromiter(map(float, plain), np.float64, len(cells))
+        values = (_parse(c, mark) if isinstance(c, str) else float(c) if looks_numeric(c) else None for c in cells)
+        return [math.nan if value is None else value for value in values]
+
+    def _find_mark(self, block: Block) -> str | None:
+        """1,5 and 1.234,5 show the mark. 1,234 does not, since it is a number under either."""
+        evidence: Counter[str] = Counter()
+        doubts: dict[tuple[int, str], int] = {}
+        for row, column, cell in self._marked_cells(block):
+            fitting = [mark for mark in _PATTERNS if _parse(cell, mark) is not None]
+            if len(fitting) == 1:
+                evidence[fitting[0]] += 1
+            elif fitting:
+                doubts.setdefault((column, "," if "," in cell else "."), row)
+            if evidence.total() >= _ENOUGH_EVIDENCE:
+                break
+        if evidence:
+            return max(".,", key=evidence.__getitem__)
+        for (column, mark), row in doubts.items():
+            if mark == "," or self._point_may_group(block.columns[column]):
+                cell, option = block.columns[column][row].strip(), self._table.form.option
+                raise BeliefnetsError(
+                    f"{self._table.place(block.rows[row], column)}: {cell!r} may be {_parse(cell, '.'):g} or "
+                    f"{_parse(cell, ','):g}, and no other number shows the decimal mark. Give "
+                    f"{option('decimal', 'point')} or {option('decimal', 'comma')}."
+                )
+        return "." if doubts else None
+
+    def _marked_cells(self, block: Block) -> Iterator[tuple[int, int, str]]:
+        """Row by row, so that no one column outvotes the others."""
+        columns = [c for c in self._columns if not isinstance(block.columns[c], np.ndarray)]
+        for row, cells in enumerate(zip(*(block.columns[column] for column in columns), strict=True)):
+            for column, cell in zip(columns, cells, strict=True):
+                if isinstance(cell, str) and ("." in cell or "," in cell):
+                    yield row, column, cell
+
+    def _point_may_group(self, cells: Cells) -> bool:
+        """Semicolons come from the locales that write 1.234 for a thousand. With tabs, 850 beside it suggests one."""
+        if self._table.delimiter in (None, ","):
+            return False
+        return self._table.delimiter == ";" or any(cell.strip().isdigit() for cell in cells)
+
+    def _refusal(self, cell: Any, place: str) -> BeliefnetsError:
+        text = cell_text(cell)
+        if is_missing(cell):
+            return _missing(place, text)
+        for name, mark in _MARKS.items():
+            if self._mark not in (None, mark) and math.isfinite(_parse(text, mark) or math.nan):
+                return BeliefnetsError(
+                    f"{place}: {text!r} has a decimal {name}, unlike the table's other numbers. Correct it, or if it "
+                    f"is right give {self._table.form.option('decimal', name)}."
+                )
+        kind = "a finite number" if looks_numeric(cell) or "inf" in text.lower() else "a number"
+        return BeliefnetsError(f"{place}: {listing([text])} is not {kind}. Correct it, or remove the row.")
+
+
+def _missing(place: str, text: str) -> BeliefnetsError:
+    shown = f" ({text!r})" if text else ""
+    return BeliefnetsError(f"{place}: the value is missing{shown}. Fill it in, or remove the row.")

@@ -1,0 +1,29 @@
+"""A pandas DataFrame as a table."""
+
+__all__ = ["frame_table"]
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from beliefnets.data.tables.base import Block, Cells, Form, Table, numbered_names
+from beliefnets.data.tables.cells import cell_text
+
+
+def frame_table(frame: Any, source: str) -> Table:
+    """Rows are counted from 0, as ``iloc`` counts them. The index is not a column."""
+    names = [cell_text(name) for name in frame.columns]
+    named = list(frame.columns) != list(range(len(names)))
+
+    def read(columns: Sequence[int]) -> Iterator[Block]:
+        yield Block({column: _cells(frame.iloc[:, column]) for column in columns}, range(len(frame)))
+
+    form = Form(decimal="point", spelling="{key}={value!r} to pandas when reading it")
+    return Table(source, names if named else numbered_names(len(names)), read, form, named=named, length=len(frame))
+
+
+def _cells(series: Any) -> Cells:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return series.to_numpy()
+    return [None if missing else cell for cell, missing in zip(series.tolist(), series.isna(), strict=True)]

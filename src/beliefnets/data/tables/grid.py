@@ -1,0 +1,152 @@
+"""From rows of cells, as text files and worksheets hold them, to a table: where the header is, and what is below."""
+
+__all__ = ["HEAD_ROWS", "Record", "count_matches", "grid_table", "usual"]
+
+import itertools
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from beliefnets.data import limits
+from beliefnets.data.tables.base import Block, Form, Table, block_rows, listing, numbered_names
+from beliefnets.data.tables.cells import cell_text, looks_numeric
+from beliefnets.data.tables.names import name_key
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+
+HEAD_ROWS = 60
+"""The header is looked for among this many rows."""
+
+
+class Record(NamedTuple):
+    """A row that is not blank. An empty cell is ""."""
+
+    number: int
+    cells: list[Any]
+
+    def filled(self) -> list[Any]:
+        return [cell for cell in self.cells if cell_text(cell)]
+
+    def extent(self) -> int:
+        """The number of cells up to the last filled one."""
+        return next((end for end in range(len(self.cells), 0, -1) if cell_text(self.cells[end - 1])), 0)
+
+    def is_numeric(self) -> bool:
+        filled = self.filled()[:200]
+        return 2 * sum(map(looks_numeric, filled)) >= len(filled)
+
+
+def grid_table(
+    source: str, records: Iterator[Record], form: Form, expected: Sequence[str], delimiter: str | None = None
+) -> Table:
+    """``expected`` holds names that the header should have. A delimiter is given for text files."""
+    unit = "row" if delimiter is None else "line"
+    if form.header:
+        records = itertools.dropwhile(lambda record: record.number < (form.header or 0), records)
+    head = []
+    for record in itertools.islice(records, HEAD_ROWS):
+        limits.check_features(record.extent(), f"{source}, {unit} {record.number},")
+        head.append(record)
+    if form.header and (not head or head[0].number != form.header):
+        raise BeliefnetsError(
+            f"{source} has nothing on {unit} {form.header}. Correct {form.option('header', form.header)}."
+        )
+    if not head:
+        raise BeliefnetsError(f"{source} is empty. Give a table with one row for each sample.")
+
+    if form.header == 0:
+        names, headings = numbered_names(usual(record.extent() for record in head)), []
+    else:
+        start = 0 if form.header else _find_header(head, expected, source, unit, form)
+        headings, head = [cell_text(cell) for cell in head[start].cells[: head[start].extent()]], head[start + 1 :]
+        names = [heading or name for heading, name in zip(headings, numbered_names(len(headings)), strict=True)]
+    # Spreadsheets leave empty columns to the left of a table, and between its parts.
+    empty = {
+        column
+        for column in range(len(names))
+        if not (headings and headings[column])
+        and not any(cell_text(c) for r in head for c in r.cells[column : column + 1])
+    }
+
+    def read(columns: Sequence[int]) -> Iterator[Block]:
+        rest = _checked(table, itertools.chain(head, records))
+        while part := list(itertools.islice(rest, block_rows(len(names)))):
+            rows, cells = zip(*part, strict=True)
+            every = list(zip(*cells, strict=False))
+            yield Block({column: every[column] for column in columns}, rows)
+
+    table = Table(source, names, read, form, unit, form.header != 0, empty, delimiter)
+    return table
+
+
+def usual(values: Iterable[int]) -> int:
+    """The commonest value, and the largest of those that tie."""
+    counts = Counter(values)
+    return max(counts, key=lambda value: (counts[value], value), default=0)
+
+
+def count_matches(cells: Iterable[Any], keys: set[str]) -> int:
+    """How many of the keys these cells name. Numbers count only all together, since a row of data may hold a few."""
+    found = keys.intersection(name_key(cell_text(cell)) for cell in cells) if keys else keys
+    return len(found) if found == keys and len(keys) > 1 else sum(not looks_numeric(key) for key in found)
+
+
+def _find_header(head: list[Record], expected: Sequence[str], source: str, unit: str, form: Form) -> int:
+    keys = set(map(name_key, expected))
+    width, extent = usual(len(record.filled()) for record in head), usual(record.extent() for record in head)
+    wide = [2 * len(record.filled()) > width for record in head]
+    matches = []
+    for record, is_wide in zip(head, wide, strict=True):
+        matches.append(count_matches(record.cells, keys))
+        if is_wide and matches[-1] == len(keys):
+            break
+    if any(matches):
+        start = max(range(len(matches)), key=lambda index: (matches[index], wide[index]))
+    else:
+        start = next((index for index, record in enumerate(head) if wide[index] and record.extent() >= extent), 0)
+
+    # pandas numbers unnamed columns from 0.
+    counting = list(map(cell_text, head[start].filled())) == [str(n) for n in range(max(3, len(head[start].filled())))]
+    for index, record in enumerate(head[: start + (not any(matches) and not counting)]):
+        if (index == start or len(record.filled()) >= width) and record.is_numeric():
+            raise BeliefnetsError(
+                f"{source}, {unit} {record.number} looks like data, where a header should be. If the table has no "
+                f"header, give {form.option('header', 0)}; its columns are then column_1, column_2 and so on. "
+                f"If it has one, give its {unit}: {form.option('header', head[start].number)}, say."
+            )
+    if start:
+        warnings.warn(
+            f"{source}: the header is on {unit} {head[start].number}, so what is above it is not read, from "
+            f"{listing([cell_text(head[0].filled()[0])])} on.",
+            BeliefnetsWarning,
+            stacklevel=2,
+        )
+    return start
+
+
+def _checked(table: Table, records: Iterable[Record]) -> Iterator[Record]:
+    """Rows whose cells stand under their headings. A row with a cell too many or too few would be read shifted."""
+    width, last = len(table.names), None
+    alone = width - len(table.aside) == 1
+    for record in records:
+        number, cells = record
+        if len(cells) < width and table.delimiter is None:
+            cells += [""] * (width - len(cells))
+        elif len(cells) < width or (len(cells) > width and record.extent() > width):
+            remedy = "Remove any note or total from the table"
+            if table.delimiter is not None:
+                remedy += f", put quotes around cells that hold {table.delimiter!r}, and check that the file is whole"
+            count = len(cells) if len(cells) < width else record.extent()
+            raise BeliefnetsError(
+                f"{table.place(number)} has {count} cell{'s' * (count != 1)}, but the table has {width} "
+                f"column{'s' * (width != 1)}. {remedy}."
+            )
+        for column in table.aside:
+            if cell_text(cells[column]):
+                raise BeliefnetsError(
+                    f"{table.place(number, column)} has a value but no heading. Add one, or clear it."
+                )
+        if alone and last is not None and number > last + 1:
+            raise BeliefnetsError(f"{table.place(last + 1)}: the value is missing. Fill it in, or remove the row.")
+        last = number
+        yield record

@@ -1,0 +1,79 @@
+"""NumPy's npy and npz files. Arrays of Python objects are refused, since loading one runs code from the file."""
+
+__all__ = ["open_npy", "open_npz"]
+
+import math
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from beliefnets.data.tables.arrays import Array, array_table
+from beliefnets.data.tables.base import Form, Table, refusing_damage
+from beliefnets.errors import BeliefnetsError
+
+_KIND = "a NumPy file"
+
+
+@contextmanager
+def open_npy(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]:
+    array = _array(lambda: path.open("rb"), path.stat().st_size, str(path), seekable=True)
+    yield array_table(str(path), {"": array}, form, expected)
+
+
+@contextmanager
+def open_npz(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]:
+    with refusing_damage(path, _KIND):
+        archive = zipfile.ZipFile(path)
+    with archive:
+        members = {item.filename[:-4]: item for item in archive.infolist() if item.filename.endswith(".npy")}
+        arrays = {
+            name: _array(partial(archive.open, item), item.file_size, f"{path}, array {name!r},", seekable=False)
+            for name, item in members.items()
+        }
+        yield array_table(str(path), arrays, form, expected)
+
+
+def _array(open_file: Callable[[], IO[bytes]], size: int, source: str, *, seekable: bool) -> Array:
+    with refusing_damage(source, _KIND), open_file() as file:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(file)
+        start, width = file.tell(), math.prod(shape[1:])
+        if not dtype.hasobject and size < start + math.prod(shape) * dtype.itemsize:
+            raise EOFError(f"it is too short for its shape {shape}")
+
+    @contextmanager
+    def opened() -> Iterator[IO[bytes]]:
+        if dtype.hasobject:
+            raise BeliefnetsError(
+                f"{source} holds Python objects, and loading them could run code from the file. Save it again after "
+                ".astype(float), or .astype(str) for labels."
+            )
+        with refusing_damage(source, _KIND), open_file() as file:
+            yield file
+
+    def load() -> NDArray[Any]:
+        with opened() as file:
+            return npy.read_array(file, allow_pickle=False)
+
+    def stream(rows: int) -> Iterator[NDArray[Any]]:
+        with opened() as file:
+            file.read(start)
+            for first in range(0, shape[0], rows):
+                count = min(rows, shape[0] - first)
+                if not by_column:
+                    yield np.frombuffer(file.read(count * width * dtype.itemsize), dtype).reshape(count, *shape[1:])
+                    continue
+                content = bytearray()
+                for column in range(width):
+                    file.seek(start + (column * shape[0] + first) * dtype.itemsize)
+                    content += file.read(count * dtype.itemsize)
+                yield np.frombuffer(content, dtype).reshape((count, *shape[1:]), order="F")
+
+    return Array(shape, load, stream if seekable or not by_column else None, dtype.names or ())

@@ -1,0 +1,173 @@
+"""CSV and its relatives, in any encoding and with any delimiter, gzipped or not."""
+
+__all__ = ["open_text"]
+
+import codecs
+import csv
+import gzip
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from beliefnets.data import limits
+from beliefnets.data.tables.base import Form, Table, refusing_damage
+from beliefnets.data.tables.grid import HEAD_ROWS, Record, count_matches, grid_table, usual
+from beliefnets.data.tables.names import name_key
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+
+# In order of preference: a file of semicolons often has a comma in every number, but not the other way round.
+_DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+# UTF-32's mark begins with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_CHUNK = 2**20
+
+
+@contextmanager
+def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]:
+    with refusing_damage(path, "a text file"):
+        encoding = _encoding(path, form)
+    with _open_bytes(path) as file:
+        lines, head, size = _lines(file, path, encoding, form), [], 0
+        for line in itertools.islice(lines, 4 * HEAD_ROWS):
+            head.append(line)
+            if (size := size + len(line)) > _CHUNK and len(head) > max(8, form.header or 0):
+                break
+        # Excel reads, and some programs write, a first line such as "sep=;".
+        if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else "", re.IGNORECASE):
+            head[0] = "\n"
+        delimiter = _given_delimiter(form) or (declared[1] if declared else _find_delimiter(head, expected))
+        records = _records(itertools.chain(head, lines), delimiter, path)
+        yield grid_table(str(path), records, form, expected, delimiter)
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if packed else path.open("rb")  # type: ignore[return-value]
+
+
+def _encoding(path: Path, form: Form) -> str:
+    if form.encoding is not None:
+        try:
+            "".encode(form.encoding)
+        except LookupError:
+            raise BeliefnetsError(f"There is no encoding {form.encoding!r}. Try utf-8, cp1252 or gbk.") from None
+        return form.encoding
+    with _open_bytes(path) as file:
+        chunk = file.read(_CHUNK)
+        if marked := [encoding for mark, encoding in _MARKS.items() if chunk.startswith(mark)]:
+            return marked[0]
+        # Without a mark, UTF-16 shows in the zero that goes with each digit and delimiter.
+        even, odd = chunk[::2].count(0), chunk[1::2].count(0)
+        if 4 * abs(even - odd) > len(chunk):
+            return "utf-16-le" if odd > even else "utf-16-be"
+        # The whole file is checked first, because its only accent may be on its last line.
+        decoder, accents = codecs.getincrementaldecoder("utf-8")(), False
+        try:
+            while chunk:
+                accents |= not decoder.decode(chunk).isascii()
+                chunk = file.read(_CHUNK)
+            decoder.decode(b"", final=True)
+            return "utf-8"
+        except UnicodeDecodeError as error:
+            # Windows-1252 would garble the part that is UTF-8, so such a file is refused at its first bad line.
+            if accents or b"\0" in chunk or not chunk[: error.start].isascii():
+                return "utf-8"
+    warnings.warn(
+        f"{path} is not UTF-8, and is read as Windows-1252. If its letters come out wrong, give "
+        f"{form.option('encoding', 'NAME')}.",
+        BeliefnetsWarning,
+        stacklevel=2,
+    )
+    return "cp1252"
+
+
+def _lines(file: IO[bytes], path: Path, encoding: str, form: Form) -> Iterator[str]:
+    # Bad bytes are replaced and then looked for, since a decoder that raises cannot tell the line.
+    with refusing_damage(path, "a text file"), io.TextIOWrapper(file, encoding, _bad_bytes(), newline="") as text:
+        for number, line in enumerate(iter(lambda: text.readline(limits.LINE_CHARACTERS), ""), 1):
+            if "\0" in line:
+                raise BeliefnetsError(
+                    f"{path}, line {number} is not {encoding} text. Give the file's encoding, as in "
+                    f"{form.option('encoding', 'cp1252')}, or save it as CSV in UTF-8."
+                )
+            if len(line) == limits.LINE_CHARACTERS:
+                raise BeliefnetsError(
+                    f"{path}, line {number} is longer than the limit of {limits.LINE_CHARACTERS:,} characters. "
+                    "Give a table with one line for each sample."
+                )
+            yield line.lstrip("\ufeff")
+
+
+def _bad_bytes() -> str:
+    """The name of an error handler that leaves a NUL, which no text file holds."""
+    codecs.register_error("beliefnets-nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+    return "beliefnets-nul"
+
+
+def _given_delimiter(form: Form) -> str | None:
+    delimiter = _DELIMITERS.get(form.delimiter or "", "\t" if form.delimiter == r"\t" else form.delimiter)
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise BeliefnetsError(
+            f"{form.option('delimiter', delimiter)} is not a delimiter. Give one character, or one of: "
+            f"{', '.join(_DELIMITERS)}."
+        )
+    return delimiter
+
+
+def _find_delimiter(head: list[str], expected: Sequence[str]) -> str:
+    """The one that shows the expected names, and then the one that gives the most rows the same width."""
+    keys = set(map(name_key, expected))
+
+    def merit(delimiter: str) -> tuple[int, bool, bool, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows.extend(cells for cells in _reader(head, delimiter) if "".join(cells).strip())
+        width = usual(map(len, rows))
+        # Names are sought in the rows above the numbers, which keeps a very wide table quick.
+        named = max((count_matches(row, keys) for row in rows[: max(8, 2**14 // max(width, 1))]), default=0)
+        return named, width > 1 and delimiter != " ", width > 1, sum(len(cells) == width for cells in rows)
+
+    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS.values()}
+    best = max(merits, key=merits.__getitem__)
+    # A table of one column has no delimiter to find.
+    return "," if merits[","] == merits[best] and not merits[best][2] else best
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    lines = (line.strip() + "\n" for line in lines) if delimiter == " " else lines
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _records(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[Record]:
+    reader, first, width = _reader(lines, delimiter), 1, 0
+    try:
+        for cells in reader:
+            last = reader.line_num
+            # A cell may hold line breaks. One that holds whole rows comes of a stray quote, and would hide them.
+            if last > first and any(_holds_rows(cell, delimiter, max(width, len(cells))) for cell in cells):
+                raise csv.Error
+            if "".join(cells).strip() not in ("", "\x1a"):
+                width = len(cells)
+                yield Record(first, cells)
+            first = last + 1
+    except csv.Error:
+        raise BeliefnetsError(
+            f'{path}, line {first} opens a quote (") that runs on over the rows below, or has a cell of '
+            "enormous length. Close or remove the quote."
+        ) from None
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    return ("\n" in cell or "\r" in cell) and cell.count(delimiter) >= width - 1

@@ -1,0 +1,89 @@
+"""A trained model's metrics on new data, summed batch by batch."""
+
+__all__ = ["EVALUATION", "Tally", "print_evaluation"]
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beliefnets.storage.formats import Format
+
+EVALUATION = Format("evaluation", 1)
+_UNITS = {
+    "error": "fraction",
+    "error_low": "fraction",
+    "error_high": "fraction",
+    "balanced_error": "fraction",
+    "log_loss": "nats per sample",
+    "log_density": "nats per sample",
+    "sse": "squared error per sample",
+}
+_NOTES = {"error_low": " (95% interval)", "error_high": " (95% interval)", "balanced_error": " (mean over the classes)"}
+_PRINTED_CLASSES = 20
+_Z = 1.959963984540054  # the normal distribution's 97.5% point
+
+
+class Tally:
+    def __init__(self, classes: Sequence[Any]) -> None:
+        self.classes, self.samples = list(classes), 0
+        self.confusion = np.zeros((len(classes), len(classes)), np.int64)
+        """Counts, with the true class in rows."""
+        self._sums: dict[str, float] = defaultdict(float)
+
+    def add(self, name: str, values: NDArray[Any]) -> None:
+        """One value for each sample, of a metric that is their mean."""
+        self._sums[name] += float(values.sum(dtype=np.float64))
+
+    def add_classified(self, probabilities: NDArray[Any], y: NDArray[np.int64]) -> None:
+        np.add.at(self.confusion, (y, probabilities.argmax(1)), 1)
+        # A probability that has underflowed to zero costs 708 nats, and not infinity.
+        truth = probabilities[np.arange(len(y)), y].astype(np.float64)
+        self.add("log_loss", -np.log(np.maximum(truth, np.finfo(np.float64).tiny)))
+
+    def metrics(self) -> dict[str, float]:
+        values = {name: total / self.samples for name, total in self._sums.items()}
+        if self.confusion.any():
+            sizes, right = self.confusion.sum(1), self.confusion.diagonal()
+            values["error"] = float((sizes - right).sum() / self.samples)
+            values["error_low"], values["error_high"] = _wilson_interval(values["error"], self.samples)
+            values["balanced_error"] = float(((sizes - right)[sizes > 0] / sizes[sizes > 0]).mean())
+        return {name: values[name] for name in _UNITS if name in values}
+
+    def content(self) -> dict[str, Any]:
+        """What an evaluation file holds, under the names of ``result.json``."""
+        metrics = self.metrics()
+        return {
+            "samples": self.samples,
+            "metrics": metrics,
+            "units": {name: _UNITS[name] for name in metrics},
+            "classes": self.classes,
+            "confusion": self.confusion.tolist() if self.confusion.any() else None,
+        }
+
+
+def print_evaluation(tally: Tally) -> None:
+    """Plain text, in which a line is easy to pick out by its metric's name."""
+    print(f"{'samples':<16}{tally.samples:>12}")
+    for name, value in tally.metrics().items():
+        print(f"{name:<16}{value:>12.6g}  {_UNITS[name]}{_NOTES.get(name, '')}")
+    if not tally.confusion.any() or len(tally.classes) > _PRINTED_CLASSES:
+        return
+    labels = [str(label) if str(label).isprintable() else repr(label) for label in tally.classes]
+    rows = [["true \\ predicted", *labels]]
+    rows += ([label, *map(str, counts)] for label, counts in zip(labels, tally.confusion, strict=True))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for first, *cells in rows:
+        print(first.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+def _wilson_interval(rate: float, count: int) -> tuple[float, float]:
+    """The 95% interval of a binomial rate. Unlike rate ± 2σ, it holds for few samples and for a rate of 0."""
+    centre = rate + _Z**2 / (2 * count)
+    half = _Z * math.sqrt(rate * (1 - rate) / count + _Z**2 / (4 * count**2))
+    scale = 1 + _Z**2 / count
+    return (centre - half) / scale if rate > 0 else 0.0, (centre + half) / scale if rate < 1 else 1.0

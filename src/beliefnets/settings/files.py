@@ -1,0 +1,71 @@
+"""A user's own data: a table, or a folder of images."""
+
+__all__ = ["FileData", "FolderData", "TableData"]
+
+import re
+from dataclasses import dataclass
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.job import DataSettings
+from beliefnets.settings.rules import setting
+
+
+@dataclass
+class FileData(DataSettings):
+    """The base of data that the user supplies."""
+
+    path: str | None = None
+    test_path: str | None = None  # a separate test set; data.test then has no effect
+    test: float = setting(0.2, at_least=0, below=1)  # the fraction of each class to test on; 0 trains on everything
+
+    def check_together(self, prefix: str) -> None:
+        if not self.path:
+            raise BeliefnetsError(f"data={self.name} needs to know where the data is. Add {prefix}path=PATH.")
+
+
+@dataclass
+class TableData(FileData):
+    """A table with one row for each sample. Every column that is not named here is a numeric feature."""
+
+    reader = "beliefnets.data.table:read_table"
+
+    name: str = "table"
+    label: str | None = None  # the column of classes; null for unlabelled data
+    id: str | None = None  # a column that is carried into the outputs, and not learnt from
+    group: str | None = None  # rows that share a value here, such as a patient's, are never split apart
+    ignore: list[str] = setting([])
+    categorical: list[str] = setting([])
+    numeric: list[str] = setting([])  # features that would otherwise be refused as ids, or left out as vectors
+
+    # Null works each of these out from the file.
+    delimiter: str | None = None  # comma, semicolon, tab, pipe, space, or one character
+    decimal: str | None = setting(None, choices=("point", "comma"))
+    encoding: str | None = None
+    header: int | None = setting(None, at_least=0)  # the header's line, counted from 1; 0 if there is none
+    sheet: str | None = None
+    array: str | None = None  # the matrix of features in an npz or mat file
+    transpose: bool = False  # for a matrix with one sample in each column
+
+
+@dataclass
+class FolderData(FileData):
+    """Images, in one folder for each class or unlabelled."""
+
+    reader = "beliefnets.data.folder:read_folder"
+
+    name: str = "folder"
+    label: str | None = setting("folder", choices=("folder",))  # null takes the images of all subfolders as unlabelled
+    group: str | None = None  # a regular expression; files whose names give the same match are never split apart
+    size: list[int] | None = setting(None, at_least=1)  # [height, width]; null shrinks to about 1,000 values
+    colour: bool = False
+    resize: str = setting("stretch", choices=("stretch", "crop", "pad"))  # for images of other proportions
+    white_level: int = setting(65535, at_least=1, below=2**31)  # in images of more than 8 bits; 4095 for 12 bits
+
+    def check_together(self, prefix: str) -> None:
+        super().check_together(prefix)
+        if self.size is not None and len(self.size) != 2:
+            raise BeliefnetsError(f"{prefix}size is {self.size}. Give the height and the width, as in [32,32].")
+        try:
+            re.compile(self.group or "")
+        except re.error as error:
+            raise BeliefnetsError(f"{prefix}group is not a regular expression ({error}). Correct it.") from None
