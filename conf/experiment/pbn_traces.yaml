@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 model:
-  trace: [0, 5, 10, 20, 40, 80, 150, 300]
+  trace: [0, 5, 10, 20, 40, 60, 150, 300]
 
 report:
   figures: [traces]

@@ -8,9 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __all__ = [
+    "RBM",
     "TED",
     "BeliefnetsError",
     "BeliefnetsWarning",
+    "DBNClassifier",
+    "DBNReducer",
+    "Harmonium",
+    "PBNClassifier",
+    "PBNDensity",
     "combine",
     "dual",
     "load",
@@ -25,6 +31,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from beliefnets.duality import dual, recover_hidden
     from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+    from beliefnets.estimators.boltzmann import RBM, DBNClassifier, DBNReducer, Harmonium
+    from beliefnets.estimators.pbn import PBNClassifier, PBNDensity
     from beliefnets.models.activations import TED
     from beliefnets.projection.energy import log_energy
     from beliefnets.projection.likelihood import log_projection
@@ -36,6 +44,12 @@ _HOMES = {
     "TED": "models.activations",
     "BeliefnetsError": "errors",
     "BeliefnetsWarning": "errors",
+    "DBNClassifier": "estimators.boltzmann",
+    "DBNReducer": "estimators.boltzmann",
+    "Harmonium": "estimators.boltzmann",
+    "RBM": "estimators.boltzmann",
+    "PBNClassifier": "estimators.pbn",
+    "PBNDensity": "estimators.pbn",
     "combine": "storage.trained",
     "dual": "duality",
     "load": "storage.trained",

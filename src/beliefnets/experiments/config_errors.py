@@ -12,7 +12,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 from yaml import YAMLError
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.schemas import unknown_key
+from beliefnets.settings.rules import unknown_key
 
 _GROUP_AS_KEY = {"experiment": "Begin an experiment file with the line `# @package _global_`."}
 

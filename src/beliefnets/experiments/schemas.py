@@ -1,12 +1,11 @@
 """The settings dataclasses as Hydra's schemas, and the way back from a composed config to checked settings."""
 
-__all__ = ["register_schemas", "to_settings", "unknown_key"]
+__all__ = ["register_schemas", "to_settings"]
 
 import dataclasses
-import difflib
 import importlib
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
@@ -22,6 +21,7 @@ from beliefnets.settings.job import (
     StudySettings,
     TrainerSettings,
 )
+from beliefnets.settings.rules import unknown_key
 
 _GROUPS = {
     "data": DataSettings,
@@ -58,15 +58,6 @@ def to_settings(config: DictConfig) -> JobSettings:
     settings.check()
     check_figures(settings.report.figures)
     return settings
-
-
-def unknown_key(key: str, known: Iterable[str]) -> BeliefnetsError:
-    """The error for a dotted key whose last part is not among the known ones."""
-    known = sorted(known)
-    parent, dot, name = key.rpartition(".")
-    if close := difflib.get_close_matches(name, known, 1):
-        return BeliefnetsError(f"There is no setting {key}. Did you mean {parent}{dot}{close[0]}?")
-    return BeliefnetsError(f"There is no setting {key}. The settings at that level are: {', '.join(known)}.")
 
 
 def _family(base: type[object]) -> Iterator[type]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from beliefnets.data.reading import read_data
 from beliefnets.experiments.trackers import JobTracker
 from beliefnets.reporting.images import filter_grid, image_grid
+from beliefnets.settings.files import FileData
 from beliefnets.settings.job import JobSettings
 from beliefnets.storage.model_file import MODEL_FILE
 from beliefnets.storage.results import Result
@@ -16,8 +17,6 @@ from beliefnets.storage.trained import load
 from beliefnets.training.evaluation import Metrics
 from beliefnets.training.recipe import train
 from beliefnets.training.runner import Runner
-
-_OWN_DATA = ("table", "folder")
 
 
 def work(settings: JobSettings, folder: Path, sweep: str, result: Result) -> None:
@@ -44,12 +43,12 @@ def _train(settings: JobSettings, runner: Runner, tracker: JobTracker, result: R
     parts = {"train": splits.train, "validation": splits.validation, "test": splits.test}
     result.samples = {name: len(split) for name, split in parts.items() if split is not None}
 
-    own_data = settings.data.name in _OWN_DATA
+    own_data = isinstance(settings.data, FileData)
     outcome = train(settings.model, splits, runner, start, settings.calibration_folds, own_data=own_data)
     result.chosen, result.config["model"] = outcome.model.origin["chosen"], dataclasses.asdict(outcome.settings)
     outcome.model.save(tracker.folder / MODEL_FILE)
     result.confusion = outcome.confusion
-    if len(splits.shape) == 2:
+    if len(splits.shape) > 1:
         for name, filters in outcome.model.module.filters().items():
             tracker.log_picture(name, filter_grid(filters, splits.shape))
     for name, picture in outcome.pictures.items():

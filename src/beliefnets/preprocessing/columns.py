@@ -14,7 +14,7 @@ _CONSTANT = 1e-12
 _COLLINEAR = 1e-4
 # With fewer spare rows than this, columns are dependent for want of rows, and none is dropped for it.
 _SPARE_ROWS = 10
-_BLOCK = 128
+_MOST_COMPARED, _BLOCK = 8192, 128
 
 
 def redundant_columns(x: Tensor) -> tuple[list[int], list[int]]:
@@ -23,7 +23,7 @@ def redundant_columns(x: Tensor) -> tuple[list[int], list[int]]:
     deviation = x.std(0, correction=0)
     varies = deviation > _CONSTANT * x.abs().amax(0)
     constant, rest = (~varies).nonzero()[:, 0].tolist(), varies.nonzero()[:, 0].tolist()
-    if len(x) < len(rest) + _SPARE_ROWS:
+    if len(rest) > min(len(x) - _SPARE_ROWS, _MOST_COMPARED):
         return constant, []
     standard = (x[:, rest] - x[:, rest].mean(0)) / deviation[rest]
     # A Cholesky factorisation that passes over each column whose pivot has vanished.
@@ -76,15 +76,18 @@ class Independent(Transform):
 
 
 class Standardise(Transform):
-    """x -> (x − origin)/scale for each column, in float64, so that a large offset costs no precision. Gives float32."""
+    """x -> (x − origin)/scale for each column, in float64, so that a large offset costs no precision."""
 
     kind = "standardise"
     origin: Tensor
     scale: Tensor
+    precision: Tensor
+    """Its dtype is that of the result. It follows the model's weights when they are converted."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__(inputs=inputs)
         self.register_buffer("origin", torch.zeros(inputs, dtype=torch.float64))
+        self.register_buffer("precision", torch.zeros(()))
         self.register_buffer("scale", torch.ones(inputs, dtype=torch.float64))
 
     def set(self, origin: Tensor, scale: Tensor) -> "Standardise":
@@ -94,7 +97,7 @@ class Standardise(Transform):
         return self
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return ((x - self.origin) / self.scale).float(), -self.scale.log().sum().expand(len(x))
+        return ((x - self.origin) / self.scale).to(self.precision.dtype), -self.scale.log().sum().expand(len(x))
 
     def inverse(self, y: Tensor) -> Tensor:
         return self.origin + self.scale * y

@@ -1,12 +1,13 @@
 """Limits on settings, declared beside each default and checked in one place."""
 
-__all__ = ["Settings", "setting"]
+__all__ = ["Settings", "setting", "unknown_key"]
 
 import copy
 import dataclasses
+import difflib
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from beliefnets.errors import BeliefnetsError
@@ -40,6 +41,15 @@ class Settings:
 
     def check_together(self, prefix: str) -> None:
         """Raise for values that are each allowed, but not together."""
+
+
+def unknown_key(key: str, known: Iterable[str]) -> BeliefnetsError:
+    """The error for a dotted key whose last part is not among the known ones."""
+    known = sorted(known)
+    parent, dot, name = key.rpartition(".")
+    if close := difflib.get_close_matches(name, known, 1):
+        return BeliefnetsError(f"There is no setting {key}. Did you mean {parent}{dot}{close[0]}?")
+    return BeliefnetsError(f"There is no setting {key}. The settings at that level are: {', '.join(known)}.")
 
 
 def _elements(key: str, value: Any) -> Iterator[tuple[str, Any]]:

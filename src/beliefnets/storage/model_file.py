@@ -1,6 +1,6 @@
 """The model file: tensors and plain values only, so that opening one runs no code from it."""
 
-__all__ = ["MODEL_FILE", "describe", "read_model", "write_model"]
+__all__ = ["MODEL_FILE", "describe", "pack", "read_model", "unpack", "write_model"]
 
 import importlib
 import io
@@ -20,11 +20,28 @@ MODEL_FILE = "model.pt"
 _FORMAT = Format("model", 1)
 
 
-def write_model(path: Path, model: Model, about: dict[str, Any]) -> None:
+def pack(model: Model, about: dict[str, Any]) -> dict[str, Any]:
+    """The file's content."""
     state = {name: tensor.detach().cpu().clone() for name, tensor in model.state_dict().items()}
+    return _FORMAT.stamp({"model": describe(model), "state": state, "about": about})
+
+
+def unpack(stored: Any, path: Path) -> tuple[Model, dict[str, Any]]:
+    """The model and what was stored about it. ``path`` is for messages."""
+    content = _FORMAT.open(stored, path)
+    _import_kinds()
+    try:
+        model = _build(content["model"], path)
+        model.load_state_dict(content["state"], assign=True)
+        return model.eval(), content["about"]
+    except (AttributeError, KeyError, RuntimeError, TypeError):
+        raise _damaged(path) from None
+
+
+def write_model(path: Path, model: Model, about: dict[str, Any]) -> None:
     # In memory first: torch reports a full disk as an obscure RuntimeError.
     buffer = io.BytesIO()
-    torch.save(_FORMAT.stamp({"model": describe(model), "state": state, "about": about}), buffer)
+    torch.save(pack(model, about), buffer)
     with atomic_write(path) as file:
         file.write(buffer.getbuffer())
 
@@ -36,7 +53,6 @@ def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
         raise BeliefnetsError(
             f"There is no model at {path}. Give a model file, or the folder of a finished job (in a sweep: SWEEP/0)."
         )
-    damaged = f"{path} is cut off, damaged or not a model file. Copy it again, or train the model again."
     try:
         # torch does not check the archive's checksums, and would load damaged weights without a word.
         with zipfile.ZipFile(path) as archive:
@@ -46,15 +62,12 @@ def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
     except PermissionError:
         raise
     except Exception:
-        raise BeliefnetsError(damaged) from None
-    content = _FORMAT.open(stored, path)
-    _import_kinds()
-    try:
-        model = _build(content["model"], path)
-        model.load_state_dict(content["state"], assign=True)
-        return model.eval(), content["about"]
-    except (AttributeError, KeyError, RuntimeError, TypeError):
-        raise BeliefnetsError(damaged) from None
+        raise _damaged(path) from None
+    return unpack(stored, path)
+
+
+def _damaged(path: Path) -> BeliefnetsError:
+    return BeliefnetsError(f"{path} is cut off, damaged or not a model file. Copy it again, or train the model again.")
 
 
 def describe(value: Any) -> Any:

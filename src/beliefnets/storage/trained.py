@@ -22,7 +22,7 @@ from beliefnets.models.calibrated import Calibrated, uncalibrated
 from beliefnets.models.combination import Combination
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
-from beliefnets.storage.model_file import read_model, write_model
+from beliefnets.storage.model_file import pack, read_model, unpack, write_model
 from beliefnets.units.gaussian import Gaussian
 
 _BLOCK_ELEMENTS = 2**22
@@ -36,6 +36,8 @@ class Draws(NamedTuple):
 
 class TrainedModel:
     """A model with its preprocessing. Inputs are (rows, N) or (rows, *shape), in the units of the training data.
+
+    A data frame's columns are matched by name, if the model was trained on named columns.
 
     Attributes:
         classes_: the labels, in the order of the scores' columns.
@@ -89,7 +91,8 @@ class TrainedModel:
 
     def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
         """What the model makes of each row's code, in the shape of x."""
-        return self._apply(self.module.reconstruct, x).reshape(np.shape(x))
+        rows = self._apply(self.module.reconstruct, x)
+        return rows if np.ndim(x) == 2 else rows.reshape(np.shape(x))
 
     def sample(self, count: int, label: Any = None, *, seed: int | None = None, method: str | None = None) -> Draws:
         """``count`` samples, (count, N), and the sampler's efficiency.
@@ -112,9 +115,15 @@ class TrainedModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``beliefnets.load`` opens."""
-        about = {"classes": self.classes_.tolist(), "shape": list(self.shape), "origin": self.origin}
-        about["schema"] = dataclasses.asdict(self.schema)
-        write_model(Path(path), self.module, about)
+        write_model(Path(path).expanduser(), self.module, self._about())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle holds the model file's content, and so opens in later releases as the file does.
+        return _unpickle, (pack(self.module, self._about()),)
+
+    def _about(self) -> dict[str, Any]:
+        schema = dataclasses.asdict(self.schema)
+        return {"classes": self.classes_.tolist(), "shape": list(self.shape), "origin": self.origin, "schema": schema}
 
     def __repr__(self) -> str:
         name = self.origin.get("model", self.module.kind)
@@ -122,6 +131,10 @@ class TrainedModel:
 
     @torch.no_grad()
     def _apply(self, function: Callable[[Tensor], Tensor], x: ArrayLike) -> NDArray[Any]:
+        if hasattr(x, "columns") and self.schema.inputs:
+            from beliefnets.data.matching import frame_to_rows  # only data frames need the readers
+
+            x = frame_to_rows(x, self.schema, "The data frame")
         # A table's preprocessing takes float64, and so does a network whose weights are.
         wide = any(isinstance(part, Standardise) for part in self.module.modules())
         wide |= any(weight.dtype == torch.float64 for weight in self.module.parameters())
@@ -155,7 +168,15 @@ def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 def load(path: str | os.PathLike[str]) -> TrainedModel:
     """Open a model file, or the model in a job's folder. No code from the file is run."""
-    module, about = read_model(Path(path).expanduser())
+    return _assemble(*read_model(Path(path).expanduser()))
+
+
+def _unpickle(stored: dict[str, Any]) -> TrainedModel:
+    """Pickles name this function, so it must stay."""
+    return _assemble(*unpack(stored, Path("The pickle")))
+
+
+def _assemble(module: Model, about: dict[str, Any]) -> TrainedModel:
     return TrainedModel(module, about["classes"], about["shape"], about["origin"], Schema(**about["schema"]))
 
 
@@ -169,11 +190,11 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
         )
     first = models[0]
     for other in models[1:]:
-        if other.classes_.tolist() != first.classes_.tolist() or other.shape != first.shape:
-            raise BeliefnetsError(f"{first} and {other} differ in classes or shape. Combine models of the same data.")
+        if other.classes_.tolist() != first.classes_.tolist() or (other.shape, other.schema) != (
+            first.shape,
+            first.schema,
+        ):
+            raise BeliefnetsError(f"{first} and {other} differ in classes or inputs. Combine models of the same data.")
     names = [str(index) for index in range(len(models))]
-    return TrainedModel(
-        Combination([uncalibrated(model.module) for model in models], names, weights),
-        first.classes_.tolist(),
-        first.shape,
-    )
+    module = Combination([uncalibrated(model.module) for model in models], names, weights)
+    return TrainedModel(module, first.classes_.tolist(), first.shape, schema=first.schema)

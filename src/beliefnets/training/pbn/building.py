@@ -118,12 +118,13 @@ def _whitening_directions(x: Tensor, layer: ProjectedLayer) -> Tensor:
     wanted = layer.bias_column is None and lead.norm() > _LEAST_LEAD * centred.square().mean().sqrt()
     leads = (lead / lead.norm())[None] if wanted else centred[:0]
     rest = centred - centred @ leads.T @ leads
-    if layer.hidden < len(rest) < layer.inputs:
+    if len(rest) < layer.inputs:
         principal = torch.linalg.svd(rest, full_matrices=False).Vh
     else:
         principal = torch.linalg.eigh(rest.T @ rest).eigenvectors.flip(1).T
-    # Where the data has too few directions, the last ones are arbitrary and must be kept apart from the lead.
-    directions = torch.linalg.qr(torch.cat([leads, principal])[: layer.hidden].T).Q
+    # Where the data has too few directions, QR supplies arbitrary ones in place of the zeros.
+    candidates = torch.cat([leads, principal, rest.new_zeros(layer.hidden, layer.inputs)])
+    directions = torch.linalg.qr(candidates[: layer.hidden].T).Q
     deviations = (centred @ directions).std(0, correction=0)
     if deviations.max() <= 1e-6:
         raise BeliefnetsError("All training samples of a class are the same. Give each class samples that differ.")

@@ -1,14 +1,18 @@
 """The PBN's settings that follow the data when they are left at null."""
 
-__all__ = ["choose_range", "choose_rest"]
+__all__ = ["MOST_MIXTURE_VALUES", "choose_range", "choose_rest"]
 
 import dataclasses
+import math
 from typing import TypeVar
 
 from beliefnets.data.splits import Splits
 from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, Pbn
 
 P = TypeVar("P", bound=Pbn)
+
+MOST_MIXTURE_VALUES = 500_000_000
+"""Of the covariances of a CSFM, which has a mixture for every pair of classes."""
 
 _SAMPLES_PER_FEATURE = 5
 _SAMPLES_PER_COMPONENT = 30
@@ -35,8 +39,10 @@ def choose_rest(settings: P, splits: Splits, inputs: int, smallest_class: int) -
         steps = _TABLE_STEPS if smallest_class >= inputs else 0
     else:
         steps = _PIXEL_STEPS
+    classes = max(1, len(splits.classes))
+    affordable = math.isqrt(MOST_MIXTURE_VALUES // (4 * PAPER_COMPONENTS)) // classes - 1
     choices = {
-        "hidden": max(1, min(PAPER_HIDDEN, room, smallest_class // _SAMPLES_PER_FEATURE)),
+        "hidden": max(1, min(PAPER_HIDDEN, room, affordable, smallest_class // _SAMPLES_PER_FEATURE)),
         "components": max(1, min(PAPER_COMPONENTS, smallest_class // _SAMPLES_PER_COMPONENT)),
         "variance_floor": _TABLE_FLOOR if table else settings.paper_floor,
         "steps": steps,

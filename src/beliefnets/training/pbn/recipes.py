@@ -18,7 +18,7 @@ from beliefnets.models.csfm import CSFM
 from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Pbn, PbnStage
 from beliefnets.training.pbn.building import build_network, build_transforms, initialise
-from beliefnets.training.pbn.defaults import choose_range, choose_rest
+from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
 from beliefnets.training.recipe import Recipe, adopt_weights
 
@@ -48,6 +48,11 @@ class _CsfmRecipe(Recipe[P]):
         self.settings = settings = choose_rest(settings, splits, inputs, int(_labels(splits.train).bincount().min()))
         assert settings.components is not None
         networks = [build_network(settings, inputs) for _ in splits.classes or [None]]
+        if (values := settings.components * (len(networks) * networks[0].features) ** 2) > MOST_MIXTURE_VALUES:
+            raise BeliefnetsError(
+                f"The mixtures of {len(networks)} classes would hold {values:,} values, and the limit is "
+                f"{MOST_MIXTURE_VALUES:,}. Lower model.hidden or model.components."
+            )
         self.csfm = CSFM(networks, settings.components, settings.temperature, settings.preference, settings.classifier)
         pipeline = Pipeline(transforms, self.csfm, *((-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)))
         if start is not None:

@@ -1,0 +1,97 @@
+"""The PBN as a classifier and as a density."""
+
+__all__ = ["PBNClassifier", "PBNDensity"]
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.estimators.base import Classifier, Density, Reducer
+from beliefnets.settings.job import ModelSettings
+from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn
+
+_TRAININGS = {"generative": GenerativePbn, "autoencoder": AutoencoderPbn, "deterministic": DeterministicPbn}
+
+
+def _settings_of(training: str) -> ModelSettings:
+    if training not in _TRAININGS:
+        raise BeliefnetsError(f"training is {training!r}. Choose one of: {', '.join(_TRAININGS)}.")
+    return _TRAININGS[training]()
+
+
+class PBNClassifier(Classifier):
+    """One projected belief network per class, under a class-specific feature mixture.
+
+    ``training`` is "generative", "autoencoder" or "deterministic". Every other argument is the config key of the same
+    name, and None leaves its default, which may follow the data. ``options`` holds any other key below ``model``.
+    """
+
+    def __init__(
+        self,
+        hidden: int | None = None,
+        *,
+        layers: Sequence[int] | None = None,
+        data_range: str | None = None,
+        components: int | None = None,
+        variance_floor: float | None = None,
+        temperature: float | None = None,
+        preference: float | None = None,
+        steps: int | None = None,
+        training: str = "generative",
+        calibration_folds: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.hidden = hidden
+        self.layers = layers
+        self.data_range = data_range
+        self.components = components
+        self.variance_floor = variance_floor
+        self.temperature = temperature
+        self.preference = preference
+        self.steps = steps
+        self.training = training
+        self.calibration_folds = calibration_folds
+        self.options = options
+        self.random_state = random_state
+
+    def score_samples(self, X: ArrayLike) -> NDArray[Any]:
+        """The log-density of each row in nats, over all classes."""
+        rows = self._rows(X)
+        return self.model_.score_samples(rows)
+
+    def _defaults(self) -> ModelSettings:
+        return _settings_of(self.training)
+
+
+class PBNDensity(Density, Reducer):
+    """One projected belief network with a Gaussian mixture on its features. Arguments are as for ``PBNClassifier``."""
+
+    def __init__(
+        self,
+        hidden: int | None = None,
+        *,
+        layers: Sequence[int] | None = None,
+        data_range: str | None = None,
+        components: int | None = None,
+        variance_floor: float | None = None,
+        steps: int | None = None,
+        training: str = "generative",
+        options: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.hidden = hidden
+        self.layers = layers
+        self.data_range = data_range
+        self.components = components
+        self.variance_floor = variance_floor
+        self.steps = steps
+        self.training = training
+        self.options = options
+        self.random_state = random_state
+
+    def _defaults(self) -> ModelSettings:
+        return _settings_of(self.training)
