@@ -1,7 +1,9 @@
-# The harmonium without its estimate of log Z, for sweeps that compare reconstructions only.
+# The harmonium tuned for reconstruction alone. It makes a poor density, so its log Z is not estimated.
 defaults:
   - harmonium
   - _self_
 
+sample_visible: false
+learning_rate: 0.003
 annealing:
   steps: 0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Generator, Tensor, nn
 
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, NotOfferedError
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.unit_groups import Side, UnitGroup
 
@@ -103,7 +103,7 @@ class RBM(Model):
     def log_density(self, x: Tensor) -> Tensor:
         """−F(x) − log Z. Grey values in Bernoulli units give a lower bound on its mean over random binarisations."""
         if not self.log_partition_error.isfinite():
-            raise BeliefnetsError(
+            raise NotOfferedError(
                 "This RBM cannot give a log-density, because its log Z was not measured. Train it with "
                 "model.annealing.steps above 0, from start_from and with model.epochs=0 to keep its weights."
             )

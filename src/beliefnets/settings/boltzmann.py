@@ -78,7 +78,7 @@ class UpDown(Settings):
     final_ratio: float = setting(0.05, above=0, at_most=1)
     gibbs_steps: list[int] = setting([3, 6, 10], at_least=1)  # in the top RBM; each for an equal share of the epochs
     momentum: float = setting(0.9, at_least=0, below=1)
-    weight_decay: float = setting(2e-4, at_least=0)
+    weight_decay: float = setting(1e-3, at_least=0)
 
     def check_together(self, prefix: str) -> None:
         if not self.gibbs_steps:
@@ -89,11 +89,11 @@ class UpDown(Settings):
 class FineTuning(Descent):
     """Back-propagation through an unrolled DBN."""
 
-    epochs: int = setting(60, at_least=0)
+    epochs: int = setting(40, at_least=0)
     batch_size: int = setting(64, at_least=1)
     # likelihood is the cross-entropy of Bernoulli units, and the like for others.
     loss: str = setting("likelihood", choices=("likelihood", "squared_error"))
-    optimizer: Optimizer = setting(Optimizer(learning_rate=0.002))
+    optimizer: Optimizer = setting(Optimizer(learning_rate=0.003))
     schedule: Schedule = setting(Schedule("one_cycle"))
 
 
@@ -111,6 +111,8 @@ class Rbm(Contrastive, Boltzmann):
     recipe = "beliefnets.training.boltzmann.rbm:RbmRecipe"
 
     name: str = "rbm"
+    final_ratio: float = setting(0.1, above=0, at_most=1)
+    centring: bool = True
     hidden_unit: str = setting("bernoulli", choices=_UNITS)
     hidden_states: int = setting(4, at_least=2)  # of a softmax hidden unit
     annealing: Annealing = setting(Annealing())
@@ -131,7 +133,6 @@ class Harmonium(Rbm):
     name: str = "harmonium"
     hidden: int = setting(20, at_least=1)
     hidden_unit: str = setting("gaussian", choices=_UNITS)
-    sample_visible: bool = False
 
 
 @dataclass
@@ -140,8 +141,8 @@ class Deep(Boltzmann):
 
     layers: list[int] = setting([100], at_least=1)  # the sizes of the hidden layers below the top one
     layer_unit: str = setting("bernoulli", choices=("bernoulli", "ted"))  # of those layers
-    pretrain: Contrastive = setting(Contrastive(sample_visible=False))  # each RBM below the top one
-    top: Contrastive = setting(Contrastive(sample_visible=False))
+    pretrain: Contrastive = setting(Contrastive())  # each RBM below the top one
+    top: Contrastive = setting(Contrastive())
 
 
 @dataclass
@@ -152,6 +153,8 @@ class Dbn(Deep):
 
     name: str = "dbn"
     hidden: int = setting(300, at_least=1)
+    pretrain: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
+    top: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
     labelled_per_class: int | None = setting(None, at_least=1)  # the other training samples lose their labels
 
@@ -166,6 +169,7 @@ class DbnAutoencoder(Deep):
     hidden: int = setting(20, at_least=1)
     layers: list[int] = setting([1000, 500, 250], at_least=1)
     pretrain: Contrastive = setting(Contrastive(epochs=50, batch_size=64, sample_visible=False))
+    top: Contrastive = setting(Contrastive(sample_visible=False))
     finetune: FineTuning = setting(FineTuning())
 
     def needs_validation(self) -> str | None:

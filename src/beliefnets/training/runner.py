@@ -55,7 +55,8 @@ class Runner:
             return self
         # What an earlier model was trained on is not known here, and start_from warns where it is not known.
         origin = {"seed": self.seed, "trained_on": [splits.train.digest()] if start is None else []}
-        return dataclasses.replace(self, model=TrainedModel(model, splits.classes, splits.shape, origin))
+        kept = TrainedModel(model, splits.classes, splits.shape, origin, splits.schema)
+        return dataclasses.replace(self, model=kept)
 
     def generator(self, *purpose: object) -> Generator:
         """A stream that depends only on the job's seed and the purpose."""

@@ -256,12 +256,24 @@ def test_a_rate_that_diverges_is_named(settings, key):
         fit(settings, table(patterns(width=40)))
 
 
-def test_saturated_hidden_units_get_a_warning(recwarn):
+@pytest.mark.parametrize(
+    ("name", "hasty", "message"),
+    [
+        ("rbm", {"epochs": 20, "learning_rate": 20.0}, r"stage rbm are saturated.*model\.learning_rate"),
+        ("dbn", {"up_down": UpDown(epochs=6, learning_rate=50.0)}, r"saturated.*model\.up_down\.learning_rate"),
+        (
+            "dbn_autoencoder",
+            {"finetune": FineTuning(epochs=6, optimizer=Optimizer(learning_rate=5.0))},
+            "saturated.*finetune",
+        ),
+    ],
+)
+def test_saturated_hidden_units_get_a_warning(name, hasty, message, recwarn):
     digits = read_mnist389r(Mnist389r(train_per_class=30, test_per_class=1), 0)
-    fit(Rbm(hidden=10, epochs=10), digits)
+    fit(changed(name, hidden=10), digits)
     assert not [warning for warning in recwarn if warning.category is BeliefnetsWarning]
-    with pytest.warns(BeliefnetsWarning, match=r"stage rbm are saturated.*model\.learning_rate"):
-        fit(Rbm(hidden=10, epochs=10, learning_rate=20.0), digits)
+    with pytest.warns(BeliefnetsWarning, match=message):
+        fit(changed(name, hidden=10, **hasty), digits)
 
 
 def test_pca_reports_the_textbook_error_and_the_clipped_one():

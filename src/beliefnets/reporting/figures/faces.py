@@ -88,10 +88,10 @@ def _reconstructions(methods: Methods, split: str, title: str) -> Figure | None:
         for row, name in zip(rows, names, strict=True):
             any_path = next(path for (method, _), path in paths.items() if method == name)
             cells = [(any_path, 0), *((paths.get((name, size)), 1) for size in sizes)]
-            for axes, (path, line) in zip(row, cells, strict=True):
+            for axes, (source, line) in zip(row, cells, strict=True):
                 axes.set(xticks=[], yticks=[], frame_on=False)
-                if path is not None:
-                    axes.imshow(_tile(path, line, image), cmap="gray", vmin=0, vmax=255)
+                if source is not None:
+                    axes.imshow(_tile(source, line, image), cmap="gray", vmin=0, vmax=255)
             row[0].set_ylabel(literal(name), fontsize=7)
         for axes, heading in zip(rows[0], ["original", *sizes], strict=True):
             axes.set_title(str(heading), fontsize=9)

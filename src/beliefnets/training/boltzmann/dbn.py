@@ -15,7 +15,7 @@ from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Dbn
 from beliefnets.training.boltzmann.building import prepare_inputs
-from beliefnets.training.boltzmann.recipe import DeepRecipe
+from beliefnets.training.boltzmann.recipe import DeepRecipe, warn_if_saturated
 from beliefnets.training.boltzmann.stages import UNLABELLED, UpDownStage
 from beliefnets.training.evaluation import Metric
 from beliefnets.training.pictures import sample_pictures
@@ -46,6 +46,8 @@ class DbnRecipe(DeepRecipe[Dbn]):
         data, up_down = supervised(data), settings.up_down
         stage = UpDownStage(dbn, data.train.x, up_down, "model.up_down", self.noise("up_down"))
         self.runner.fit_epochs("up_down", stage, data, batch_size=up_down.batch_size, epochs=up_down.epochs)
+        if up_down.epochs:
+            warn_if_saturated(dbn.encode, data.train.x, "up_down", "model.up_down.learning_rate")
         self.pictures |= sample_pictures(pipeline, splits, self.runner, "mean", classes)
         return pipeline
 

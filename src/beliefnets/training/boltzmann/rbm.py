@@ -63,8 +63,8 @@ class RbmRecipe(BoltzmannRecipe[Rbm]):
         if cause:
             warnings.warn(
                 f"The estimate of log Z is unreliable: {cause}. Log-likelihoods may be too high by more than the "
-                "standard error. Raise model.annealing.steps or model.annealing.chains, or train with "
-                "model.persistent=true, which gives a smoother model.",
+                "standard error. Raise model.annealing.steps or model.annealing.chains, or train a smoother model, "
+                "with a lower model.learning_rate and with model.sample_visible=true.",
                 BeliefnetsWarning,
                 stacklevel=2,
             )

@@ -1,10 +1,11 @@
 """What the recipes of the RBM family share: the pipeline, one RBM's training, and the greedy training of a stack."""
 
-__all__ = ["BoltzmannRecipe", "DeepRecipe", "without_labels"]
+__all__ = ["BoltzmannRecipe", "DeepRecipe", "warn_if_saturated", "without_labels"]
 
 import dataclasses
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.base import Model
 from beliefnets.models.rbm import RBM
 from beliefnets.models.stack import DirectedLayer, Stack
-from beliefnets.models.unit_groups import Side, UnitGroup
+from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.boltzmann import Boltzmann, Contrastive, Deep
 from beliefnets.training.boltzmann.building import Inputs
@@ -62,11 +63,12 @@ class BoltzmannRecipe(Recipe[B]):
             epochs=settings.epochs,
             shared=decisive if shared else None,
         )
-        if settings.epochs:
-            with torch.no_grad():
-                x = _spread_rows(data.train.x)
-                labels = rbm.visible_mean[x.shape[1] :].expand(len(x), -1)
-                _warn_if_saturated(rbm.hidden, rbm.encode(torch.cat([x, labels], 1)), name, f"{key}.learning_rate")
+
+        def means(x: Tensor) -> Tensor:
+            return rbm.encode(torch.cat([x, rbm.visible_mean[x.shape[1] :].expand(len(x), -1)], 1))
+
+        if settings.epochs and rbm.hidden.bounded:
+            warn_if_saturated(means, data.train.x, name, f"{key}.learning_rate")
 
 
 class DeepRecipe(BoltzmannRecipe[D]):
@@ -98,21 +100,17 @@ def without_labels(data: Splits) -> Splits:
     return dataclasses.replace(data, train=Split(data.train.x), validation=data.validation and Split(data.validation.x))
 
 
-def _warn_if_saturated(side: Side, means: Tensor, stage: str, key: str) -> None:
-    """``means`` are the hidden units' for each sample."""
-    low, high = means.aminmax(dim=0)
-    count = int(((high < _SATURATION_MARGIN) | (low > 1 - _SATURATION_MARGIN)).sum())
-    if side.bounded and count > _SATURATED_SHARE * side.size:
+@torch.no_grad()
+def warn_if_saturated(means: Callable[[Tensor], Tensor], x: Tensor, stage: str, key: str) -> None:
+    """``means`` gives those of a layer of bounded units, for rows of x."""
+    low, high = means(x[:: math.ceil(len(x) / _SATURATION_SAMPLES)]).aminmax(dim=0)
+    if ((high < _SATURATION_MARGIN) | (low > 1 - _SATURATION_MARGIN)).float().mean() > _SATURATED_SHARE:
         warnings.warn(
             f"Over a third of the hidden units of the stage {stage} are saturated: they are on, or off, for every "
             f"sample, and carry no information. Lower {key}, or use fewer units.",
             BeliefnetsWarning,
             stacklevel=2,
         )
-
-
-def _spread_rows(x: Tensor) -> Tensor:
-    return x[:: -(-len(x) // _SATURATION_SAMPLES)]
 
 
 @torch.no_grad()

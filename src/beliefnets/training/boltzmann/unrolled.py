@@ -12,7 +12,7 @@ from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.models.unrolled import UnrolledDBN
 from beliefnets.settings.boltzmann import DbnAutoencoder, FineTuning
 from beliefnets.training.boltzmann.building import prepare_inputs
-from beliefnets.training.boltzmann.recipe import DeepRecipe, without_labels
+from beliefnets.training.boltzmann.recipe import DeepRecipe, warn_if_saturated, without_labels
 from beliefnets.training.datamodule import Batch, Batches
 from beliefnets.training.descent import DescentStage
 from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
@@ -45,6 +45,8 @@ class UnrolledRecipe(DeepRecipe[DbnAutoencoder]):
             **{"validate_every": finetune.early_stopping.every} if finetune.early_stopping.patience else {},
         )
         self._fit_codes(network, data)
+        if finetune.epochs and layers:
+            warn_if_saturated(network.ascend, data.train.x, "finetune", "model.finetune.optimizer.learning_rate")
         self.pictures |= reconstruction_pictures(pipeline, splits, self.runner)
         self.pictures |= sample_pictures(pipeline, splits, self.runner, "gaussian")
         return pipeline
