@@ -29,7 +29,7 @@ D = TypeVar("D", bound=Deep)
 
 # A unit is saturated if its mean stays this near 0, or this near 1, for every sample.
 _SATURATION_MARGIN = 0.02
-_SATURATED_SHARE = 1 / 3
+_SATURATED_SHARE = 1 / 4
 _SATURATION_SAMPLES = 2000
 
 
@@ -106,7 +106,7 @@ def warn_if_saturated(means: Callable[[Tensor], Tensor], x: Tensor, stage: str, 
     low, high = means(x[:: math.ceil(len(x) / _SATURATION_SAMPLES)]).aminmax(dim=0)
     if ((high < _SATURATION_MARGIN) | (low > 1 - _SATURATION_MARGIN)).float().mean() > _SATURATED_SHARE:
         warnings.warn(
-            f"Over a third of the hidden units of the stage {stage} are saturated: they are on, or off, for every "
+            f"Over a quarter of the hidden units of the stage {stage} are saturated: they are on, or off, for every "
             f"sample, and carry no information. Lower {key}, or use fewer units.",
             BeliefnetsWarning,
             stacklevel=2,
