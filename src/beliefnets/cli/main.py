@@ -4,6 +4,7 @@ __all__ = ["main"]
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -38,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     command.add_arguments(parser)
     arguments = parser.parse_intermixed_args(chosen.rest)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A user's label may have letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warning_printer()

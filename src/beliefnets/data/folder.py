@@ -49,7 +49,7 @@ def read_folder(settings: FolderData, seed: int) -> Splits:
     groups = number_groups(names) if names else None
     splits = Splits(read(root, paths), None, None, plain_values(classes), shape, LEVELS, schema, groups)
     if settings.test_path is None:
-        splits = with_test(splits, settings.test, seed)
+        splits = with_test(splits, settings.test_fraction, seed)
     else:
         test_root, test_paths = _images_in(settings.test_path)
         warn_of_shared_groups(names, _group_names(test_paths, settings.group))
@@ -92,13 +92,17 @@ def _classes(root: Path, paths: list[Path]) -> list[str]:
 def _shape(settings: FolderData, paths: list[Path]) -> tuple[int, ...]:
     """By default the median image's size, shrunk in proportion to what a small data set can support."""
     channels = (3,) if settings.colour else ()
-    size = settings.size
-    if size is None:
-        size = [statistics.median_low(side) for side in zip(*map(image_size, paths), strict=True)]
-        scale = min(1, math.sqrt(_DEFAULT_VALUES / math.prod((*size, *channels))))
-        size = [max(1, round(scale * side)) for side in size]
-    limits.check_features(math.prod((*size, *channels)), f"An image of {size[0]}×{size[1]}", "Lower data.size.")
-    return (*size, *channels)
+    height, width = settings.height, settings.width
+    if height is None or width is None:
+        tall, wide = (statistics.median_low(side) for side in zip(*map(image_size, paths), strict=True))
+        shrunk = min(1, math.sqrt(_DEFAULT_VALUES / math.prod((tall, wide, *channels))))
+        scale = height / tall if height else width / wide if width else shrunk
+        height, width = (max(1, round(scale * side)) for side in (tall, wide))
+    shape = (height, width, *channels)
+    limits.check_features(
+        math.prod(shape), f"An image {width} wide and {height} high", "Lower data.width and data.height."
+    )
+    return shape
 
 
 def _group_names(paths: list[Path], pattern: str | None) -> list[str]:

@@ -105,8 +105,10 @@ def with_test(splits: Splits, fraction: float, seed: int) -> Splits:
         return splits
     counts = [min(max(1, round(fraction * size)), max(0, size - _LEAST)) for size in _class_sizes(splits.train)]
     if not any(counts):
-        raise BeliefnetsError("There are too few samples to hold out a test set. Add more, or give data.test=0.")
-    rest, test = _hold_out(splits, counts, "data.test", seeded_generator(seed, "split"))
+        raise BeliefnetsError(
+            "There are too few samples to hold out a test set. Add more, or give data.test_fraction=0."
+        )
+    rest, test = _hold_out(splits, counts, "data.test_fraction", seeded_generator(seed, "split"))
     return dataclasses.replace(rest, test=test)
 
 

@@ -37,7 +37,7 @@ def read_table(settings: TableData, seed: int) -> Splits:
     refuse_row_ids(table, numbers, roles)
     splits = _assemble(table, roles, numbers, texts, rows)
     if settings.test_path is None:
-        splits = with_test(splits, settings.test, seed)
+        splits = with_test(splits, settings.test_fraction, seed)
     else:
         groups = None if roles.group is None else (table.names[roles.group], texts[roles.group])
         test = _read_test(Path(settings.test_path).expanduser(), form, splits, groups)

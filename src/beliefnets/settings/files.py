@@ -15,8 +15,8 @@ class FileData(DataSettings):
     """The base of data that the user supplies."""
 
     path: str | None = None
-    test_path: str | None = None  # a separate test set; data.test then has no effect
-    test: float = setting(0.2, at_least=0, below=1)  # the fraction of each class to test on; 0 trains on everything
+    test_path: str | None = None  # a separate test set; data.test_fraction then has no effect
+    test_fraction: float = setting(0.2, at_least=0, below=1)  # of each class; 0 trains on everything
 
     def check_together(self, prefix: str) -> None:
         if not self.path:
@@ -56,15 +56,15 @@ class FolderData(FileData):
     name: str = "folder"
     label: str | None = setting("folder", choices=("folder",))  # null takes the images of all subfolders as unlabelled
     group: str | None = None  # a regular expression; files whose names give the same match are never split apart
-    size: list[int] | None = setting(None, at_least=1)  # [height, width]; null shrinks to about 1,000 values
+    # With one of these the other follows in proportion. With neither, images shrink to about 1,000 values.
+    width: int | None = setting(None, at_least=1)
+    height: int | None = setting(None, at_least=1)
     colour: bool = False
     resize: str = setting("stretch", choices=("stretch", "crop", "pad"))  # for images of other proportions
     white_level: int = setting(65535, at_least=1, below=2**31)  # in images of more than 8 bits; 4095 for 12 bits
 
     def check_together(self, prefix: str) -> None:
         super().check_together(prefix)
-        if self.size is not None and len(self.size) != 2:
-            raise BeliefnetsError(f"{prefix}size is {self.size}. Give the height and the width, as in [32,32].")
         try:
             re.compile(self.group or "")
         except re.error as error:

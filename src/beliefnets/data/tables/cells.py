@@ -21,7 +21,7 @@ from beliefnets.errors import BeliefnetsError
 _MARKS = {"point": ".", "comma": ","}
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "--", "–", "—", "."}
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019－＋．，", "--   '-+.,")
 _ENOUGH_EVIDENCE = 200
 
 
@@ -57,8 +57,8 @@ def is_missing(cell: Any) -> bool:
 def cell_text(cell: Any) -> str:
     """A cell as the user sees it, without surrounding spaces. An empty cell or a NaN is ""."""
     if isinstance(cell, str):
-        # macOS writes é as two characters where Windows writes one.
-        return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
+        # Text that looks the same is the same: macOS writes é as two characters, and web pages have no-break spaces.
+        return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\u00a0", " ").strip()
     if cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell)):
         return ""
     if isinstance(cell, bytes):

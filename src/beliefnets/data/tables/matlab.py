@@ -2,11 +2,12 @@
 
 __all__ = ["open_mat"]
 
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +18,17 @@ from beliefnets.data.tables.base import Form, Table, refusing_damage
 from beliefnets.errors import BeliefnetsError
 
 _KIND = "a MATLAB file"
+_HEADER_BYTES = 128
 _NUMERIC = {"double", "single", "logical", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 
 
 @contextmanager
 def open_mat(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]:
     with refusing_damage(path, _KIND), path.open("rb") as file:
-        variables = None if io.matlab.matfile_version(file)[0] == 2 else io.whosmat(file)
+        layout = io.matlab.matfile_version(file)[0]
+        if layout == 1:
+            _check_whole(file, path.stat().st_size)
+        variables = None if layout == 2 else io.whosmat(file)
     if variables is not None:
         readable = _NUMERIC | {"char", "cell", "sparse"}
         arrays = {name: Array(shape, partial(_load, path, name)) for name, shape, kind in variables if kind in readable}
@@ -45,6 +50,17 @@ def open_mat(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]
                 and not (node.external or node.is_virtual or node.attrs.get("MATLAB_empty"))
             }
         yield _table(path, arrays, form, expected)
+
+
+def _check_whole(file: IO[bytes], size: int) -> None:
+    """SciPy lists the variables of a cut-off file as if there had been no more. Each begins with its length."""
+    file.seek(_HEADER_BYTES - 2)
+    order, end = "<" if file.read(2) == b"IM" else ">", _HEADER_BYTES
+    while end < size:
+        file.seek(end)
+        end += 8 + struct.unpack(f"{order}II", file.read(8))[1]
+    if end > size:
+        raise EOFError("it ends within a variable")
 
 
 def _table(path: Path, arrays: dict[str, Array], form: Form, expected: Sequence[str]) -> Table:

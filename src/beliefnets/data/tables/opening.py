@@ -34,6 +34,8 @@ def _opener(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(16)
     ending = path.suffix.lower()
+    if not start:
+        raise BeliefnetsError(f"{path} is empty. Give a table with one row for each sample.")
     if start.startswith(b"PK\x03\x04"):
         with refusing_damage(path, "an xlsx or npz file"), zipfile.ZipFile(path) as archive:
             members = archive.namelist()

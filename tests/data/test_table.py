@@ -1,0 +1,184 @@
+"""What a table's columns become, how it is split, and how new rows are matched to it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from beliefnets.data.matching import Wanted, frame_to_rows, table_batches
+from beliefnets.data.reading import read_data
+from beliefnets.data.schema import Schema
+from beliefnets.data.tables.base import Form
+from beliefnets.data.tables.opening import open_table
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.settings.files import TableData
+
+
+@pytest.fixture
+def cells():
+    random = np.random.default_rng(0)
+    return pd.DataFrame({"a": random.normal(size=60), "b": random.normal(size=60), "kind": ["x"] * 40 + ["y"] * 20})
+
+
+def read(frame, seed=0, **options):
+    frame.to_csv("t.csv", index=False)
+    return read_data(TableData(**{"path": "t.csv", "label": "kind", **options}), seed)
+
+
+def refused(message):
+    return pytest.raises(BeliefnetsError, match=re.escape(message))
+
+
+@pytest.mark.parametrize(
+    ("written", "classes"),
+    [
+        (["10", "-1", "2"], [-1, 2, 10]),
+        (["01", "10", "02"], ["01", "02", "10"]),
+        (["1.0", "0.5", "2.0"], [0.5, 1.0, 2.0]),
+        (["1.0", "2", "+3"], ["1.0", "2", "+3"]),
+        (["NA", "None", "nan"], ["NA", "None", "nan"]),
+        (["nan", "inf", "1.0"], ["1.0", "inf", "nan"]),
+        (["=1+1", "<b>", "True"], ["<b>", "=1+1", "True"]),
+    ],
+)
+def test_labels_come_back_as_written(cells, written, classes):
+    splits = read(cells.assign(kind=written * 20), test_fraction=0)
+    assert splits.classes == classes
+    assert [str(splits.classes[index]) for index in splits.train.y] == written * 20
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(cells):
+    with pytest.warns(BeliefnetsWarning, match="'Yes', 'yes' are taken as different"):
+        assert read(cells.assign(kind=["Yes", "yes", "no"] * 20)).classes == ["Yes", "no", "yes"]
+
+
+def test_categories_follow_the_numbers_one_hot(cells):
+    frame = cells.assign(site=["north", "NA", "east"] * 20, name=[f"n{row}" for row in range(60)], note="")
+    splits = read(
+        frame[["site", *frame.columns.drop("site")]], categorical=["Site"], id="name", ignore=["note"], test_fraction=0
+    )
+    assert splits.schema == Schema(["a", "b"], {"site": ["NA", "east", "north"]}, "kind", "name", ["note"])
+    assert (splits.shape, splits.levels, splits.train.x.dtype, splits.test) == ((5,), None, torch.float64, None)
+    np.testing.assert_array_equal(splits.train.x, np.c_[cells[["a", "b"]], np.eye(3)[[2, 0, 1] * 20]])
+
+
+def test_undeclared_text_is_refused_with_an_override_to_paste(cells):
+    with refused("line 2, column 'home town': 'Ulm' is not a number. Nor do 'sex' hold numbers.") as error:
+        read(cells.assign(**{"home town": "Ulm", "sex": "f"}))
+    assert """'data.categorical=["home town"]'""" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("n", np.arange(60)[::-1] + 1), ("n", np.arange(60) ** 2), ("patient_id", [7, 9] * 30), ("caseID", [7, 9] * 30)],
+)
+def test_a_row_id_is_not_used_unless_declared(cells, name, values):
+    frame = cells.assign(**{name: values})
+    with refused(f"t.csv, column {name!r} looks like an id"):
+        read(frame)
+    assert read(frame, id=name).shape == read(frame, ignore=[name]).shape == (2,)
+    assert read(frame, numeric=[name]).shape == (3,)
+
+
+def test_counts_are_not_taken_for_ids(cells):
+    assert read(cells.assign(lipid=np.arange(60) % 7, age=np.arange(60) // 2)).shape == (4,)
+
+
+def test_a_column_has_one_role(cells):
+    with refused("'kind' is in both data.label and data.ignore"):
+        read(cells, ignore=["kind"])
+
+
+def test_the_split_is_stratified_seeded_and_loses_no_row(cells):
+    splits = read(cells, validation=0.25)
+    parts = splits.train, splits.validation, splits.test
+    assert [part.y.bincount().tolist() for part in parts] == [[24, 12], [8, 4], [8, 4]]
+    assert sorted(torch.cat([part.x[:, 0] for part in parts]).tolist()) == sorted(cells.a)
+    assert splits.test.digest() == read(cells).test.digest() != read(cells, seed=1).test.digest()
+
+
+def test_a_class_too_small_to_test_is_pointed_out(cells):
+    with pytest.warns(BeliefnetsWarning, match="holds out no sample of 'z'"):
+        splits = read(cells.assign(kind=["x"] * 58 + ["z"] * 2))
+    assert splits.train.y.bincount().tolist() == [46, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_are_never_split_apart(cells, seed):
+    patient = np.arange(60) // 4
+    splits = read(cells.assign(b=patient + 0.5, patient=patient), seed, group="patient", validation=0.25)
+    parts = splits.train, splits.validation, splits.test
+    assert sorted(group for part in parts for group in set(part.x[:, 1].tolist())) == list(np.arange(15) + 0.5)
+    assert [part.y.bincount().tolist() for part in parts] == [[24, 12], [8, 4], [8, 4]]
+    assert splits.groups.tolist() == (splits.train.x[:, 1] - 0.5).tolist()
+    assert splits.schema.columns == ["a", "b"]
+
+
+def test_groups_that_cannot_be_spared_are_an_error(cells):
+    with refused("data.test_fraction cannot hold out any group"):
+        read(cells.assign(site=cells.kind), group="site")
+
+
+def test_a_separate_test_file_is_matched_by_name(cells):
+    other = cells[:45].assign(a=cells.a + 1)
+    other[["kind", "b", "a"]].rename(columns=str.upper).to_parquet("test.parquet")
+    splits = read(cells, test_path="test.parquet")
+    assert (len(splits.train), splits.test.y.tolist()) == (60, [0] * 40 + [1] * 5)
+    np.testing.assert_array_equal(splits.test.x, other[["a", "b"]])
+    other.assign(kind="z").to_csv("test.csv", index=False)
+    with refused("test.csv, line 2, column 'kind': 'z' is not a class of the training data"):
+        read(cells, test_path="test.csv")
+
+
+def test_a_test_file_that_overlaps_the_training_file_is_pointed_out(cells):
+    with pytest.warns(BeliefnetsWarning) as caught:
+        read(cells.assign(patient=np.arange(60) // 30), test_path="t.csv", group="patient")
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "60 of the 60 test samples are equal" in messages
+    assert "share the groups '0', '1'" in messages
+
+
+SCHEMA = Schema(["Mean Radius", "b"], {"grade": ["1", "2"]})
+
+
+def test_a_frame_follows_the_rules_of_files():
+    frame = pd.DataFrame({"grade": [2.0, 1.0], "extra": "x", "B": [True, False], " mean_radius": ["0.5", 1.234]})
+    assert frame_to_rows(frame, SCHEMA, "X").tolist() == [[0.5, 1, 0, 1], [1.234, 0, 1, 0]]
+    assert frame_to_rows(frame[:0], SCHEMA, "X").shape == (0, 4)
+    for broken, message in (
+        (frame.drop(columns="B"), "X has no column 'b'"),
+        (frame.assign(B=pd.array([1, None], "Int64")), "X, row 1, column 'B': the value is missing"),
+        (frame.assign(grade=[1, 3]), "X, row 1, column 'grade': '3' is not a category"),
+    ):
+        with refused(message):
+            frame_to_rows(broken, SCHEMA, "X")
+
+
+def test_names_that_differ_only_in_case_stay_apart():
+    schema = Schema(["a", "A"])
+    assert frame_to_rows(pd.DataFrame({"A": [1], "a": [2]}), schema, "X").tolist() == [[2, 1]]
+    with refused("X has no column 'A'"):
+        frame_to_rows(pd.DataFrame({"a": [2]}), schema, "X")
+
+
+def test_without_names_columns_go_by_position():
+    assert frame_to_rows(pd.DataFrame({"p": [1], "q": [2]}), Schema(), "X").tolist() == [[1, 2]]
+    assert frame_to_rows(pd.DataFrame([[1, 2, 0, 1]]), SCHEMA, "X").tolist() == [[1, 2, 0, 1]]
+    with refused("X has 3 columns, but the model takes 4 inputs"):
+        frame_to_rows(pd.DataFrame([[1, 2, 1]]), SCHEMA, "X")
+
+
+@pytest.mark.parametrize(("line", "row"), [("5,6", [5, 6]), ("9,5,6,1", [5, 6]), ("5,6,1", None)])
+def test_a_headerless_file_has_the_features_alone_or_all_the_training_columns(line, row):
+    schema = Schema(["column_2", "column_3"], label="column_4", id="column_1")
+    Path("new.csv").write_text(line)
+    with open_table(Path("new.csv"), Form(header=0)) as table:
+        batches = table_batches(table, schema, 2, Wanted(carry=False))
+        if row is None:
+            with refused("new.csv has 3 columns, but the model takes 2 inputs"):
+                next(batches)
+        else:
+            assert next(batches).x.tolist() == [row]
