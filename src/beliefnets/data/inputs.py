@@ -2,6 +2,7 @@
 
 __all__ = ["read_inputs"]
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -41,6 +42,7 @@ def read_inputs(
 
 
 def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: Form, wanted: Wanted) -> Iterator[Batch]:
+    form = dataclasses.replace(form, sample_shape=shape)
     with open_table(path, form, expected_names(schema, wanted)) as table:
         if (
             len(shape) > 1

@@ -1,10 +1,13 @@
 """Transforms that make a table's columns, in any units, fit for a model."""
 
-__all__ = ["Confine", "Independent", "Standardise", "Unskew", "redundant_columns"]
+__all__ = ["Confine", "Independent", "Leading", "Standardise", "Unskew", "redundant_columns"]
+
+from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from beliefnets.preprocessing.pipeline import apply_transforms, invert_transforms
 from beliefnets.preprocessing.transforms import Transform
 
 # A column is constant if its deviation is below this fraction of its size, which is what float64 sums can blur.
@@ -136,3 +139,21 @@ class Confine(Transform):
         inside = y.clamp(self.margin, self.top)
         bent = (y - inside) / self.margin
         return inside - self.margin * bent.sign() * (-bent.abs().clamp(max=1 - 1e-4)).log1p()
+
+
+class Leading(Transform):
+    """Applies transforms to all columns but the last ``skipped``, which are the one-hot categorical ones."""
+
+    kind = "leading"
+
+    def __init__(self, transforms: Sequence[Transform], skipped: int) -> None:
+        super().__init__(transforms=list(transforms), skipped=skipped)
+        self.stack = nn.ModuleList(transforms)
+        self.transforms, self.skipped = tuple(transforms), skipped
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y, log_det = apply_transforms(self.transforms, x[:, : -self.skipped])
+        return torch.cat([y, x[:, -self.skipped :].to(y.dtype)], 1), log_det
+
+    def inverse(self, y: Tensor) -> Tensor:
+        return torch.cat([invert_transforms(self.transforms, y[:, : -self.skipped]), y[:, -self.skipped :]], 1)

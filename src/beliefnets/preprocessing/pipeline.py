@@ -1,6 +1,6 @@
 """A model behind its transforms, which takes and gives data in the data's own units."""
 
-__all__ = ["Pipeline", "apply_transforms"]
+__all__ = ["Pipeline", "apply_transforms", "invert_transforms"]
 
 from collections.abc import Sequence
 
@@ -21,6 +21,12 @@ def apply_transforms(transforms: Sequence[Transform], x: Tensor) -> tuple[Tensor
     return x, log_det
 
 
+def invert_transforms(transforms: Sequence[Transform], y: Tensor) -> Tensor:
+    for transform in reversed(transforms):
+        y = transform.inverse(y)
+    return y
+
+
 class Pipeline(Model):
     """Inputs must lie in [lower, upper]. Samples and reconstructions are clipped to it on the way out."""
 
@@ -39,9 +45,7 @@ class Pipeline(Model):
         return apply_transforms(self.transforms, x)
 
     def inverse(self, y: Tensor) -> Tensor:
-        for transform in reversed(self.transforms):
-            y = transform.inverse(y)
-        return y.clamp(self.support.lower, self.support.upper)
+        return invert_transforms(self.transforms, y).clamp(self.support.lower, self.support.upper)
 
     def class_scores(self, x: Tensor) -> Tensor:
         return self.model.class_scores(self(x)[0])

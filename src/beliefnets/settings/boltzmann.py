@@ -2,6 +2,7 @@
 
 __all__ = [
     "SHOWN_IMAGES",
+    "USUAL_CODE",
     "Annealing",
     "Boltzmann",
     "Contrastive",
@@ -16,6 +17,7 @@ __all__ = [
 ]
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.descent import Descent, Optimizer, Schedule
@@ -24,6 +26,8 @@ from beliefnets.settings.rules import Settings, setting
 
 SHOWN_IMAGES = 8
 """The columns of a job's pictures of samples and reconstructions."""
+
+USUAL_CODE = 20
 
 _UNITS = ("bernoulli", "gaussian", "softmax", "ted")
 _RATE, _GAUSSIAN_RATE = 0.05, 0.001
@@ -101,9 +105,18 @@ class FineTuning(Descent):
 class Boltzmann(ModelSettings):
     """What every model made of RBMs has."""
 
-    hidden: int = setting(100, at_least=1)  # the units of the top layer
-    visible_unit: str = setting("bernoulli", choices=_UNITS)
+    usual_hidden: ClassVar[int] = 100
+    reduces: ClassVar[bool] = False
+    """Whether the top layer is a code, which by default stays below the number of features."""
+
+    hidden: int | None = setting(None, at_least=1)  # the units of the top layer; null: the usual number
+    # null: bernoulli for pixels and binary tables. Other tables get gaussian, or ted under Gaussian hidden units.
+    visible_unit: str | None = setting(None, choices=_UNITS)
     visible_states: int = setting(4, at_least=2)  # the grey levels of a softmax visible unit
+
+    def has_gaussian_neighbour(self) -> bool:
+        """Whether the units right above the data are Gaussian, in which case the data's own cannot be."""
+        return False
 
 
 @dataclass
@@ -116,6 +129,9 @@ class Rbm(Contrastive, Boltzmann):
     hidden_unit: str = setting("bernoulli", choices=_UNITS)
     hidden_states: int = setting(4, at_least=2)  # of a softmax hidden unit
     annealing: Annealing = setting(Annealing())
+
+    def has_gaussian_neighbour(self) -> bool:
+        return self.hidden_unit == "gaussian"
 
     def check_together(self, prefix: str) -> None:
         if self.visible_unit == self.hidden_unit == "gaussian":
@@ -130,8 +146,10 @@ class Rbm(Contrastive, Boltzmann):
 class Harmonium(Rbm):
     """An RBM with Gaussian hidden units (§2.3 of the dimensionality paper)."""
 
+    usual_hidden = USUAL_CODE
+    reduces = True
+
     name: str = "harmonium"
-    hidden: int = setting(20, at_least=1)
     hidden_unit: str = setting("gaussian", choices=_UNITS)
 
 
@@ -150,9 +168,9 @@ class Dbn(Deep):
     """The classifier: a labelled top RBM, greedy training, then up-down."""
 
     recipe = "beliefnets.training.boltzmann.dbn:DbnRecipe"
+    usual_hidden = 300
 
     name: str = "dbn"
-    hidden: int = setting(300, at_least=1)
     pretrain: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
     top: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
@@ -164,13 +182,17 @@ class DbnAutoencoder(Deep):
     """The reducer: RBMs under a harmonium, unrolled and fine-tuned (§2.4 of the dimensionality paper)."""
 
     recipe = "beliefnets.training.boltzmann.unrolled:UnrolledRecipe"
+    usual_hidden = USUAL_CODE
+    reduces = True
 
     name: str = "dbn_autoencoder"
-    hidden: int = setting(20, at_least=1)
     layers: list[int] = setting([1000, 500, 250], at_least=1)
     pretrain: Contrastive = setting(Contrastive(epochs=50, batch_size=64, sample_visible=False))
     top: Contrastive = setting(Contrastive(sample_visible=False))
     finetune: FineTuning = setting(FineTuning())
+
+    def has_gaussian_neighbour(self) -> bool:
+        return not self.layers
 
     def needs_validation(self) -> str | None:
         return "finetune.early_stopping.patience" if self.finetune.early_stopping.patience else None
@@ -188,4 +210,4 @@ class Pca(ModelSettings):
     recipe = "beliefnets.training.pca:PcaRecipe"
 
     name: str = "pca"
-    hidden: int = setting(20, at_least=1)  # the number of components
+    hidden: int | None = setting(None, at_least=1)  # the number of components; null: 20, or less for small data

@@ -1,6 +1,6 @@
 """Limits on settings, declared beside each default and checked in one place."""
 
-__all__ = ["Settings", "setting", "unknown_key"]
+__all__ = ["Settings", "known", "setting", "unknown_key"]
 
 import copy
 import dataclasses
@@ -8,9 +8,11 @@ import difflib
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from beliefnets.errors import BeliefnetsError
+
+T = TypeVar("T")
 
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 
@@ -43,13 +45,19 @@ class Settings:
         """Raise for values that are each allowed, but not together."""
 
 
-def unknown_key(key: str, known: Iterable[str]) -> BeliefnetsError:
+def known(value: T | None) -> T:
+    """A setting that may be null in a config, once it has been chosen from the data."""
+    assert value is not None
+    return value
+
+
+def unknown_key(key: str, names: Iterable[str]) -> BeliefnetsError:
     """The error for a dotted key whose last part is not among the known ones."""
-    known = sorted(known)
+    names = sorted(names)
     parent, dot, name = key.rpartition(".")
-    if close := difflib.get_close_matches(name, known, 1):
+    if close := difflib.get_close_matches(name, names, 1):
         return BeliefnetsError(f"There is no setting {key}. Did you mean {parent}{dot}{close[0]}?")
-    return BeliefnetsError(f"There is no setting {key}. The settings at that level are: {', '.join(known)}.")
+    return BeliefnetsError(f"There is no setting {key}. The settings at that level are: {', '.join(names)}.")
 
 
 def _elements(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ __all__ = ["Array", "array_table"]
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -35,6 +36,8 @@ def array_table(source: str, arrays: dict[str, Array], form: Form, expected: Seq
         length, names = shape[0], []
     else:
         matrix = arrays[name]
+        if matrix.shape == form.sample_shape and not (matrix.fields or form.transpose):
+            matrix = arrays[name] = Array((1, *matrix.shape), partial(_as_one_row, matrix))
         shape = matrix.shape[::-1] if form.transpose else matrix.shape
         length, width = shape[0], len(matrix.fields) or math.prod(shape[1:])
         turn = f"If each of its columns is a sample, give {form.option('transpose', 'true').removesuffix(' true')}."
@@ -109,6 +112,10 @@ def _stream(
     whole = array.load()
     whole = whole.ravel() if flat else whole.T if transpose else whole
     yield from (whole[first : first + size] for first in range(0, len(whole), size))
+
+
+def _as_one_row(array: Array) -> NDArray[Any]:
+    return array.load()[None]
 
 
 def _cells(values: NDArray[Any]) -> Cells:

@@ -4,7 +4,7 @@ __all__ = ["Block", "Cells", "Form", "Table", "block_rows", "listing", "numbered
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -28,13 +28,15 @@ class Form:
     sheet: str | None = None
     array: str | None = None
     transpose: bool = False
+    sample_shape: tuple[int, ...] | None = None
+    """A trained model's. An array of just that shape is one sample."""
     spelling: str = "data.{key}={value}"
     """How the user gives such an option, for messages."""
 
     @classmethod
     def of(cls, options: object, spelling: str = spelling) -> "Form":
         """From settings or parsed arguments that have these names."""
-        keys = [item.name for item in fields(cls) if item.name != "spelling"]
+        keys = "delimiter", "decimal", "encoding", "header", "sheet", "array", "transpose"
         return cls(**{key: getattr(options, key) for key in keys}, spelling=spelling)
 
     def option(self, key: str, value: object) -> str:

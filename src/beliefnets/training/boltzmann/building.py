@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 from beliefnets.data.splits import Splits
 from beliefnets.models.unit_groups import Side, UnitGroup
+from beliefnets.preprocessing.columns import Leading, Standardise
 from beliefnets.preprocessing.quantise import Quantise
+from beliefnets.preprocessing.tables import SCALINGS, into_range
 from beliefnets.preprocessing.transforms import Rescale, Transform
 from beliefnets.settings.boltzmann import Boltzmann
+from beliefnets.settings.rules import known
+
+# Gaussian units add noise of deviation 1. A table's columns get more than that, or the noise alone would explain them.
+TABLE_DEVIATION = 2.0
+_TABLE_MARGIN = 0.02
 
 
 class Inputs(NamedTuple):
@@ -19,15 +26,29 @@ class Inputs(NamedTuple):
     lower: float
     upper: float
     """The range of the raw data that the model accepts."""
+    scaling: str | None = None
+    """What is done to a table's numeric columns, in words."""
 
 
 def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
-    x = splits.train.x
-    groups = [UnitGroup(settings.visible_unit, x.shape[1], settings.visible_states)]
-    remedy = "Scale the data into it (divide 8-bit pixels by 255), or set model.visible_unit=gaussian."
-    Side([UnitGroup(settings.visible_unit, x.shape[1])]).check(x, "The training data", remedy)
-    if settings.visible_unit == "gaussian":
-        # The units' noise has a deviation of 1, so the data is given the same.
-        lower, upper = (-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)
-        return Inputs([Rescale().fit(x, 1.0)], groups, lower, upper)
-    return Inputs([Quantise(settings.visible_states)] if settings.visible_unit == "softmax" else [], groups, 0.0, 1.0)
+    """Numeric columns get the chosen visible unit, and each categorical column a softmax unit."""
+    unit, sizes = known(settings.visible_unit), [len(values) for values in splits.schema.categories.values()]
+    x = splits.train.x[:, : splits.train.x.shape[1] - sum(sizes)]
+    groups = [UnitGroup(unit, x.shape[1], settings.visible_states)] if x.shape[1] else []
+    quantise: list[Transform] = [Quantise(settings.visible_states)] if unit == "softmax" else []
+    if groups and (splits.levels is not None or unit == "bernoulli"):
+        remedy = "Scale the data into it (divide 8-bit pixels by 255), or set model.visible_unit=gaussian."
+        Side([UnitGroup(unit, x.shape[1])]).check(x, "The training data", remedy)
+    if splits.levels is not None:
+        # The units' noise has a deviation of 1, so pixels are given the same.
+        return Inputs([Rescale().fit(x, 1.0)] if unit == "gaussian" else quantise, groups, 0.0, 1.0)
+
+    groups += [UnitGroup("softmax", 1, size) for size in sizes]
+    if unit == "bernoulli" or not x.shape[1]:
+        # As it stands it changes only the precision.
+        return Inputs([Standardise(splits.train.x.shape[1])], groups, 0.0, 1.0)
+    data_range = "real" if unit == "gaussian" else "unit"
+    transforms = into_range(x, data_range, TABLE_DEVIATION, _TABLE_MARGIN) + quantise
+    return Inputs(
+        [Leading(transforms, sum(sizes))] if sizes else transforms, groups, -math.inf, math.inf, SCALINGS[data_range]
+    )

@@ -14,7 +14,7 @@ from beliefnets.models.dbn import DBN
 from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Dbn
-from beliefnets.training.boltzmann.building import prepare_inputs
+from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.recipe import DeepRecipe, warn_if_saturated
 from beliefnets.training.boltzmann.stages import UNLABELLED, UpDownStage
 from beliefnets.training.evaluation import Metric
@@ -23,11 +23,11 @@ from beliefnets.training.pictures import sample_pictures
 
 class DbnRecipe(DeepRecipe[Dbn]):
     def fit(self, splits: Splits, start: Model | None) -> Model:
-        settings, inputs = self.settings, prepare_inputs(self.settings, splits)
+        settings, inputs = self.prepare(splits)
         classes = 0 if splits.train.y is None else len(splits.classes)
         layers, groups = self.build_layers(inputs.groups)
         label_group = [UnitGroup("softmax", 1, classes)] if classes else []
-        dbn = DBN(layers, RBM([*groups, *label_group], [UnitGroup("bernoulli", settings.hidden)]), classes)
+        dbn = DBN(layers, RBM([*groups, *label_group], [UnitGroup("bernoulli", known(settings.hidden))]), classes)
         pipeline, data = self.assemble(dbn, inputs, splits, start)
         rows, labels = self._supervision(data.train.y)
         if labels is not None:

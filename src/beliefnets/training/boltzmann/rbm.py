@@ -14,7 +14,7 @@ from beliefnets.models.partition import annealed_log_partition, exact_log_partit
 from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Rbm
-from beliefnets.training.boltzmann.building import prepare_inputs
+from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.recipe import BoltzmannRecipe
 from beliefnets.training.evaluation import Metric
 from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
@@ -27,8 +27,8 @@ class RbmRecipe(BoltzmannRecipe[Rbm]):
     reconstructs = True
 
     def fit(self, splits: Splits, start: Model | None) -> Model:
-        settings, inputs = self.settings, prepare_inputs(self.settings, splits)
-        rbm = RBM(inputs.groups, [UnitGroup(settings.hidden_unit, settings.hidden, settings.hidden_states)])
+        settings, inputs = self.prepare(splits)
+        rbm = RBM(inputs.groups, [UnitGroup(settings.hidden_unit, known(settings.hidden), settings.hidden_states)])
         pipeline, data = self.assemble(rbm, inputs, splits, start)
         if start is None:
             rbm.initialise(data.train.x, self.runner.generator("rbm", "init"))

@@ -20,7 +20,8 @@ from beliefnets.models.stack import DirectedLayer, Stack
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.boltzmann import Boltzmann, Contrastive, Deep
-from beliefnets.training.boltzmann.building import Inputs
+from beliefnets.training.boltzmann.building import Inputs, prepare_inputs
+from beliefnets.training.boltzmann.defaults import choose_defaults
 from beliefnets.training.boltzmann.stages import ContrastiveStage, Noise
 from beliefnets.training.recipe import Recipe, adopt_weights
 
@@ -34,6 +35,14 @@ _SATURATION_SAMPLES = 2000
 
 
 class BoltzmannRecipe(Recipe[B]):
+    def prepare(self, splits: Splits) -> tuple[B, Inputs]:
+        """The settings, with those that follow the data filled in, and the way from the data to the visible units."""
+        self.settings = choose_defaults(self.settings, splits)
+        inputs = prepare_inputs(self.settings, splits)
+        if inputs.scaling is not None:
+            self.notes["scaling"] = inputs.scaling
+        return self.settings, inputs
+
     def assemble(self, model: Model, inputs: Inputs, splits: Splits, start: Model | None) -> tuple[Pipeline, Splits]:
         """The model behind its preprocessing, with any starting weights, and the data that the model itself sees."""
         pipeline = Pipeline(inputs.transforms, model, inputs.lower, inputs.upper)

@@ -11,7 +11,7 @@ from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.models.unrolled import UnrolledDBN
 from beliefnets.settings.boltzmann import DbnAutoencoder, FineTuning
-from beliefnets.training.boltzmann.building import prepare_inputs
+from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.recipe import DeepRecipe, warn_if_saturated, without_labels
 from beliefnets.training.datamodule import Batch, Batches
 from beliefnets.training.descent import DescentStage
@@ -22,9 +22,9 @@ class UnrolledRecipe(DeepRecipe[DbnAutoencoder]):
     reconstructs = True
 
     def fit(self, splits: Splits, start: Model | None) -> Model:
-        settings, inputs = self.settings, prepare_inputs(self.settings, splits)
+        settings, inputs = self.prepare(splits)
         layers, groups = self.build_layers(inputs.groups)
-        network = UnrolledDBN(layers, RBM(groups, [UnitGroup("gaussian", settings.hidden)]))
+        network = UnrolledDBN(layers, RBM(groups, [UnitGroup("gaussian", known(settings.hidden))]))
         pipeline, data = self.assemble(network, inputs, splits, start)
 
         features = self.pretrain_layers(network, data, start)

@@ -15,6 +15,7 @@ from beliefnets.preprocessing.pipeline import apply_transforms
 from beliefnets.preprocessing.tables import SCALINGS, drop_redundant, into_range
 from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze, Transform
 from beliefnets.settings.pbn import Pbn
+from beliefnets.settings.rules import known
 
 # The unbounded ranges' densities do not depend on the data's scale, but a good learning rate does. This is the
 # deviation of a pixel, so one rate serves all ranges.
@@ -27,13 +28,12 @@ _LEAST_LEAD = 0.2
 
 def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], dict[str, Any]]:
     """The fitted transforms, and what to tell the user about them."""
-    assert settings.data_range is not None
     if settings.dither and splits.levels is None:
         raise BeliefnetsError("model.dither needs pixels, and this data is a table. Set model.dither=false.")
     logit = settings.data_range == "real" and settings.transform != "none"
     if splits.levels is None:
         logit = settings.transform == "logit"
-        transforms, notes = _for_table(splits, "unit" if logit else settings.data_range, settings.squeeze)
+        transforms, notes = _for_table(splits, "unit" if logit else known(settings.data_range), settings.squeeze)
     else:
         transforms, notes = [Dither(splits.levels)] * settings.dither, {}
         transforms += [Squeeze(settings.squeeze)] * (settings.squeeze > 0)
@@ -59,10 +59,8 @@ def _for_table(splits: Splits, data_range: str, margin: float) -> tuple[list[Tra
 
 
 def build_network(settings: Pbn, inputs: int) -> PBN:
-    assert settings.hidden is not None
-    assert settings.data_range is not None
-    layers, data_range = [], settings.data_range
-    for depth, hidden in enumerate([*settings.layers, settings.hidden]):
+    layers, data_range = [], known(settings.data_range)
+    for depth, hidden in enumerate([*settings.layers, known(settings.hidden)]):
         constant_column = settings.constant_column or data_range == "positive"
         layer = ProjectedLayer(
             inputs,

@@ -17,6 +17,7 @@ from beliefnets.models.base import Model
 from beliefnets.models.csfm import CSFM
 from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Pbn, PbnStage
+from beliefnets.settings.rules import known
 from beliefnets.training.pbn.building import build_network, build_transforms, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
@@ -46,14 +47,14 @@ class _CsfmRecipe(Recipe[P]):
         transforms, self.notes = build_transforms(settings, splits)
         inputs = apply_transforms(transforms, splits.train.x[:1])[0].shape[1]
         self.settings = settings = choose_rest(settings, splits, inputs, int(_labels(splits.train).bincount().min()))
-        assert settings.components is not None
+        components = known(settings.components)
         networks = [build_network(settings, inputs) for _ in splits.classes or [None]]
-        if (values := settings.components * (len(networks) * networks[0].features) ** 2) > MOST_MIXTURE_VALUES:
+        if (values := components * (len(networks) * networks[0].features) ** 2) > MOST_MIXTURE_VALUES:
             raise BeliefnetsError(
                 f"The mixtures of {len(networks)} classes would hold {values:,} values, and the limit is "
                 f"{MOST_MIXTURE_VALUES:,}. Lower model.hidden or model.components."
             )
-        self.csfm = CSFM(networks, settings.components, settings.temperature, settings.preference, settings.classifier)
+        self.csfm = CSFM(networks, components, settings.temperature, settings.preference, settings.classifier)
         pipeline = Pipeline(transforms, self.csfm, *((-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)))
         if start is not None:
             if not (isinstance(start, Pipeline) and isinstance(start.model, CSFM)):
@@ -80,7 +81,7 @@ class _CsfmRecipe(Recipe[P]):
             return super().refit(model, splits, rows)
         assert isinstance(model, Pipeline)
         csfm = CSFM(**self.csfm.arguments)
-        csfm.fit_mixtures(self.splits.train.x[rows], self.labels[rows], self.settings.variance_floor or 0.0)
+        csfm.fit_mixtures(self.splits.train.x[rows], self.labels[rows], known(self.settings.variance_floor))
         return Pipeline(model.transforms, csfm, model.support.lower, model.support.upper)
 
     def run(self, name: str, stage: NetworksStage, settings: PbnStage, callbacks: Sequence[pl.Callback] = ()) -> None:
@@ -107,7 +108,7 @@ class _CsfmRecipe(Recipe[P]):
     def _fit_outputs(self, csfm: CSFM) -> None:
         for label, network in enumerate(csfm.networks):
             network.fix_hidden(self._members(label))
-        csfm.fit_mixtures(self.splits.train.x, self.labels, self.settings.variance_floor or 0.0)
+        csfm.fit_mixtures(self.splits.train.x, self.labels, known(self.settings.variance_floor))
 
     @torch.no_grad()
     def _trace(self, pipeline: Pipeline, states: dict[int, dict[str, Tensor]], test: Split) -> None:
