@@ -34,7 +34,7 @@ def open_mat(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]
         arrays = {name: Array(shape, partial(_load, path, name)) for name, shape, kind in variables if kind in readable}
         yield _table(path, arrays, form, expected)
         return
-    import h5py  # type: ignore[import-untyped]
+    import h5py
 
     with refusing_damage(path, _KIND):
         store = h5py.File(path, "r")

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import openpyxl  # type: ignore[import-untyped]
+import openpyxl
 
 from beliefnets.data.tables.base import Form, Table, listing, refusing_damage
 from beliefnets.data.tables.cells import cell_text
