@@ -23,5 +23,10 @@ def test_verify_names_a_damaged_file_and_goes_on(cli, tmp_path, monkeypatch):
     assert "mnist389r  ok" in printed
 
 
+def test_verify_downloads_nothing(cli, monkeypatch):
+    monkeypatch.delenv("BELIEFNETS_DATA", raising=False)
+    assert "downloads are off" in cli("data", "verify", "mnist", error="Could not verify mnist.").out
+
+
 def test_an_unknown_name(cli):
     cli("data", "fetch", "table", error="There is no built-in data set 'table'")

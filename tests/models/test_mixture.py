@@ -5,6 +5,7 @@ from sklearn.mixture import GaussianMixture
 
 from beliefnets import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.projection import curvature, frame
 
 
 def blobs(count):
@@ -27,6 +28,21 @@ def test_groups_of_unequal_size_each_match_scikit_learn():
         theirs = GaussianMixture(3, reg_covar=0.2**2, tol=1e-10, random_state=0).fit((z / deviation).numpy())
         expected = torch.tensor(theirs.score_samples((z / deviation).numpy())) - deviation.log().sum()
         torch.testing.assert_close(mixtures.log_prob(z)[:, group], expected, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("table_limit", [0, 2**24])
+def test_float32_and_row_blocks_give_the_same_fit(table_limit, monkeypatch):
+    samples = [blobs(300), blobs(120) + 5]
+    expected = fitted(samples, 3, 0.3)
+    monkeypatch.setattr(curvature, "TABLE_LIMIT", table_limit)
+    monkeypatch.setattr(frame, "CPU_BLOCK_ELEMENTS", 1000)
+    narrow = fitted([sample.float() for sample in samples], 3, 0.3)
+    torch.testing.assert_close(narrow.log_prob(samples[0]), expected.log_prob(samples[0]), rtol=1e-4, atol=1e-3)
+
+
+def test_a_far_outlier_is_fitted_under_a_small_floor():
+    z = torch.cat([blobs(20_000), torch.full((1, 3), 1e6)]).float()
+    assert fitted([z], 2, 0.01).log_prob(z.double()).isfinite().all()
 
 
 def test_one_component_is_the_sample_covariance_plus_the_floor():

@@ -6,7 +6,7 @@ from scipy import stats
 
 from beliefnets import BeliefnetsError, log_energy, log_projection, saddle_point
 from beliefnets.data.mnist import read_mnist389r
-from beliefnets.projection import curvature, frame
+from beliefnets.projection import backend, curvature, frame, packing
 from beliefnets.projection.checks import reference_unit
 from beliefnets.settings.mnist import Mnist389r
 from tests.references import blocks_of_ones, log_irwin_hall, naive_log_projection
@@ -17,6 +17,11 @@ SOLVED = ["unit", "positive"]
 
 def problem(rows=4, inputs=9, features=3, dtype=torch.float64):
     return 0.05 + 0.9 * torch.rand(rows, inputs, dtype=dtype), torch.randn(inputs, features, dtype=dtype)
+
+
+@pytest.fixture(params=["torch", "compiled"])
+def _each_backend(request, monkeypatch):
+    monkeypatch.setattr(backend, "LEAST_COMPILED_WORK", 0 if request.param == "compiled" else math.inf)
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +45,7 @@ def test_a_sum_of_exponentials_is_off_by_stirlings_term(inputs):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.usefixtures("_each_backend")
 def test_working_sizes_are_off_by_the_known_error_in_any_basis(dtype):
     mixing = torch.linalg.qr(torch.randn(36, 36, dtype=torch.float64)).Q * torch.logspace(-1, 1, 36)
     weight = (blocks_of_ones(36, 5) @ mixing).to(dtype)
@@ -63,6 +69,7 @@ def test_the_real_range_is_exact():
 @pytest.mark.parametrize("data_range", SOLVED)
 @pytest.mark.parametrize("scaling", ["none", "columns", "rows", "collinear"])
 @pytest.mark.parametrize("margin", [0.05, 1e-4])
+@pytest.mark.usefixtures("_each_backend")
 def test_float32_agrees_with_a_naive_float64_solver(digits, data_range, scaling, margin):
     x, weight = margin + (1 - 2 * margin) * digits[0][::3], digits[1].clone()
     if scaling == "columns":
@@ -77,6 +84,7 @@ def test_float32_agrees_with_a_naive_float64_solver(digits, data_range, scaling,
 
 
 @pytest.mark.parametrize(("data_range", "scale"), [("unit", 1e-6), ("positive", 1e-6), ("positive", 1e5)])
+@pytest.mark.usefixtures("_each_backend")
 def test_rows_too_hard_for_float32_are_solved_in_float64(data_range, scale):
     x, weight = problem(dtype=torch.float32)
     x[1] *= scale
@@ -140,7 +148,7 @@ def test_blocks_and_the_unpacked_hessians_give_the_same(data_range, monkeypatch)
 def test_no_tensor_is_made_on_the_default_device(data_range):
     x, weight = (value.requires_grad_() for value in problem(features=5))
     expected = log_projection(x, weight, data_range)
-    curvature._packing.cache_clear()
+    packing.packing.cache_clear()
     with torch.device("meta"):
         value = log_projection(x, weight, data_range)
         value.sum().backward()
@@ -203,6 +211,7 @@ def test_bad_arguments_are_named():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.usefixtures("_each_backend")
 def test_a_saddle_point_that_does_not_exist_is_an_error(dtype):
     x, weight = problem(dtype=dtype)
     x[2] = weight[:, 0] > 0  # a vertex, where the first feature is as large as it can be

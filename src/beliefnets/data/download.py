@@ -36,6 +36,11 @@ def download(urls: Sequence[str], target: Path, verify: Callable[[Path], object]
     """
     if target.exists():
         return target
+    if os.environ.get("BELIEFNETS_OFFLINE"):
+        raise BeliefnetsError(
+            f"{target.name} is not here, and downloads are off. Run `beliefnets data fetch` without "
+            f"BELIEFNETS_OFFLINE, or {remedy}"
+        )
     import pooch  # slow to import, and needed only once
 
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,67 +1,77 @@
-"""The Hessians S = Q′ diag(v) Q of a batch, and the two contractions that their gradient needs."""
+"""The Hessians S = Q′ diag(v) Q of a batch, their Cholesky factors, and the two contractions that the gradient needs."""
 
-__all__ = ["Curvature", "solve_factored"]
+__all__ = ["Curvature", "Factors", "has_table"]
 
-from functools import lru_cache
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from beliefnets.projection.packing import packing
 
 # The most elements that the table of products may hold. Above it, each sample gets a matrix product of its own.
 TABLE_LIMIT = 2**24
 
 
+class Factors(NamedTuple):
+    """A batch's S = LL′."""
+
+    stored: Tensor
+    """In the layout of the ``Curvature`` that made them."""
+    half_log_det: Tensor
+    """Σ log Lᵢᵢ, (B,)."""
+    cancellation: Tensor
+    """Σ Sᵢᵢ/Lᵢᵢ², (B,), by which rounding is magnified. It is not finite where S has no factor."""
+
+
 class Curvature:
-    """Holds the products QᵢⱼQᵢₖ for j ≤ k as an (N, M(M+1)/2) table, so that a batch's Hessians are one product."""
+    """Holds the products QᵢⱼQᵢₖ for k ≤ j as an (M(M+1)/2, N) table, so that a batch's Hessians are one product."""
 
     def __init__(self, basis: Tensor) -> None:
         self.basis = basis
         inputs, features = basis.shape
-        self._table: Tensor | None = None
-        self.elements_per_row = 3 * features**2 + 8 * inputs
-        if inputs * features * (features + 1) // 2 <= TABLE_LIMIT:
-            first, second, self._unpack = _packing(features, basis.device)
-            self._pack = first * features + second
-            self._multiplicity = 2 - (first == second).to(basis.dtype)
-            columns = basis.T.contiguous()
-            self._table = (columns.index_select(0, first) * columns.index_select(0, second)).T
+        self.packing = packing(features, basis.device)
+        self.table = self._products() if has_table(basis) else None
+        self.elements_per_row = 3 * features**2 + 8 * inputs + (0 if has_table(basis) else inputs * features)
+
+    def factorise(self, variance: Tensor) -> Factors:
+        """From v, (B, N)."""
+        if self.table is None:
+            hessians = (self.basis.T * variance[:, None, :]) @ self.basis
         else:
-            self.elements_per_row += inputs * features
+            hessians = self.packing.unpack(variance @ self.table.T)
+        factors, broken = torch.linalg.cholesky_ex(hessians.mT)
+        pivots = factors.diagonal(dim1=1, dim2=2)
+        cancellation = (hessians.diagonal(dim1=1, dim2=2) / pivots.square()).sum(1)
+        return Factors(factors, pivots.log().sum(1), cancellation.masked_fill_(broken != 0, torch.inf))
 
-    def hessians(self, variance: Tensor) -> Tensor:
-        """Q′ diag(v) Q: (B, N) -> (B, M, M)."""
-        if self._table is None:
-            return (self.basis.T * variance[:, None, :]) @ self.basis
-        return self._unpacked(variance @ self._table)
+    def solver(self, factors: Factors, rows: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+        """b -> S⁻¹b, for (B, M) or for the chosen rows of the batch."""
+        lower = factors.stored if rows is None else factors.stored[rows]
 
-    def contractions(self, inverse: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Qᵢ S⁻¹ Qᵢ′, (B, N), and the sum over the batch of diag(w) Q S⁻¹, (N, M), from (B, M, M) and (B, N)."""
-        if self._table is None:
+        def solve(right: Tensor) -> Tensor:
+            half = torch.linalg.solve_triangular(lower, right[..., None], upper=False)
+            return torch.linalg.solve_triangular(lower.mT, half, upper=True)[..., 0]
+
+        return solve
+
+    def contractions(self, factors: Factors, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Qᵢ S⁻¹ Qᵢ′, (B, N), and the sum over the batch of diag(w) Q S⁻¹, (N, M), for w of (B, N)."""
+        identity = torch.eye(self.basis.shape[1], dtype=weights.dtype, device=weights.device)
+        root = torch.linalg.solve_triangular(factors.stored, identity, upper=False)
+        inverse = root.mT @ root
+        if self.table is None:
             solved = self.basis @ inverse
             return (solved * self.basis).sum(-1), (solved * weights[..., None]).sum(0)
-        packed = _columns(inverse.flatten(1), self._pack)
-        per_input = self._unpacked(weights.T @ packed)
-        return (packed * self._multiplicity) @ self._table.T, (per_input * self.basis[:, None, :]).sum(-1)
+        packed = self.packing.pack(inverse)
+        per_input = self.packing.unpack(weights.T @ packed)
+        return (packed * self.packing.multiplicity) @ self.table, (per_input * self.basis[:, None, :]).sum(-1)
 
-    def _unpacked(self, packed: Tensor) -> Tensor:
-        features = self.basis.shape[1]
-        return _columns(packed, self._unpack).view(-1, features, features)
-
-
-def solve_factored(factor: Tensor, right: Tensor) -> Tensor:
-    """S⁻¹b from the Cholesky factor of S: (B, M, M), (B, M) -> (B, M)."""
-    half = torch.linalg.solve_triangular(factor, right[..., None], upper=False)
-    return torch.linalg.solve_triangular(factor.mT, half, upper=True)[..., 0]
+    def _products(self) -> Tensor:
+        return self.packing.products(self.basis.T.contiguous())
 
 
-def _columns(matrix: Tensor, index: Tensor) -> Tensor:
-    return matrix.gather(1, index.expand(len(matrix), -1))
-
-
-@lru_cache(maxsize=16)
-def _packing(features: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """The row and column of each packed element, and the packed place of each element of the full matrix."""
-    first, second = torch.triu_indices(features, features, device=device)
-    places = torch.empty(features, features, dtype=torch.long, device=device)
-    places[first, second] = places[second, first] = torch.arange(len(first), device=device)
-    return first, second, places.flatten()
+def has_table(basis: Tensor) -> bool:
+    inputs, features = basis.shape
+    return inputs * features * (features + 1) // 2 <= TABLE_LIMIT

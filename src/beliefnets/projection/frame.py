@@ -13,6 +13,10 @@ from beliefnets.errors import BeliefnetsError
 
 CPU_BLOCK_ELEMENTS, ACCELERATOR_BLOCK_ELEMENTS = 2**21, 2**27
 
+# glibc hands freed blocks back to the system, unless it has once seen a larger one freed. Faulting their pages in again
+# would take a quarter of the solver's time. This block is never touched, and so costs nothing.
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
 
 def widen(tensor: Tensor) -> Tensor:
     """The tensor in float64, moved to the CPU if its device has no such type."""
@@ -22,6 +26,8 @@ def widen(tensor: Tensor) -> Tensor:
 def row_blocks(rows: int, elements_per_row: int, device: torch.device) -> Iterator[slice]:
     """Slices that bound working memory: about a cache's worth on a CPU, and enough to fill an accelerator."""
     size = max(1, (CPU_BLOCK_ELEMENTS if device.type == "cpu" else ACCELERATOR_BLOCK_ELEMENTS) // elements_per_row)
+    # Equal blocks, since a small last one would cost nearly as many calls as a whole one.
+    size = math.ceil(max(rows, 1) / math.ceil(max(rows, 1) / size))
     for first in range(0, max(rows, 1), size):
         yield slice(first, first + size)
 

@@ -78,5 +78,5 @@ def project(
     log_reference = torch.cat(
         [widen(unit.log_base(x[rows])).sum(1) for rows in row_blocks(len(x), x.shape[1], x.device)]
     )
-    log_ratio = log_reference - attach_log_density(solution, z, frame, unit) + frame.log_det
+    log_ratio = log_reference - attach_log_density(solution, z, frame) + frame.log_det
     return Projection(frame.narrow(log_ratio), frame.narrow(frame.to_hidden(solution.h)), None)

@@ -11,22 +11,24 @@ d the Newton decrement, that gives three guarantees on which the solver rests:
 __all__ = ["Solution", "solve"]
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError, SaddlePointError
-from beliefnets.projection.curvature import Curvature, solve_factored
+from beliefnets.projection.backend import Backend, choose_backend
+from beliefnets.projection.curvature import Curvature, Factors
+from beliefnets.projection.descent import FULL_STEP, Objective, Point
 from beliefnets.projection.frame import Frame, row_blocks
 from beliefnets.units.base import ContinuousUnit
 
 MAX_STEPS = 200
 _TOLERANCE = {torch.float32: 4e-3, torch.float64: 1e-9}
-_FULL_STEP = 0.25
 _NARROW_STEPS = 30
-# Far from the minimum, a line search gains as much as a Newton step, and needs no Hessian.
-_COLD_SEARCHES, _WARM_SEARCHES = 5, 1
+# Secant steps lead to about this decrement, from where one Hessian serves to the end. A second one gives log det S.
+_NEAR = 0.5
+_OPENING_STEPS, _FOLLOWING_STEPS, _HELPED_STEPS = 10, 4, 2
 # Where rounding in float64 moves the answer by more than this many nats, z cannot be told from the boundary.
 _WIDE_ROUNDING = 1e-4
 
@@ -43,6 +45,8 @@ class Solution:
     """Rows that ran out of steps, as opposed to those that have no saddle point."""
     wide: Tensor
     """Rows that were solved in float64."""
+    backends: dict[bool, Backend] = field(default_factory=dict)
+    """What solved the rows, by whether they are wide."""
 
     def check_finished(self) -> None:
         if self.unfinished.any():
@@ -84,7 +88,7 @@ def solve(
         raise BeliefnetsError(f"start has shape {tuple(start.shape)}. Pass one h per row: {tuple(z.shape)}.")
     guess = None if start is None else frame.from_hidden(start)
     flags = torch.zeros(3, len(z), dtype=torch.bool, device=z.device)
-    solution = Solution(torch.zeros_like(z), z.new_zeros(len(z)), *flags)
+    solution = Solution(torch.zeros_like(z), z.new_zeros(len(z)), flags[0], flags[1], flags[2])
 
     attempts = [(frame.basis.detach(), max(_WIDE_ROUNDING, tolerance / 100), max_steps)]
     if frame.dtype != torch.float64:
@@ -93,125 +97,76 @@ def solve(
         pending = (~solution.found).nonzero()[:, 0]
         if len(pending) == 0:
             break
-        problem = _Problem(Curvature(basis), unit, None if offset is None else offset.to(basis))
-        for block in row_blocks(len(pending), problem.curvature.elements_per_row, basis.device):
+        backend = choose_backend(basis, unit, None if offset is None else offset.to(basis), len(pending))
+        curvature, objective = solution.backends[basis.dtype == torch.float64] = backend
+        for block in row_blocks(len(pending), curvature.elements_per_row, basis.device):
             rows = pending[block]
-            first = None if guess is None else guess[rows].to(basis)
-            h, value, found, unfinished = problem.minimise(z[rows].to(basis), first, tolerance, rounding_limit, steps)
+            point = objective.first_point(
+                _by_column(z[rows], basis), None if guess is None else _by_column(guess[rows], basis)
+            )
+            h, value, found, unfinished = _minimise(objective, curvature, point, tolerance, rounding_limit, steps)
             solution.h[rows], solution.log_density[rows] = h.to(z.device).double(), value.to(z.device).double()
             solution.found[rows], solution.unfinished[rows] = found.to(z.device), unfinished.to(z.device)
             solution.wide[rows] = basis.dtype == torch.float64
     return solution
 
 
-@dataclass
-class _Point:
-    """An iterate of each row, with what has been computed there."""
-
-    h: Tensor
-    a: Tensor
-    objective: Tensor
-    mean: Tensor
-    variance: Tensor
-
-    def __getitem__(self, rows: Tensor) -> "_Point":
-        return _Point(*(value.index_select(0, rows) for value in vars(self).values()))
-
-    def __setitem__(self, rows: Tensor, other: "_Point") -> None:
-        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
-            mine.index_copy_(0, rows, theirs)
+def _by_column(rows: Tensor, like: Tensor) -> Tensor:
+    """Laid out with the samples side by side, where sums over a sample's few features vectorise."""
+    return rows.T.to(like, memory_format=torch.contiguous_format, copy=True).T
 
 
-@dataclass
-class _Problem:
-    curvature: Curvature
-    unit: ContinuousUnit
-    offset: Tensor | None
+def _minimise(
+    objective: Objective, curvature: Curvature, point: Point, tolerance: float, rounding_limit: float, steps: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """h, log p(z; H₀), which rows converged, and which ran out of steps."""
+    count, features = point.z.shape
+    h, value = torch.zeros_like(point.z), point.z.new_zeros(count)
+    found, unfinished = torch.zeros(2, count, dtype=torch.bool, device=h.device)
+    active = torch.arange(count, device=h.device)
+    # With this mean decrement, nearly all rows pass the next test.
+    goal = 0.3 * min(tolerance / math.sqrt(features), FULL_STEP)
+    point = objective.secant_steps(point, _OPENING_STEPS, _NEAR)
 
-    def minimise(
-        self, z: Tensor, guess: Tensor | None, tolerance: float, rounding_limit: float, steps: int
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """h, log p(z; H₀), which rows converged, and which ran out of steps."""
-        count, features = z.shape
-        h, value = torch.zeros_like(z), z.new_zeros(count)
-        found, unfinished = torch.zeros(2, count, dtype=torch.bool, device=z.device)
-        active = torch.arange(count, device=z.device)
-        point = self._first_point(z, guess)
-        for _ in range(_COLD_SEARCHES if guess is None else _WARM_SEARCHES):
-            point = self._search(point, z)
+    for step in range(steps):
+        factors = curvature.factorise(point.variance)
+        direction = curvature.solver(factors)(point.residual)
+        decrement = torch.linalg.vecdot(point.residual, direction).clamp_(min=0).sqrt_()
 
-        for _ in range(steps):
-            hessian = self.curvature.hessians(point.variance)
-            factor, broken = torch.linalg.cholesky_ex(hessian.mT)
-            pivots = factor.diagonal(dim1=1, dim2=2)
-            residual = z - point.mean @ self.curvature.basis
-            direction = solve_factored(factor, residual)
-            decrement = (residual * direction).sum(1).clamp_(min=0).sqrt_()
+        rounding = _rounding(objective, point, factors)
+        sound = (rounding <= rounding_limit) & decrement.isfinite()
+        close = decrement <= (rounding.clamp(min=tolerance) / math.sqrt(features)).clamp_(max=FULL_STEP)
+        if len(done := (sound & close).nonzero()[:, 0]):
+            log_density = point.value - decrement.square() / 2 - factors.half_log_det
+            value[active[done]] = log_density[done] - features / 2 * math.log(2 * math.pi)
+            h[active[done]] = (point.h + direction)[done]
+            found[active[done]] = True
 
-            rounding = _rounding(point, hessian, pivots)
-            sound = (broken == 0) & (rounding <= rounding_limit) & decrement.isfinite()
-            close = decrement <= (rounding.clamp(min=tolerance) / math.sqrt(features)).clamp_(max=_FULL_STEP)
-            done = (sound & close).nonzero()[:, 0]
-            if len(done):
-                minimum = point.objective[done] - decrement[done].square() / 2
-                value[active[done]] = minimum - pivots[done].log().sum(1) - features / 2 * math.log(2 * math.pi)
-                h[active[done]] = point.h[done] + direction[done]
-                found[active[done]] = True
+        going = (sound & ~close).nonzero()[:, 0]
+        if len(going) == 0:
+            return h, value, found, unfinished
+        everyone = len(going) == len(active)
+        if not everyone:
+            active, point, direction, decrement = active[going], point[going], direction[going], decrement[going]
+        last, point = point, objective.newton_step(point, direction, decrement)
+        # Later steps are Newton's alone, whose convergence is certain.
+        if step < _HELPED_STEPS:
+            solve = curvature.solver(factors, None if everyone else going)
+            point = objective.secant_steps(point, _FOLLOWING_STEPS, goal, solve, last)
 
-            going = (sound & ~close).nonzero()[:, 0]
-            if len(going) == 0:
-                return h, value, found, unfinished
-            active, z = active[going], z[going]
-            point = self._step(point.h[going], point.objective[going], direction[going], decrement[going], z)
-
-        unfinished[active] = True
-        return h, value, found, unfinished
-
-    def _at(self, h: Tensor, z: Tensor) -> _Point:
-        a = h @ self.curvature.basis.T
-        if self.offset is not None:
-            a += self.offset
-        log_partition, mean, variance = self.unit.cumulants(a)
-        return _Point(h, a, log_partition.sum(1) - (h * z).sum(1), mean, variance)
-
-    def _first_point(self, z: Tensor, guess: Tensor | None) -> _Point:
-        origin = self._at(torch.zeros_like(z[:1]), z[:1])
-        if guess is None:
-            return origin[torch.zeros(len(z), dtype=torch.long, device=z.device)]
-        point = self._at(guess, z)
-        # The comparison is false for NaN too, which is what a guess outside K's domain gives.
-        worse = (~(point.objective <= origin.objective)).nonzero()[:, 0]
-        point[worse] = origin[torch.zeros_like(worse)]
-        return point
-
-    def _search(self, point: _Point, z: Tensor) -> _Point:
-        """One Newton step along a line: that of the residual, weighted by the inverse deviations."""
-        basis = self.curvature.basis
-        residual = z - point.mean @ basis
-        line = (residual @ basis.T).mul_(point.variance.rsqrt()) @ basis
-        slope = (residual * line).sum(1)
-        length = (slope / (line @ basis.T).square_().mul_(point.variance).sum(1)).nan_to_num_(0, 0, 0)
-        return self._step(point.h, point.objective, length[:, None] * line, (slope * length).sqrt_(), z)
-
-    def _step(self, h: Tensor, objective: Tensor, direction: Tensor, decrement: Tensor, z: Tensor) -> _Point:
-        """Backtrack from the full step until f falls enough, or the length is one that is known to be safe."""
-        safe = torch.where(decrement <= _FULL_STEP, 1, 1 / (1 + decrement))
-        length = torch.ones_like(decrement)
-        point = self._at(h + direction, z)
-        while True:
-            enough = point.objective <= objective - 0.1 * length * decrement.square()
-            rows = (~enough & (length > safe)).nonzero()[:, 0]
-            if len(rows) == 0:
-                return point
-            length[rows] = torch.maximum(length[rows] / 2, safe[rows])
-            point[rows] = self._at(h[rows] + length[rows, None] * direction[rows], z[rows])
+    unfinished[active] = True
+    return h, value, found, unfinished
 
 
-def _rounding(point: _Point, hessian: Tensor, pivots: Tensor) -> Tensor:
+def _rounding(objective: Objective, point: Point, factors: Factors) -> Tensor:
     """How far rounding may move log p(z; H₀), in nats: through a, and by cancellation in the Cholesky factor."""
-    through_a = torch.linalg.vector_norm(point.a, dim=1) * point.mean.amax(1).clamp_(min=1)
-    cancellation = (hessian.diagonal(dim1=1, dim2=2) / pivots.square()).sum(1)
-    return 4 * torch.finfo(pivots.dtype).eps * (through_a + cancellation)
+    through_a = torch.linalg.vector_norm(point.h, dim=1)
+    if objective.offset is not None:
+        through_a += torch.linalg.vector_norm(objective.offset)
+    if math.isinf(objective.unit.support.upper):
+        # An exponential unit's deviation is its mean, by which an error in a is multiplied.
+        through_a *= point.variance.amax(1).sqrt_().clamp_(min=1)
+    return 4 * torch.finfo(point.h.dtype).eps * (through_a + factors.cancellation)
 
 
 def _describe(rows: Tensor) -> str:

@@ -42,4 +42,4 @@ def saddle_point(
         return frame.narrow(frame.to_hidden(least_squares(target, frame)))
     solution = solve(target, frame, unit, start=start, tolerance=tolerance, max_steps=max_steps)
     solution.check_found()
-    return frame.narrow(frame.to_hidden(attach_saddle_point(solution, target, frame, unit)))
+    return frame.narrow(frame.to_hidden(attach_saddle_point(solution, target, frame)))

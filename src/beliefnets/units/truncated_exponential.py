@@ -3,7 +3,7 @@
 torch's ``ContinuousBernoulli`` is the same family, but its mean is wrong far from a = 0 and its variance near it.
 """
 
-__all__ = ["TruncatedExponential"]
+__all__ = ["FLOAT32_CUTOFF", "SERIES", "TAIL", "TruncatedExponential"]
 
 import math
 
@@ -17,9 +17,11 @@ _LOG_PARTITION = (1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800)
 _MEAN = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600)
 _VARIANCE = (1 / 12, -1 / 240, 1 / 6048, -1 / 172800)
 _THIRD = (-1 / 120, 1 / 1512, -1 / 28800, 1 / 665280)
+SERIES = _LOG_PARTITION, _MEAN, _VARIANCE, _THIRD
+FLOAT32_CUTOFF, _FLOAT64_CUTOFF = 0.75, 0.125
 
 # Beyond this e^−|a| is lost beside 1/|a|³ in any precision, and would only turn into slow denormal numbers.
-_TAIL = 70.0
+TAIL = 70.0
 
 
 class TruncatedExponential(ContinuousUnit):
@@ -57,7 +59,7 @@ class TruncatedExponential(ContinuousUnit):
         s = a.abs()
         near = torch.lt(s, cutoff, out=torch.empty_like(s))
         inverse = s.clamp_(min=cutoff).reciprocal()
-        r = s.clamp(max=_TAIL).exp_().sub_(1).reciprocal_()
+        r = s.clamp(max=TAIL).exp_().sub_(1).reciprocal_()
         one_plus_r = r + 1
         positive = torch.gt(a, 0, out=torch.empty_like(s))
 
@@ -91,7 +93,7 @@ class TruncatedExponential(ContinuousUnit):
 
 
 def _cutoff(a: Tensor) -> float:
-    return 0.125 if a.dtype == torch.float64 else 0.75
+    return _FLOAT64_CUTOFF if a.dtype == torch.float64 else FLOAT32_CUTOFF
 
 
 def _branches(a: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -100,7 +102,7 @@ def _branches(a: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     s = a.abs()
     near = s < cutoff
     s = torch.where(near, cutoff, s)
-    decay = (-s.clamp(max=_TAIL)).exp()
+    decay = (-s.clamp(max=TAIL)).exp()
     return near, a * near, s, decay / (1 - decay)
 
 

@@ -1,0 +1,45 @@
+"""The choice between the torch code and the compiled kernels."""
+
+__all__ = ["LEAST_COMPILED_WORK", "Backend", "choose_backend"]
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from beliefnets.projection.curvature import Curvature, has_table
+from beliefnets.projection.descent import Objective
+from beliefnets.units.base import ContinuousUnit
+from beliefnets.units.truncated_exponential import TruncatedExponential
+
+LEAST_COMPILED_WORK = 2**14
+"""Rows times inputs. Loading the kernels takes about half a second, which a command on a few rows would not win back."""
+
+
+class Backend(NamedTuple):
+    curvature: Curvature
+    objective: Objective
+
+
+def choose_backend(basis: Tensor, unit: ContinuousUnit, offset: Tensor | None, rows: int) -> Backend:
+    """It depends on the problem alone, and not on what has been loaded already, so that results repeat."""
+    objective = Objective(basis, unit, offset)
+    suits = basis.device.type == "cpu" and basis.dtype == torch.float32 and has_table(basis)
+    if not (suits and rows * len(basis) >= LEAST_COMPILED_WORK and _numba_works()):
+        return Backend(Curvature(basis), objective)
+    from beliefnets.projection.compiled.parts import CompiledCurvature, CompiledTedObjective
+
+    if isinstance(unit, TruncatedExponential) and offset is None:
+        objective = CompiledTedObjective(basis, unit)
+    return Backend(CompiledCurvature(basis), objective)
+
+
+@cache
+def _numba_works() -> bool:
+    try:
+        import numba
+    except ImportError:
+        # It refuses to load beside a NumPy that is newer than it knows.
+        return False
+    return not numba.config.DISABLE_JIT

@@ -1,0 +1,94 @@
+"""The kernels behind the interfaces that the solver knows."""
+
+__all__ = ["CompiledCurvature", "CompiledTedObjective"]
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from beliefnets.projection.compiled import cholesky, products, ted
+from beliefnets.projection.compiled.lanes import LANES
+from beliefnets.projection.curvature import Curvature, Factors
+from beliefnets.projection.descent import Objective
+from beliefnets.units.base import ContinuousUnit
+
+
+class CompiledTedObjective(Objective):
+    """The unit range's, with no offset. Its tensors are transposed views, since the kernel has the samples last."""
+
+    def __init__(self, basis: Tensor, unit: ContinuousUnit) -> None:
+        super().__init__(basis.contiguous(), unit)
+
+    def sums(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        total, image, variance, _, _ = self._evaluate(h, 0)
+        return total[:, 0], image, variance
+
+    def moments(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        _, _, variance, mean, third = self._evaluate(h, len(self.basis))
+        return mean, variance, third
+
+    def _evaluate(self, h: Tensor, moment_rows: int) -> list[Tensor]:
+        (count, features), width = h.shape, _padded(len(h))
+        columns, image = h.new_zeros(features, width), h.new_zeros(features, width)
+        columns[:, :count] = h.T
+        moments = (h.new_empty(rows, width) for rows in (len(self.basis), moment_rows, moment_rows))
+        results = [h.new_empty(1, width), image, *moments]
+        ted.evaluate(*(part.numpy() for part in (self.basis, columns, *results, h.new_empty(ted.STRETCH, LANES))))
+        return [result[:, :count].T for result in results]
+
+
+class CompiledCurvature(Curvature):
+    """Keeps the Hessians packed, with the samples along the last axis. The matrix products are still torch's."""
+
+    table: Tensor
+
+    def __init__(self, basis: Tensor) -> None:
+        self._columns = basis.T.contiguous()
+        super().__init__(basis)
+        self.elements_per_row = len(self.table) + len(basis)
+
+    def factorise(self, variance: Tensor) -> Factors:
+        count, width = len(variance), _padded(len(variance))
+        hessians = variance.new_empty(len(self.table), width)
+        torch.mm(self.table, variance.T, out=hessians[:, :count])
+        hessians[:, count:] = hessians[:, :1]
+        factors = variance.new_empty(hessians.numel() // LANES, LANES)
+        pivots, cancellation = variance.new_empty(len(self._columns), width), variance.new_empty(1, width)
+        cholesky.factorise(hessians.numpy(), factors.numpy(), pivots.numpy(), cancellation.numpy())
+        return Factors(factors, pivots.log_().sum(0)[:count], cancellation[0, :count])
+
+    def solver(self, factors: Factors, rows: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+        # Solving for the whole batch costs less than gathering some of its factors.
+        chosen = slice(len(factors.cancellation)) if rows is None else rows
+
+        def solve(right: Tensor) -> Tensor:
+            columns = right.new_zeros(len(self._columns), self._width(factors))
+            columns.T[chosen] = right
+            cholesky.solve(factors.stored.numpy(), columns.numpy())
+            return columns.T[chosen]
+
+        return solve
+
+    def contractions(self, factors: Factors, weights: Tensor) -> tuple[Tensor, Tensor]:
+        features = len(self._columns)
+        inverses, spare = (
+            weights.new_empty(len(self.table), self._width(factors)),
+            weights.new_empty(features**2, LANES),
+        )
+        cholesky.invert(factors.stored.numpy(), features, inverses.numpy(), spare.numpy())
+        inverses, total = inverses[:, : len(weights)], torch.zeros_like(self._columns)
+        products.add_applied((inverses @ weights).numpy(), self._columns.numpy(), total.numpy())
+        return (self.table.T @ inverses.mul_(self.packing.multiplicity[:, None].to(weights))).T, total.T
+
+    def _products(self) -> Tensor:
+        table = self._columns.new_empty(len(self.packing.multiplicity), len(self.basis))
+        products.outer(self._columns.numpy(), table.numpy())
+        return table
+
+    def _width(self, factors: Factors) -> int:
+        return factors.stored.numel() // len(self.table)
+
+
+def _padded(count: int) -> int:
+    return -(-count // LANES) * LANES
