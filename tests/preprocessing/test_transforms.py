@@ -4,11 +4,25 @@ from scipy import stats
 
 from beliefnets import BeliefnetsError
 from beliefnets.models.base import Model
+from beliefnets.preprocessing.columns import Confine, Leading, Squash, Standardise, Unskew
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze
 
 
-@pytest.mark.parametrize("transform", [Squeeze(0.1), Logit(), Rescale().fit(torch.rand(9, 5), 2.0), Dither(255)])
+TRANSFORMS = [
+    Squeeze(0.1),
+    Logit(),
+    Rescale().fit(torch.rand(9, 5), 2.0),
+    Dither(255),
+    Standardise(5).set(torch.arange(5.0), torch.logspace(-2, 2, 5)).double(),
+    Unskew(),
+    Squash(),
+    Confine(0.4, upper=True),
+    Leading([Unskew(), Squash()], 2),
+]
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS, ids=lambda transform: transform.kind)
 def test_the_jacobian_is_autograds_and_the_inverse_undoes_it(transform):
     x = torch.randint(1, 255, (1, 5)).double() / 255
     y, log_det = transform(x)

@@ -1,6 +1,6 @@
 """Expectation-maximisation for a batch of Gaussian mixtures, as matrix products.
 
-With u = (1, z), a component is the Cholesky factor L of E[uu′]. Its mean is L₁:,₀, its covariance has the factor L₁:,₁:,
+For u = (1, z), a component is the Cholesky factor L of E[uu′]. Its mean is L₁:,₀, its covariance's factor is L₁:,₁:,
 and the squared Mahalanobis distance of z is u′(LL′)⁻¹u − 1. So both steps are linear in the products uu′.
 """
 

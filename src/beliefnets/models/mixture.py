@@ -61,7 +61,7 @@ class GaussianMixtures(Storable):
         samples: Sequence[Tensor],
         variance_floor: float,
         *,
-        tolerance: float = 1e-4,
+        tolerance: float = 1e-3,
         max_steps: int = 500,
     ) -> None:
         """Fit each group to its own (n, D) sample by EM. Nothing in it is random.

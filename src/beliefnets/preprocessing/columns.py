@@ -1,6 +1,6 @@
 """Transforms that make a table's columns, in any units, fit for a model."""
 
-__all__ = ["Confine", "Independent", "Leading", "Standardise", "Unskew", "redundant_columns"]
+__all__ = ["Confine", "Independent", "Leading", "Squash", "Standardise", "Unskew", "redundant_columns"]
 
 from collections.abc import Sequence
 
@@ -116,6 +116,18 @@ class Unskew(Transform):
 
     def inverse(self, y: Tensor) -> Tensor:
         return y.double().sinh()
+
+
+class Squash(Transform):
+    """x -> 1/(1 + e⁻ˣ), which spreads a bell-shaped column about evenly over [0, 1]."""
+
+    kind = "squash"
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x.sigmoid(), (nn.functional.logsigmoid(x) + nn.functional.logsigmoid(-x)).sum(1)
+
+    def inverse(self, y: Tensor) -> Tensor:
+        return y.logit(torch.finfo(y.dtype).eps)
 
 
 class Confine(Transform):

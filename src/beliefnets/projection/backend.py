@@ -14,7 +14,7 @@ from beliefnets.units.base import ContinuousUnit
 from beliefnets.units.truncated_exponential import TruncatedExponential
 
 LEAST_COMPILED_WORK = 2**14
-"""Rows times inputs. Loading the kernels takes about half a second, which a command on a few rows would not win back."""
+"""Rows times inputs. Loading the kernels takes about half a second, which a few rows would not win back."""
 
 
 class Backend(NamedTuple):

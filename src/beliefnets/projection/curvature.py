@@ -1,4 +1,4 @@
-"""The Hessians S = Q′ diag(v) Q of a batch, their Cholesky factors, and the two contractions that the gradient needs."""
+"""The Hessians S = Q′ diag(v) Q of a batch, their Cholesky factors, and the contractions that the gradient needs."""
 
 __all__ = ["Curvature", "Factors", "has_table"]
 

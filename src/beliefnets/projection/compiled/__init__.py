@@ -1,1 +1,1 @@
-"""numba kernels for the solver's inner loops on a CPU, in float32. The torch code that they replace is the reference."""
+"""numba kernels for the solver's inner loops on a CPU, in float32. The torch code stays as the reference."""

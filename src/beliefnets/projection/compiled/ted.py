@@ -1,7 +1,7 @@
 """The unit range's objective, without leaving the cache: a = Qh, the TED's cumulants, and Q′λ.
 
-The samples run along the last axis, which is a multiple of LANES. The formulas are those of the unit itself, with exp and
-log written out, since the C library's would take one element at a time.
+The samples run along the last axis, which is a multiple of LANES. The formulas are the unit's own, with exp
+and log written out, since the C library's would take one element at a time.
 """
 
 __all__ = ["STRETCH", "evaluate"]

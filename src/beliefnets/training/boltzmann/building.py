@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from beliefnets.data.splits import Splits
 from beliefnets.models.unit_groups import Side, UnitGroup
-from beliefnets.preprocessing.columns import Leading, Standardise
+from beliefnets.preprocessing.columns import Leading, Squash, Standardise
 from beliefnets.preprocessing.quantise import Quantise
 from beliefnets.preprocessing.tables import SCALINGS, into_range
 from beliefnets.preprocessing.transforms import Rescale, Transform
@@ -15,8 +15,10 @@ from beliefnets.settings.boltzmann import Boltzmann
 from beliefnets.settings.rules import known
 
 # Gaussian units add noise of deviation 1. A table's columns get more than that, or the noise alone would explain them.
-TABLE_DEVIATION = 2.0
-_TABLE_MARGIN = 0.02
+_TABLE_DEVIATION = 2.0
+# Squashed from this deviation, a normal column is nearly uniform, as a TED unit is at rest. A narrower column would be
+# fitted best with no weights at all.
+_SQUASHED_DEVIATION = 1.7
 
 
 class Inputs(NamedTuple):
@@ -47,8 +49,9 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     if unit == "bernoulli" or not x.shape[1]:
         # As it stands it changes only the precision.
         return Inputs([Standardise(splits.train.x.shape[1])], groups, 0.0, 1.0)
-    data_range = "real" if unit == "gaussian" else "unit"
-    transforms = into_range(x, data_range, TABLE_DEVIATION, _TABLE_MARGIN) + quantise
-    return Inputs(
-        [Leading(transforms, sum(sizes))] if sizes else transforms, groups, -math.inf, math.inf, SCALINGS[data_range]
-    )
+    if unit == "gaussian":
+        transforms, scaling = into_range(x, "real", _TABLE_DEVIATION, 0), SCALINGS["real"]
+    else:
+        transforms = [*into_range(x, "real", _SQUASHED_DEVIATION, 0), Squash(), *quantise]
+        scaling = "each column standardised, and squashed into [0, 1]"
+    return Inputs([Leading(transforms, sum(sizes))] if sizes else transforms, groups, -math.inf, math.inf, scaling)

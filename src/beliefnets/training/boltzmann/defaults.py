@@ -6,9 +6,12 @@ import dataclasses
 from typing import Any, TypeVar
 
 from beliefnets.data.splits import Splits
-from beliefnets.settings.boltzmann import Boltzmann
+from beliefnets.settings.boltzmann import Boltzmann, Rbm
 
 B = TypeVar("B", bound=Boltzmann)
+
+# For one RBM on a table, by its visible unit: the rate that suits a few columns. From 60 on it falls in proportion.
+_TABLE_RATES, _FEW_COLUMNS, _LEAST_RATE = {"ted": 0.05, "gaussian": 0.005}, 60, 0.001
 
 
 def code_size(usual: int, splits: Splits) -> int:
@@ -25,6 +28,9 @@ def choose_defaults(settings: B, splits: Splits) -> B:
         unit = "ted" if settings.has_gaussian_neighbour() else "gaussian"
     hidden = code_size(settings.usual_hidden, splits) if settings.reduces else settings.usual_hidden
     choices: dict[str, Any] = {"visible_unit": unit, "hidden": hidden}
+    rate = _TABLE_RATES.get(settings.visible_unit or unit)
+    if rate and splits.levels is None and isinstance(settings, Rbm):
+        choices["learning_rate"] = max(_LEAST_RATE, round(rate * min(1, _FEW_COLUMNS / x.shape[1]), 4))
     return dataclasses.replace(
         settings, **{key: value for key, value in choices.items() if getattr(settings, key) is None}
     )

@@ -1,0 +1,45 @@
+"""Time beliefnets and its peers in turn, in one run, on real data and trained weights.
+
+Usage: .venv/bin/python scripts/benchmark.py [PART ...] [--device cuda] [--repeats 5]
+
+Every library gets one CPU thread, but for the commands. Times are medians over rounds, taken in turn.
+Full MNIST comes from BELIEFNETS_DATA or a download. `pip install -e '.[benchmark]'` adds learnergy.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+
+PARTS = ("projection", "step", "scaling", "mixtures", "rbm", "commands", "predict")
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all: {' '.join(PARTS)}")
+    parser.add_argument("--device", help="for our code and torch's peers (default: the CPU, and then any GPU)")
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    if not set(options.parts) <= set(PARTS) or options.repeats < 1:
+        parser.error(f"choose parts from {', '.join(PARTS)}, and at least one repeat")
+    # The libraries read these when they are imported.
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    import torch
+
+    import beliefnets
+
+    devices = [options.device] if options.device else ["cpu", *["cuda"] * torch.cuda.is_available()]
+    try:
+        for name in options.parts or PARTS:
+            part = importlib.import_module(f"benchmarks.{name}")
+            for device in map(torch.device, devices if getattr(part, "ANY_DEVICE", True) else ["cpu"]):
+                where = torch.cuda.get_device_name(device) if device.type == "cuda" else device
+                print(f"\n## {name}, on {where}\n\n{part.__doc__}", flush=True)
+                part.run(device, options.repeats)
+    except beliefnets.BeliefnetsError as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

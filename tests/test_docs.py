@@ -1,0 +1,56 @@
+"""The docs' examples run, their commands hold only real keys, and their links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXECUTED = ["tutorial-table.md", "tutorial-configs.md", "python.md"]
+# A block, and the name of the file that it shows, if the paragraph before it is just that name.
+BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def commands(block):
+    lines = (shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines())
+    return [words[1:] for words in lines if words[:1] == ["beliefnets"]]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", EXECUTED)
+def test_a_pages_examples_run_in_order(name, cli):
+    blocks, namespace = BLOCK.findall((ROOT / "docs" / name).read_text()), {}
+    assert len(blocks) > 3
+    for file, language, block in blocks:
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(block)
+        elif language == "python":
+            exec(block, namespace)
+        else:
+            assert commands(block)
+            for command in commands(block):
+                assert "Warning" not in cli(*command).err
+
+
+def test_the_other_training_commands_are_valid(cli):
+    blocks = [block for page in PAGES if page.name not in EXECUTED for *_, block in BLOCK.findall(page.read_text())]
+    trainings = {tuple(words) for block in blocks for words in commands(block) if words[0] == "train"}
+    assert len(trainings) > 20
+    for command in trainings:
+        if not {"--resume", "--config-dir"} & set(command):
+            cli(*command, "--cfg", "job")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https?:)(.*?)\)", page.read_text())):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
