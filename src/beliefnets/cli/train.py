@@ -4,6 +4,7 @@ examples:
   beliefnets train model=pbn_generative model.hidden=24 seed=3
   beliefnets train -m model=pbn_autoencoder,pbn_generative 'seed=range(8)' hydra/launcher=joblib
   beliefnets train experiment=pbn_trials
+  beliefnets train model=dbn trainer=gpu
   beliefnets train --list
   beliefnets train model=pbn_autoencoder --cfg job
 """
@@ -39,4 +40,4 @@ def run(arguments: Namespace) -> None:
         with plain_config_errors():
             hydra.show_cfg(CONFIG_NAME, plan.overrides, arguments.cfg, None, arguments.resolve)
     else:
-        run_plan(hydra, plan, Console(highlight=False))
+        run_plan(hydra, plan, arguments.config_dir, Console(highlight=False))

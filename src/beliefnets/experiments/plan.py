@@ -1,7 +1,10 @@
 """What a command line asks for: composed and checked before any job starts, and before torch is imported."""
 
-__all__ = ["CONFIG_NAME", "Plan", "make_plan", "start_hydra"]
+__all__ = ["CONFIG_NAME", "Plan", "make_plan", "quote", "start_hydra"]
 
+import dataclasses
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +16,15 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig, open_dict
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.config_errors import plain_config_errors
 from beliefnets.experiments.schemas import register_schemas, to_settings
+from beliefnets.settings.job import JobSettings, LoggerSettings
+from beliefnets.storage.launch import PlannedJob
 
 CONFIG_NAME = "config"
 
@@ -27,10 +33,18 @@ CONFIG_NAME = "config"
 class Plan:
     overrides: list[str]
     multirun: bool
-    jobs: int
+    planned: list[PlannedJob]
     folder: Path
     """Where the config says the outputs go."""
     folder_is_default: bool
+    launcher: str | None
+    """The package of a sweep's launcher."""
+    loggers: list[LoggerSettings]
+    """The jobs' distinct ones."""
+
+    @property
+    def jobs(self) -> int:
+        return len(self.planned)
 
 
 def start_hydra(config_dir: Path | None = None) -> Hydra:
@@ -56,19 +70,49 @@ def make_plan(hydra: Hydra, overrides: Sequence[str], multirun: bool) -> Plan:
         config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN)
         multirun = multirun or config.hydra.mode == RunMode.MULTIRUN
         if multirun:
-            jobs = _expand(hydra, config)
-            # Composing is slow and the seed changes nothing else, so one job stands for each setting and each seed.
-            settings = {tuple(item for item in job if not item.startswith("seed=")): job for job in jobs}
-            seeds = {tuple(item for item in job if item.startswith("seed=")): job for job in jobs}
-            for job in dict.fromkeys(map(tuple, [*settings.values(), *seeds.values()])):
-                _check_job(hydra.config_loader.load_sweep_config(config, list(job)))
+            planned, checked = _plan_sweep(hydra, config)
         else:
-            jobs, config = [overrides], hydra.compose_config(CONFIG_NAME, overrides, RunMode.RUN)
-            _check_job(config.copy())
+            config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.RUN)
+            checked = [_check_job(config.copy())]
+            planned = [PlannedJob(".", list(config.hydra.overrides.task), dataclasses.asdict(checked[0]))]
         HydraConfig.instance().set_config(config)
         place = config.hydra.sweep if multirun else config.hydra.run
         is_default = dict(place.items_ex(resolve=False))["dir"].startswith("outputs/${now:")
-        return Plan(overrides, multirun, len(jobs), Path(place.dir).expanduser(), is_default)
+        launcher = config.hydra.launcher._target_.rsplit(".", 2)[0] if multirun else None
+        loggers = list({repr(settings.logger): settings.logger for settings in checked}.values())
+        return Plan(overrides, multirun, planned, Path(place.dir).expanduser(), is_default, launcher, loggers)
+
+
+def quote(path: Path | str) -> str:
+    """A path as the value of an override."""
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(path))
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _plan_sweep(hydra: Hydra, config: DictConfig) -> tuple[list[PlannedJob], list[JobSettings]]:
+    # Composing is slow and the seed changes nothing else, so one job stands for each setting and each seed.
+    by_setting: dict[tuple[str, ...], JobSettings] = {}
+    seeds: dict[tuple[str, ...], int] = {}
+    numbered = dict(config.hydra.sweep.items_ex(resolve=False))["subdir"] == "${hydra.job.num}"
+    planned = []
+    for number, job in enumerate(_expand(hydra, config)):
+        seed = tuple(item for item in job if item.startswith("seed="))
+        setting, folder = tuple(item for item in job if item not in seed), str(number)
+        if setting not in by_setting or seed not in seeds or not numbered:
+            own = hydra.config_loader.load_sweep_config(config, job)
+            with open_dict(own):
+                own.hydra.job.id = own.hydra.job.num = number
+            settings = _check_job(own)
+            by_setting.setdefault(setting, settings)
+            seeds[seed], folder = settings.seed, os.path.normpath(str(own.hydra.sweep.subdir))
+        settings = dataclasses.replace(by_setting[setting], seed=seeds[seed]) if seed else by_setting[setting]
+        planned.append(PlannedJob(folder, job, dataclasses.asdict(settings)))
+    folders = {job.folder for job in planned}
+    if len(folders) < len(planned) or any(Path(name).parts[:1] in ((), ("..",), ("/",)) for name in folders):
+        raise BeliefnetsError(
+            "hydra.sweep.subdir must give each job a folder of its own within the sweep's. Correct it."
+        )
+    return planned, list(by_setting.values())
 
 
 def _expand(hydra: Hydra, config: DictConfig) -> list[list[str]]:
@@ -85,12 +129,12 @@ def _expand(hydra: Hydra, config: DictConfig) -> list[list[str]]:
     return jobs
 
 
-def _check_job(config: DictConfig) -> None:
+def _check_job(config: DictConfig) -> JobSettings:
     HydraConfig.instance().set_config(config)
     task = config.copy()
     with open_dict(task):
         del task["hydra"]
-    to_settings(task)
+    return to_settings(task)
 
 
 def _check_config_dir(folder: Path, built_in: Path) -> None:

@@ -3,7 +3,7 @@
 __all__ = ["watch_jobs"]
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,34 +13,38 @@ from rich.text import Text
 
 from beliefnets.reporting.summary import setting_overrides
 from beliefnets.reporting.terminal import format_value, headline_metrics
-from beliefnets.storage.results import Result, find_results
+from beliefnets.storage.results import RESULT_FILE, Result
 
 _POLL_SECONDS = 0.5
 
 
 @contextmanager
-def watch_jobs(console: Console, folder: Path, jobs: int) -> Iterator[None]:
-    """Print a line as each job ends, and on a terminal keep a bar below those lines."""
+def watch_jobs(console: Console, folder: Path, names: Sequence[str], jobs: int) -> Iterator[None]:
+    """Print a line as each job ends, and on a terminal keep a bar below those lines.
+
+    ``names`` are the folders of those of the ``jobs`` that have yet to finish.
+    """
     # A job may change the working directory while the watcher is looking.
-    place, seen, stop = folder.resolve(), set[Path](), threading.Event()
+    waiting, stop = [folder.resolve() / name for name in names], threading.Event()
     columns = SpinnerColumn(), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     progress = Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
     )
-    task = progress.add_task("", total=jobs)
+    task = progress.add_task("", total=jobs, completed=jobs - len(names))
 
     def watch() -> None:
         stopping = False
         while not stopping:
             stopping = stop.wait(_POLL_SECONDS)
-            for job in (job for job in find_results(place) if job not in seen):
-                seen.add(job)
+            for job in [job for job in waiting if (job / RESULT_FILE).exists()]:
+                waiting.remove(job)
                 progress.advance(task)
                 if jobs > 1:
-                    line = f"[{len(seen):>{len(str(jobs))}}/{jobs}] {_describe(Result.read(job))}"
+                    line = f"[{jobs - len(waiting):>{len(str(jobs))}}/{jobs}] {_describe(Result.read(job))}"
                     console.print(Text(line), soft_wrap=True)
 
-    console.print(Text(f"Running {jobs} job{'s' * (jobs > 1)} in {folder}"), soft_wrap=True)
+    count = f"{len(names)} of {jobs}" if len(names) < jobs else jobs
+    console.print(Text(f"Running {count} job{'s' * (jobs > 1)} in {folder}"), soft_wrap=True)
     watcher = threading.Thread(target=watch, daemon=True)
     with progress:
         watcher.start()

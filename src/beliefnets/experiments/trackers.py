@@ -3,13 +3,16 @@
 __all__ = ["CsvTracker", "JobTracker"]
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from pytorch_lightning.loggers.csv_logs import ExperimentWriter
 
+from beliefnets.experiments.job import Job
 from beliefnets.reporting.pictures import Picture, save_picture
-from beliefnets.settings.job import JobSettings
+from beliefnets.storage.atomic import WriteError
+from beliefnets.storage.launch import JobRecord
 from beliefnets.storage.results import Result, write_curves
 from beliefnets.training.tracker import Tracker
 
@@ -17,14 +20,20 @@ from beliefnets.training.tracker import Tracker
 class JobTracker(Tracker):
     """``logger=none``: writes the curves and pictures that every job keeps. The curves survive a failure."""
 
-    def __init__(self, settings: JobSettings, folder: Path, sweep: str, result: Result) -> None:
+    def __init__(self, job: Job, result: Result, record: JobRecord) -> None:
         super().__init__()
-        self.settings, self.folder, self.sweep, self.result = settings, folder, sweep, result
+        self.settings, self.folder, self.sweep = job.settings, job.folder, job.sweep
+        self.result, self.record = result, record
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # A full disk must not hide what stopped the job.
+        with suppress(*[WriteError, OSError] if kind else []):
+            self.save()
+
+    def save(self) -> None:
         write_curves(self.folder, self.curves)
 
     def log_picture(self, name: str, picture: Picture) -> Path:
@@ -40,11 +49,14 @@ class CsvTracker(JobTracker):
     _ROWS_PER_WRITE = 50
 
     def __enter__(self) -> Self:
+        # A resumed job logs all its curves again, from its checkpoints.
+        with suppress(FileNotFoundError):
+            (self.folder / "csv" / ExperimentWriter.NAME_METRICS_FILE).unlink()
         self._writer = ExperimentWriter(str(self.folder / "csv"))
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        super().__exit__(kind)
+    def save(self) -> None:
+        super().save()
         self._writer.save()
 
     def log_curves(self, stage: str, step: int, values: Mapping[str, float]) -> None:

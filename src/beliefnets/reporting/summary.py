@@ -1,14 +1,23 @@
 """A sweep's jobs, grouped into settings that differ only in their seed, and ``summary.csv``."""
 
-__all__ = ["SUMMARY_FILE", "Setting", "Statistic", "group_jobs", "setting_overrides", "write_summary"]
+__all__ = [
+    "SUMMARY_FILE",
+    "Setting",
+    "Statistic",
+    "group_jobs",
+    "group_results",
+    "setting_overrides",
+    "summary_rows",
+    "write_summary",
+]
 
 import csv
 import io
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beliefnets.reporting.published import Published, published_figure
 from beliefnets.storage.atomic import write_text
@@ -67,7 +76,10 @@ def setting_overrides(overrides: Iterable[str]) -> dict[str, str]:
 
 
 def group_jobs(folders: Sequence[Path]) -> list[Setting]:
-    results = {folder: Result.read(folder) for folder in folders}
+    return group_results({folder: Result.read(folder) for folder in folders})
+
+
+def group_results(results: Mapping[Path, Result]) -> list[Setting]:
     overrides = {folder: setting_overrides(result.overrides) for folder, result in results.items()}
     keys = dict.fromkeys(key for pairs in overrides.values() for key in pairs)
     varying = [key for key in keys if len({pairs.get(key) for pairs in overrides.values()}) > 1]
@@ -83,21 +95,29 @@ def group_jobs(folders: Sequence[Path]) -> list[Setting]:
     return list(settings.values())
 
 
-def write_summary(folder: Path, settings: Sequence[Setting]) -> None:
-    """One row for each setting and metric. A setting whose jobs all failed still has a row."""
-    columns = ["metric", "unit", "mean", "std", "count", "failed", "paper_mean", "paper_std", "paper_source", "version"]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [*settings[0].names, *columns], lineterminator="\n")
-    writer.writeheader()
+def summary_rows(settings: Sequence[Setting]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns, and one row for each setting and metric. A setting whose jobs all failed still has a row."""
+    columns = ["metric", "unit", "mean", "std", "count", "failed", "paper_mean", "paper_std", "paper_source"]
+    rows = []
     for setting in settings:
-        shared = {key: as_text(value) for key, value in setting.names.items()}
-        shared |= {"failed": len(setting.jobs) - len(setting.finished), "version": _VERSION}
+        shared: dict[str, Any] = {**setting.names, "failed": len(setting.jobs) - len(setting.finished)}
         if not setting.finished:
-            writer.writerow(shared | {"count": 0})
+            rows.append(shared | {"count": 0})
         for metric, (mean, deviation, trials, unit, paper) in setting.statistics().items():
-            row = {"metric": as_text(metric), "unit": unit, "mean": mean, "std": deviation, "count": trials}
+            row = {"metric": metric, "unit": unit, "mean": mean, "std": deviation, "count": trials}
             if paper is not None:
                 source = f"{paper.source}. {paper.note}"
                 row |= {"paper_mean": paper.mean, "paper_std": paper.deviation, "paper_source": source}
-            writer.writerow(shared | row)
+            rows.append(shared | row)
+    return [*settings[0].names, *columns], rows
+
+
+def write_summary(folder: Path, settings: Sequence[Setting]) -> None:
+    columns, rows = summary_rows(settings)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*columns, "version"], lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        cells = {column: as_text(value) if isinstance(value, str) else value for column, value in row.items()}
+        writer.writerow(cells | {"version": _VERSION})
     write_text(folder / SUMMARY_FILE, text.getvalue())

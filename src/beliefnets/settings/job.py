@@ -1,6 +1,15 @@
 """The settings of one job, and the bases of its config groups."""
 
-__all__ = ["DataSettings", "JobSettings", "LoggerSettings", "ModelSettings", "StudySettings", "TrainerSettings"]
+__all__ = [
+    "DataSettings",
+    "DdpTrainer",
+    "GpuTrainer",
+    "JobSettings",
+    "LoggerSettings",
+    "ModelSettings",
+    "StudySettings",
+    "TrainerSettings",
+]
 
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -43,6 +52,8 @@ class LoggerSettings(Settings):
 
     tracker: ClassVar[str]
     """"module:class" of the ``Tracker``."""
+    sweep_tracker: ClassVar[str] = "beliefnets.experiments.sweep_tracker:SweepTracker"
+    """The same for what is done once, before and after all jobs."""
 
     name: str = _FROM_GROUP
 
@@ -64,6 +75,29 @@ class TrainerSettings(Settings):
     name: str = "cpu"
     # One thread makes a seed's result the same alone, in a serial sweep and in a parallel one. null uses every core.
     threads: int | None = setting(1, at_least=1)
+    accelerator: str = setting("cpu", choices=("cpu", "gpu"))
+    devices: int | None = setting(1, at_least=1)  # processes on each node, each with a GPU of its own; null: every GPU
+    num_nodes: int = setting(1, at_least=1)  # more than one needs torchrun or SLURM to start the processes
+
+    @property
+    def distributed(self) -> bool:
+        return self.devices != 1 or self.num_nodes > 1
+
+    def check_together(self, prefix: str) -> None:
+        if self.devices is None and self.accelerator == "cpu":
+            raise BeliefnetsError(f"On the CPU, say how many processes to start: {prefix}devices=2, for instance.")
+
+
+@dataclass
+class GpuTrainer(TrainerSettings):
+    name: str = "gpu"
+    accelerator: str = setting("gpu", choices=("cpu", "gpu"))
+
+
+@dataclass
+class DdpTrainer(GpuTrainer):
+    name: str = "ddp"
+    devices: int | None = setting(None, at_least=1)
 
 
 @dataclass

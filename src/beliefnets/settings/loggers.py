@@ -11,6 +11,7 @@ from beliefnets.settings.rules import setting
 @dataclass
 class WandbLogger(LoggerSettings):
     tracker = "beliefnets.experiments.wandb_tracker:WandbTracker"
+    sweep_tracker = "beliefnets.experiments.wandb_summary:WandbSweepTracker"
 
     name: str = "wandb"
     mode: str = setting("offline", choices=("offline", "online"))
@@ -18,6 +19,7 @@ class WandbLogger(LoggerSettings):
     entity: str | None = None
     group: str | None = None  # by default, the jobs of one sweep that differ only in their seed
     tags: list[str] = setting([])
+    log_model: bool = False  # adds each job's model file to its run, as an artifact
 
 
 @dataclass

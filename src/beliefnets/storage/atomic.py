@@ -1,6 +1,6 @@
 """Writes that either finish or leave the target as it was."""
 
-__all__ = ["atomic_write", "write_text"]
+__all__ = ["WriteError", "atomic_write", "remove_partial_files", "write_text"]
 
 import os
 import uuid
@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from beliefnets.errors import BeliefnetsError
+
+
+class WriteError(BeliefnetsError):
+    """The disk is at fault, and not the data or the model."""
 
 
 @contextmanager
@@ -24,7 +28,7 @@ def atomic_write(target: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         temporary.replace(target)
     except OSError as error:
-        raise BeliefnetsError(
+        raise WriteError(
             f"Could not write {target}: {error.strerror or error}. Free some space, or choose another place."
         ) from None
     finally:
@@ -35,3 +39,9 @@ def atomic_write(target: Path) -> Iterator[BinaryIO]:
 def write_text(target: Path, text: str) -> None:
     with atomic_write(target) as file:
         file.write(text.encode())
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What writes below the folder left behind when their process was killed. None may be under way."""
+    for path in folder.rglob(".*.partial"):
+        path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ __all__ = ["CHECKPOINT_FOLDER", "Checkpoint"]
 
 import io
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,8 @@ class Checkpoint:
     """Their ``state_dict``s. A finished stage has no more use for them."""
     curves: Curves
     """The stage's own, by name, up to this step."""
+    progress: dict[str, Any] = field(default_factory=dict)
+    """What else it takes to go on exactly: the epoch, and the state of schedules, early stopping and callbacks."""
 
     def write(self, path: Path) -> None:
         # In memory first: torch reports a full disk as an obscure RuntimeError.
@@ -42,7 +44,9 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        damaged = BeliefnetsError(f"{path} is cut off, damaged or not a checkpoint. Remove it, and train again.")
+        damaged = BeliefnetsError(
+            f"{path} is cut off, damaged or not a checkpoint. Remove it to train its stage again."
+        )
         with path.open("rb") as file:
             try:
                 # torch does not check the archive's checksums.

@@ -39,6 +39,14 @@ class Result:
     chosen: dict[str, Any] = field(default_factory=dict)
     """What was decided from the data."""
     config: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of this package, Python and the libraries."""
+    device: dict[str, Any] = field(default_factory=dict)
+    """Its ``type`` and ``name``, and the numbers of ``processes`` and of ``threads`` in each."""
+    data_digests: dict[str, str] = field(default_factory=dict)
+    """A fingerprint of each split's samples and labels."""
+    attempts: int = 0
+    """How often the job was started: above 1 if it was resumed."""
 
     def write(self, folder: Path) -> None:
         content = _RESULT.stamp(dataclasses.asdict(self))

@@ -1,6 +1,6 @@
 """Finished stages that the jobs of one sweep share, so that each is trained once."""
 
-__all__ = ["StageCache", "stage_key"]
+__all__ = ["SWEEP_FILE", "StageCache", "stage_key"]
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ from beliefnets.storage.checkpoint import Checkpoint
 
 _FOLDER = "stage_cache"
 # A sweep writes this into its folder before its first job starts.
-_SWEEP_FILE = "multirun.yaml"
+SWEEP_FILE = "multirun.yaml"
 
 
 def stage_key(state: Mapping[str, Tensor], *facts: object) -> str:
@@ -39,7 +39,7 @@ class StageCache:
     @classmethod
     def of_job(cls, job: Path) -> "StageCache | None":
         """The cache of the sweep that a job's folder lies in, if it lies in one."""
-        return next((cls(sweep / _FOLDER) for sweep in job.parents if (sweep / _SWEEP_FILE).is_file()), None)
+        return next((cls(sweep / _FOLDER) for sweep in job.parents if (sweep / SWEEP_FILE).is_file()), None)
 
     def share(self, key: str, target: Path, train: Callable[[], None]) -> Checkpoint | None:
         """Put the entry at ``target`` and return it, or else call ``train``, which writes ``target``, and keep that.

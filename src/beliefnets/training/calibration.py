@@ -12,6 +12,8 @@ from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.base import Model
 from beliefnets.models.calibrated import Calibrated
+from beliefnets.storage.atomic import WriteError
+from beliefnets.training.team import Team
 
 
 def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator) -> Tensor:
@@ -26,29 +28,35 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
 
 
 def calibrate(
-    model: Model, splits: Splits, count: int, generator: Generator, refit: Callable[[Tensor], Model]
+    model: Model, splits: Splits, count: int, generator: Generator, refit: Callable[[Tensor], Model], team: Team
 ) -> Model:
     """The model with calibrated scores. ``refit`` gives it as trained on the rows of a mask alone.
 
-    A fold that cannot be trained, as when a class has too few samples outside it, is passed over.
+    A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes of a
+    team take the folds in turn.
     """
     x, y = splits.train.x, splits.train.y
     assert y is not None
     folds, sizes = folds_of(y, splits.groups, count, generator), torch.bincount(y, minlength=len(splits.classes))
-    scores, labels, cause = [], [], "some class has too few samples or groups"
-    for fold in folds.unique():
+    own: dict[int, Tensor | str] = {}
+    for fold in folds.unique().tolist()[team.rank :: team.size]:
         held = folds == fold
         if (torch.bincount(y[~held], minlength=len(sizes)) < 2).any():
             continue
         try:
             with warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
                 fitted = refit(~held)
-            with torch.no_grad():
-                scores.append(torch.cat([fitted.class_scores(part) for part in x[held].split(4096)]))
-            labels.append(y[held])
+            with torch.no_grad(), team.holding(fitted) as device:
+                own[fold] = torch.cat([fitted.class_scores(part.to(device)) for part in x[held].split(4096)]).cpu()
+        except WriteError:
+            raise
         except BeliefnetsError as error:
-            cause = str(error).rstrip(".")
+            own[fold] = str(error).rstrip(".")
+    outcomes = dict(sorted(outcome for part in team.from_all(own) for outcome in part.items()))
+    scores = {fold: outcome for fold, outcome in outcomes.items() if isinstance(outcome, Tensor)}
     if not scores:
+        cause = ["some class has too few samples or groups", *outcomes.values()][-1]
         warnings.warn(f"The probabilities could not be calibrated: {cause}.", BeliefnetsWarning, stacklevel=2)
         return model
-    return Calibrated(model, len(sizes)).fit(torch.cat(scores), torch.cat(labels), sizes / len(y))
+    labels = torch.cat([y[folds == fold] for fold in scores])
+    return Calibrated(model, len(sizes)).fit(torch.cat([*scores.values()]), labels, sizes / len(y))

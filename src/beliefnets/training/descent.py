@@ -5,7 +5,7 @@ __all__ = ["DescentStage"]
 import copy
 import math
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
@@ -45,13 +45,23 @@ class DescentStage(Stage):
             if self.global_step == 0:
                 raise
             raise self._diverged(str(error)) from None
-        if not loss.isfinite():
+        # A look at the loss would make a GPU wait. There the epoch's mean is checked instead.
+        if loss.is_cpu and not loss.isfinite():
             raise self._diverged("The loss is not finite.")
-        self.record(self.loss_name, loss, len(batch.x))
-        return loss
+        self.record(self.loss_name, loss, batch)
+        return loss if self.team.size == 1 else loss * batch.share
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        if self.team.size > 1:
+            self.team.add_up_gradients(self.parameters())
+
+    def on_train_epoch_end(self) -> None:
+        super().on_train_epoch_end()
+        if not math.isfinite(self.latest[f"train_{self.loss_name}"]):
+            raise self._diverged("The loss is not finite.")
 
     def validation_step(self, batch: Batch) -> None:
-        self.record(self.loss_name, self.loss(batch), len(batch.x))
+        self.record(self.loss_name, self.loss(batch), batch)
 
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()
@@ -70,6 +80,13 @@ class DescentStage(Stage):
             self.load_state_dict(self._best_state)
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise self._diverged("The weights are not finite.")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["early_stopping"] = {"loss": self._best_loss, "stale": self._stale_checks, "state": self._best_state}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        best = checkpoint["early_stopping"]
+        self._best_loss, self._stale_checks, self._best_state = best["loss"], best["stale"], best["state"]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = _optimizer(self.settings.optimizer, self.parameters())

@@ -36,4 +36,4 @@ def sample_pictures(model: Model, splits: Splits, runner: Runner, method: str, c
 
 
 def _wanted(splits: Splits, runner: Runner) -> bool:
-    return runner.folder is not None and splits.levels is not None and len(splits.shape) >= 2
+    return runner.presents and splits.levels is not None and len(splits.shape) >= 2

@@ -59,7 +59,7 @@ class Recipe(Generic[S]):
     def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
         """The fitted model as it would be from the training rows of a mask alone, for cross-validation."""
         fold = dataclasses.replace(splits, train=splits.train[rows], test=None, groups=None)
-        return type(self)(self.settings, Runner(self.runner.settings, self.runner.seed)).fit(fold, None)
+        return type(self)(self.settings, self.runner.for_fold(f"fold_{fold.train.digest()}")).fit(fold, None)
 
 
 @dataclasses.dataclass
@@ -101,7 +101,8 @@ def train(
         model = recipe.fit(splits, None if start is None else uncalibrated(start.module)).eval()
         folds = _default_folds(recipe, splits, own_data) if calibration_folds is None else calibration_folds
         if folds and _classifies(model, splits):
-            model = calibrate(model, splits, folds, runner.generator("folds"), partial(recipe.refit, model, splits))
+            refit = partial(recipe.refit, model, splits)
+            model = calibrate(model, splits, folds, runner.generator("folds"), refit, runner.team)
         origin["chosen"] = dict(_changes(dataclasses.asdict(settings), dataclasses.asdict(recipe.settings), "model"))
         origin["chosen"] |= recipe.notes
         trained = TrainedModel(model, splits.classes, splits.shape, origin, splits.schema)

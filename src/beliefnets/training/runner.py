@@ -3,32 +3,28 @@
 __all__ = ["Runner"]
 
 import dataclasses
-import logging
-import signal
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.utilities.exceptions import SIGTERMException
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from torch import Generator
 
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.models.base import Model
 from beliefnets.settings.job import TrainerSettings
-from beliefnets.storage.checkpoint import CHECKPOINT_FOLDER
+from beliefnets.storage.checkpoint import CHECKPOINT_FOLDER, Checkpoint
 from beliefnets.storage.results import Curves
 from beliefnets.storage.stage_cache import StageCache, stage_key
 from beliefnets.storage.trained import TrainedModel
-from beliefnets.training.checkpoints import Checkpointer
+from beliefnets.training.checkpoints import Checkpointer, Restorer, restore_state
 from beliefnets.training.datamodule import Batches, DataModule
 from beliefnets.training.evaluation import Evaluation
+from beliefnets.training.lightning import quiet_trainer
 from beliefnets.training.stage import Stage
+from beliefnets.training.team import Team
 from beliefnets.training.tracker import StageLogger, Tracker
 
 
@@ -44,14 +40,28 @@ class Runner:
     prefix: str = ""
     model: TrainedModel | None = None
     """The whole model that the stages belong to. It is saved beside an unfinished stage's checkpoint."""
+    team: Team = dataclasses.field(default_factory=Team)
+    resumes: bool = False
+    """Whether each stage goes on from its checkpoint, if it has one."""
+    fold: str = ""
+    """Names the model, if it is trained only for cross-validation."""
+
+    @property
+    def presents(self) -> bool:
+        """Whether anyone will see this model's pictures, or its file."""
+        return self.folder is not None and self.team.leads and not self.fold
 
     def within(self, part: str) -> "Runner":
         """The runner of one part of a model, whose stages are named "PART_STAGE"."""
         return dataclasses.replace(self, prefix=f"{self.prefix}{part}_")
 
+    def for_fold(self, name: str) -> "Runner":
+        """The runner of a model that this process trains alone, and of which only the checkpoints are kept."""
+        return dataclasses.replace(self, tracker=Tracker(), model=None, team=Team(self.team.device), fold=name)
+
     def keeping(self, model: Model, splits: Splits, start: Model | None) -> "Runner":
         """The runner of a model's stages, which saves that model too. ``splits`` are the raw ones."""
-        if self.folder is None:
+        if not self.presents:
             return self
         # What an earlier model was trained on is not known here, and start_from warns where it is not known.
         origin = {"seed": self.seed, "trained_on": [splits.train.digest()] if start is None else []}
@@ -81,33 +91,43 @@ class Runner:
         """
         if steps == 0:
             return
+        stage.team = team = self.team
+        team.align(stage)
         logger = _Recorder(self.tracker, self.prefix + name)
-        data = DataModule(splits, batch_size, lambda epoch: self.generator(name, "order", epoch))
-        path = self.folder and self.folder / CHECKPOINT_FOLDER / f"{logger.stage}.pt"
-        checkpointer = None if path is None else Checkpointer(path, logger.curves, self.model)
+        path = self._checkpoint_path(logger.stage)
+        saved = team.from_leader(Checkpoint.read(path) if self.resumes and path and path.exists() else None)
+
+        def restore(checkpoint: Checkpoint) -> None:
+            restore_state(checkpoint, stage, callbacks)
+            logger.replay(checkpoint.curves)
 
         def train() -> None:
-            with _quiet(), _honest_exits():
-                trainer = self._trainer(
-                    logger=logger,
-                    callbacks=[*callbacks, *filter(None, [checkpointer])],
-                    max_steps=steps,
-                    val_check_interval=min(validate_every, steps),
-                    check_val_every_n_epoch=None,
-                )
+            data = DataModule(splits, batch_size, lambda epoch: self.generator(name, "order", epoch), team)
+            helpers: list[pl.Callback] = []
+            if saved is not None:
+                restore(saved)
+                helpers.append(Restorer(saved))
+            checkpointer = None if path is None else Checkpointer(path, logger.curves, self.model, callbacks)
+            with quiet_trainer(
+                team.device,
+                [*callbacks, *helpers, *filter(None, [checkpointer])],
+                logger=logger,
+                max_steps=steps,
+                val_check_interval=min(validate_every, steps),
+                check_val_every_n_epoch=None,
+            ) as trainer:
                 trainer.fit(stage.train(), datamodule=data)
             if checkpointer is not None:
-                checkpointer.finish(stage, trainer.global_step)
+                checkpointer.finish(trainer, stage)
 
-        cache = None if shared is None or self.folder is None else StageCache.of_job(self.folder)
-        if cache is None or path is None:
+        if saved is not None and saved.finished:
+            restore(saved)
+        elif shared is None or self.folder is None or self.fold:
             train()
-            return
-        digests = [split and split.digest() for split in (splits.train, splits.validation)]
-        facts = logger.stage, self.seed, torch.get_num_threads(), digests, batch_size, steps, validate_every
-        if found := cache.share(stage_key(stage.state_dict(), type(stage), shared, *facts), path, train):
-            stage.load_state_dict(found.state)
-            logger.replay(found.curves)
+        else:
+            facts = logger.stage, shared, batch_size, steps, validate_every
+            if found := self._share(stage, splits, facts, path, train):
+                restore(found)
 
     def fit_epochs(
         self, name: str, stage: Stage, splits: Splits, *, batch_size: int, epochs: int, **options: Any
@@ -118,9 +138,9 @@ class Runner:
         self.fit(name, stage, splits, batch_size=batch_size, steps=epochs * batches, **options)
 
     def evaluate(self, model: Model, split: Split, classes: int, *, reconstruct: bool = False) -> Evaluation:
-        evaluation = Evaluation(model, classes, reconstruct)
-        with _quiet(), _honest_exits():
-            self._trainer(logger=False).test(evaluation, Batches(split), verbose=False)
+        evaluation = Evaluation(model, classes, reconstruct, self.team)
+        with quiet_trainer(self.team.device, logger=False) as trainer:
+            trainer.test(evaluation, Batches(split, team=self.team), verbose=False)
         return evaluation
 
     @contextmanager
@@ -133,19 +153,32 @@ class Runner:
         finally:
             torch.set_num_threads(before)
 
-    def _trainer(self, **options: Any) -> pl.Trainer:
-        return pl.Trainer(
-            accelerator="cpu",
-            devices=1,
-            # Without this, Lightning reads a SLURM allocation as a request for distributed training.
-            plugins=[LightningEnvironment()],
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            num_sanity_val_steps=0,
-            inference_mode=False,
-            **options,
-        )
+    def _checkpoint_path(self, stage: str) -> Path | None:
+        """None unless this process is the one to write it."""
+        if self.folder is None or not self.team.leads:
+            return None
+        return self.folder / CHECKPOINT_FOLDER / self.fold / f"{stage}.pt"
+
+    def _share(
+        self, stage: Stage, splits: Splits, facts: object, path: Path | None, train: Callable[[], None]
+    ) -> Checkpoint | None:
+        """The stage as another job of the sweep has trained it, or else None, once it has been trained here."""
+        team, cache = self.team, self.folder and StageCache.of_job(self.folder)
+        if path is None or cache is None:
+            # The leader alone looks in the cache, and tells the others what it found.
+            if (found := team.from_leader(None)) is None:
+                train()
+            return found
+
+        def train_together() -> None:
+            team.from_leader(None)
+            train()
+
+        digests = [split and split.digest() for split in (splits.train, splits.validation)]
+        hardware = torch.get_num_threads(), team.device.type, team.size
+        key = stage_key(stage.state_dict(), type(stage), facts, self.seed, digests, hardware)
+        entry = cache.share(key, path, train_together)
+        return entry and team.from_leader(entry)
 
 
 class _Recorder(StageLogger):
@@ -167,33 +200,3 @@ class _Recorder(StageLogger):
                 by_step.setdefault(step, {})[name] = value
         for step in sorted(by_step):
             self.log_metrics(by_step[step], step)
-
-
-@contextmanager
-def _honest_exits() -> Iterator[None]:
-    """Lightning turns SIGTERM into exit code 0, and Ctrl-C into exit code 1. Give each its usual meaning back."""
-    try:
-        yield
-    except SIGTERMException:
-        raise SystemExit(128 + signal.SIGTERM) from None
-    except SystemExit as error:
-        if isinstance(error.__context__, KeyboardInterrupt):
-            raise error.__context__ from None
-        raise
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hold back Lightning's notices and tips. Its errors, and our own warnings, come through."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", category=PossibleUserWarning)
-            warnings.filterwarnings("ignore", module=r"(pytorch_lightning|lightning_fabric)\.")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

@@ -18,6 +18,7 @@ from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.recipe import BoltzmannRecipe
 from beliefnets.training.evaluation import Metric
 from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
+from beliefnets.training.team import Team
 
 _LEAST_EFFECTIVE_CHAINS = 10
 _BOUND_SAMPLES = 2000
@@ -35,7 +36,8 @@ class RbmRecipe(BoltzmannRecipe[Rbm]):
         # A log Z that came with the starting weights stops being true at the first step.
         rbm.log_partition_error.fill_(math.inf)
         self.train_rbm("rbm", rbm, data, settings, "model")
-        self._measure(rbm, data.train.x)
+        with self.runner.team.holding(rbm) as device:
+            self._measure(rbm, data.train.x[:_BOUND_SAMPLES].to(device))
         self.pictures |= reconstruction_pictures(pipeline, splits, self.runner)
         self.pictures |= sample_pictures(pipeline, splits, self.runner, "mean")
         return pipeline
@@ -52,11 +54,13 @@ class RbmRecipe(BoltzmannRecipe[Rbm]):
         self.metrics["log_partition_standard_error"] = Metric(error, "nats")
 
     def _anneal(self, rbm: RBM, x: Tensor) -> tuple[float, float]:
-        annealing, generator = self.settings.annealing, self.runner.generator("annealing")
+        # Every process of a team runs the same chains, and so comes to the same log Z.
+        generator = Team(self.runner.team.device).own_stream(self.runner.generator("annealing"))
+        annealing = self.settings.annealing
         value, error, effective = annealed_log_partition(rbm, annealing.steps, annealing.chains, generator)
         self.metrics["annealing_effective_chains"] = Metric(effective, "chains")
         cause = None
-        if value + 3 * error < least_log_partition(rbm, x[:_BOUND_SAMPLES], generator):
+        if value + 3 * error < least_log_partition(rbm, x, generator):
             cause = "it is below a certain lower bound, so the chains missed part of the distribution"
         elif effective < _LEAST_EFFECTIVE_CHAINS:
             cause = f"fewer than {_LEAST_EFFECTIVE_CHAINS} of its chains are effective"

@@ -11,7 +11,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.dbn import DBN, label_scores
 from beliefnets.models.rbm import RBM
 from beliefnets.settings.boltzmann import Contrastive, UpDown
-from beliefnets.training.boltzmann.updates import ContrastiveUpdate, Pace, WakeSleepUpdate
+from beliefnets.training.boltzmann.updates import ContrastiveUpdate, Pace, Spread, WakeSleepUpdate
 from beliefnets.training.datamodule import Batch
 from beliefnets.training.stage import Stage
 from beliefnets.units.softmax import Softmax
@@ -32,6 +32,8 @@ class _SamplingStage(Stage):
     """Of this epoch's reconstructions so far. Recording it at every step would slow a small model by a tenth."""
     generator: Generator
     pace: Pace
+    lacks_labels: bool
+    """Whether any sample does. Asking that of each batch would make a GPU wait."""
 
     def __init__(self, x: Tensor, gaussian: bool, settings: Contrastive | UpDown, rate: float, key: str, noise: Noise):
         super().__init__()
@@ -42,7 +44,7 @@ class _SamplingStage(Stage):
         self.error_limit = 2 * float(x.var(0, correction=0).sum()) + 0.01 * x.shape[1] + 1 if gaussian else torch.inf
         self.register_buffer("squared_error", torch.zeros(()), persistent=False)
 
-    def learn(self, batch: Batch) -> Tensor:
+    def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
         """Update the weights, and return the reconstruction of ``batch.x``."""
         raise NotImplementedError
 
@@ -52,19 +54,28 @@ class _SamplingStage(Stage):
     def configure_optimizers(self) -> None:
         """Lightning supplies an optimiser that does nothing."""
 
+    def on_fit_start(self) -> None:
+        y = self.trainer.datamodule.splits.train.y  # type: ignore[attr-defined]
+        self.lacks_labels = y is not None and bool((y == UNLABELLED).any())
+
     def on_train_epoch_start(self) -> None:
         progress = self.current_epoch / max(1, self.settings.epochs - 1)
         rate = self.rate * (1 - progress * (1 - self.settings.final_ratio))
         self.pace = Pace(rate, self.momentum(), self.settings.weight_decay)
-        self.generator = self.noise(self.current_epoch)
+        self.generator = self.team.own_stream(self.noise(self.current_epoch))
 
     @torch.no_grad()
     def training_step(self, batch: Batch) -> None:
-        self.squared_error.add_(nn.functional.mse_loss(self.learn(batch), batch.x, reduction="sum"))
+        if self.team.size == 1:
+            self.squared_error.add_(nn.functional.mse_loss(self.learn(batch, None), batch.x, reduction="sum"))
+        else:
+            errors = (self.learn(batch, Spread(self.team, batch.whole)) - batch.x).square().sum(1)
+            self.squared_error.add_(errors.mean(), alpha=batch.share * batch.whole)
         # It moves no weight, but it is what Lightning counts steps by.
         self.optimizers().step()  # type: ignore[union-attr]
 
     def on_train_epoch_end(self) -> None:
+        self.team.add_up(self.squared_error)
         error = self.squared_error / self.samples
         self.squared_error.zero_()
         # A sum is not finite if any of its terms is not, and costs less than a look at each.
@@ -75,10 +86,20 @@ class _SamplingStage(Stage):
         self.record(_ERROR, error)
         super().on_train_epoch_end()
 
+    def with_labels(self, rbm: RBM, features: Tensor, y: Tensor | None) -> Tensor:
+        """The RBM's whole visible layer. A missing label is one more hidden unit, so it is drawn from its posterior."""
+        classes = rbm.visible.size - features.shape[1]
+        if y is None or not classes:
+            return features
+        labels = features.new_zeros(len(y), classes).scatter_(1, y.clamp(min=0)[:, None], 1.0)
+        if self.lacks_labels and (missing := y == UNLABELLED).any():
+            labels[missing] = Softmax(classes).sample(label_scores(rbm, features[missing]), self.generator)
+        return torch.cat([features, labels], 1)
+
     def record_validation(self, batch: Batch, reconstruction: Tensor, scores: Tensor | None) -> None:
-        self.record(_ERROR, (reconstruction - batch.x).square().sum(1).mean(), len(batch.x))
+        self.record(_ERROR, (reconstruction - batch.x).square().sum(1).mean(), batch)
         if scores is not None and batch.y is not None:
-            self.record("error_fraction", (scores.argmax(1) != batch.y).float().mean(), len(batch.x))
+            self.record("error_fraction", (scores.argmax(1) != batch.y).float().mean(), batch)
 
     def _diverged(self, cause: str) -> BeliefnetsError:
         return BeliefnetsError(
@@ -105,9 +126,9 @@ class ContrastiveStage(_SamplingStage):
         early = self.current_epoch < self.settings.initial_epochs
         return min(self.settings.initial_momentum, self.settings.momentum) if early else self.settings.momentum
 
-    def learn(self, batch: Batch) -> Tensor:
-        v = _with_labels(self.update.rbm, batch.x, batch.y, self.generator)
-        return self.update(v, self.settings.gibbs_steps, self.pace, self.generator)[0][:, : batch.x.shape[1]]
+    def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
+        v = self.with_labels(self.update.rbm, batch.x, batch.y)
+        return self.update(v, self.settings.gibbs_steps, self.pace, self.generator, spread)[0][:, : batch.x.shape[1]]
 
     def validation_step(self, batch: Batch) -> None:
         rbm = self.update.rbm
@@ -129,7 +150,7 @@ class UpDownStage(_SamplingStage):
         self.updates = tuple(WakeSleepUpdate(layer) for layer in dbn.layers)
         self.stack = nn.ModuleList(self.updates)
 
-    def learn(self, batch: Batch) -> Tensor:
+    def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
         generator, pace, schedule = self.generator, self.pace, self.settings.gibbs_steps
         wake = [batch.x]
         for layer in self.dbn.layers:
@@ -137,7 +158,7 @@ class UpDownStage(_SamplingStage):
 
         steps = schedule[self.current_epoch * len(schedule) // self.settings.epochs]
         reconstruction, fantasy = self.top(
-            _with_labels(self.dbn.top, wake[-1], batch.y, generator), steps, pace, generator
+            self.with_labels(self.dbn.top, wake[-1], batch.y), steps, pace, generator, spread
         )
 
         h = fantasy[:, : self.dbn.width]
@@ -145,21 +166,9 @@ class UpDownStage(_SamplingStage):
             side, a = update.layer.visible, update.layer.down(h)
             # The data may be grey, so the lowest layer learns to recognise means.
             v = side.sample(a, generator) if depth else side.mean(a)
-            update.sleep(v, h, pace)
-            reconstruction, h = update.wake(wake[depth], wake[depth + 1], pace), v
+            update.sleep(v, h, pace, spread)
+            reconstruction, h = update.wake(wake[depth], wake[depth + 1], pace, spread), v
         return reconstruction[:, : batch.x.shape[1]]
 
     def validation_step(self, batch: Batch) -> None:
         self.record_validation(batch, self.dbn.reconstruct(batch.x), self.dbn.assess(batch.x, batch.y).scores)
-
-
-def _with_labels(rbm: RBM, features: Tensor, y: Tensor | None, generator: Generator) -> Tensor:
-    """The RBM's whole visible layer. A missing label is one more hidden unit, so it is drawn from its posterior."""
-    classes = rbm.visible.size - features.shape[1]
-    if y is None or not classes:
-        return features
-    labels = features.new_zeros(len(y), classes).scatter_(1, y.clamp(min=0)[:, None], 1.0)
-    missing = y == UNLABELLED
-    if missing.any():
-        labels[missing] = Softmax(classes).sample(label_scores(rbm, features[missing]), generator)
-    return torch.cat([features, labels], 1)

@@ -78,7 +78,7 @@ class _LikelihoodStage(_SquaredErrorStage):
         network = self.network
         a = network.decode(network.encode(batch.x))
         error = (network.bottom.mean(a.detach()) - batch.x).square().sum(1).mean()
-        self.record(_SquaredErrorStage.loss_name, error, len(batch.x))
+        self.record(_SquaredErrorStage.loss_name, error, batch)
         return -network.bottom.log_prob(batch.x, a).mean()
 
 

@@ -1,7 +1,12 @@
-"""The learning rules, applied in place. Their cost is that of their matrix products, with no graph and no gradient."""
+"""The learning rules, applied in place. Their cost is that of their matrix products, with no graph and no gradient.
 
-__all__ = ["ContrastiveUpdate", "Pace", "WakeSleepUpdate"]
+In a team each process runs the units for its own rows. Their states are then joined, and every process makes the same
+update from the whole batch. For usual batch sizes the states are less to send than a gradient would be.
+"""
 
+__all__ = ["ContrastiveUpdate", "Pace", "Spread", "WakeSleepUpdate"]
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,6 +15,7 @@ from torch import Generator, Tensor, nn
 from beliefnets.models.rbm import RBM
 from beliefnets.models.stack import DirectedLayer
 from beliefnets.settings.boltzmann import Contrastive
+from beliefnets.training.team import Team
 
 # How far each batch moves the running mean of the hidden units.
 _SLIDE = 0.1
@@ -19,6 +25,13 @@ class Pace(NamedTuple):
     rate: float
     momentum: float
     weight_decay: float
+
+
+class Spread(NamedTuple):
+    """A batch of ``whole`` rows that a team has divided."""
+
+    team: Team
+    whole: int
 
 
 class _Velocity(nn.Module):
@@ -61,9 +74,13 @@ class ContrastiveUpdate(nn.Module):
         self.register_buffer("hidden_mean", rbm.encode(rbm.visible_mean[None])[0].detach())
 
     @torch.no_grad()
-    def forward(self, v: Tensor, steps: int, pace: Pace, generator: Generator) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, v: Tensor, steps: int, pace: Pace, generator: Generator, spread: Spread | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Learn from a batch. Returns its reconstruction from sampled hidden units, and the chains' visible ends."""
         rbm, chains = self.rbm, self.chains
+        if spread is not None and chains is not None:
+            chains = chains[spread.team.part(len(chains))]
         a = rbm.up(v)
         h = rbm.hidden.mean(a)
         below = rbm.down(rbm.hidden.sample(a, generator))
@@ -76,10 +93,17 @@ class ContrastiveUpdate(nn.Module):
             fantasy = reconstruction
             for _ in range(steps - 1):
                 fantasy = rbm.visible.mean(rbm.down(rbm.hidden.sample(rbm.up(fantasy), generator)))
-        self._ascend(v, h, fantasy, rbm.encode(fantasy), pace)
+        states: Sequence[Tensor] = v, h, fantasy, rbm.encode(fantasy)
+        self._ascend(*(states if spread is None else self._join(states, spread)), pace=pace)
         return reconstruction, fantasy
 
-    def _ascend(self, v: Tensor, h: Tensor, fantasy_v: Tensor, fantasy_h: Tensor, pace: Pace) -> None:
+    def _join(self, states: Sequence[Tensor], spread: Spread) -> Sequence[Tensor]:
+        if self.chains is None:
+            return spread.team.join(spread.whole, *states)
+        fantasy_v, fantasy_h = spread.team.join(len(self.chains), *states[2:])
+        return *spread.team.join(spread.whole, *states[:2]), self.chains.copy_(fantasy_v), fantasy_h
+
+    def _ascend(self, v: Tensor, h: Tensor, fantasy_v: Tensor, fantasy_h: Tensor, *, pace: Pace) -> None:
         rbm, settings = self.rbm, self.settings
         if settings.centring or settings.sparsity_target is not None:
             self.hidden_mean.lerp_(h.mean(0), _SLIDE)
@@ -116,19 +140,25 @@ class WakeSleepUpdate(nn.Module):
         self.recognition_bias = _Velocity(layer.recognition_bias)
 
     @torch.no_grad()
-    def wake(self, v: Tensor, h: Tensor, pace: Pace) -> Tensor:
+    def wake(self, v: Tensor, h: Tensor, pace: Pace, spread: Spread | None = None) -> Tensor:
         """Ascend log p(v | h), where h was drawn from v. Returns the prediction of v."""
-        layer, shares = self.layer, v.new_full((len(v),), 1 / len(v))
+        layer = self.layer
         prediction = layer.visible.mean(layer.down(h))
         error = v - prediction
+        if spread is not None:
+            h, error = spread.team.join(spread.whole, h, error)
+        shares = h.new_full((len(h),), 1 / len(h))
         self.generative_bias.move_bias(layer.generative_bias, error, shares, pace)
-        self.generative_weight.move_weight(layer.generative_weight, h, error.div_(len(v)), pace)
+        self.generative_weight.move_weight(layer.generative_weight, h, error.div_(len(h)), pace)
         return prediction
 
     @torch.no_grad()
-    def sleep(self, v: Tensor, h: Tensor, pace: Pace) -> None:
+    def sleep(self, v: Tensor, h: Tensor, pace: Pace, spread: Spread | None = None) -> None:
         """Ascend log q(h | v), where v was drawn from h."""
-        layer, shares = self.layer, v.new_full((len(v),), 1 / len(v))
+        layer = self.layer
         error = h - layer.hidden.mean(layer.up(v))
+        if spread is not None:
+            v, error = spread.team.join(spread.whole, v, error)
+        shares = v.new_full((len(v),), 1 / len(v))
         self.recognition_bias.move_bias(layer.recognition_bias, error, shares, pace)
         self.recognition_weight.move_weight(layer.recognition_weight, v, error.div_(len(v)), pace)

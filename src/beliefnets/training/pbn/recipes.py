@@ -81,7 +81,7 @@ class _CsfmRecipe(Recipe[P]):
             return super().refit(model, splits, rows)
         assert isinstance(model, Pipeline)
         csfm = CSFM(**self.csfm.arguments)
-        csfm.fit_mixtures(self.splits.train.x[rows], self.labels[rows], known(self.settings.variance_floor))
+        self._fit_mixtures(csfm, self.splits.train.x[rows], self.labels[rows])
         return Pipeline(model.transforms, csfm, model.support.lower, model.support.upper)
 
     def run(self, name: str, stage: NetworksStage, settings: PbnStage, callbacks: Sequence[pl.Callback] = ()) -> None:
@@ -108,7 +108,11 @@ class _CsfmRecipe(Recipe[P]):
     def _fit_outputs(self, csfm: CSFM) -> None:
         for label, network in enumerate(csfm.networks):
             network.fix_hidden(self._members(label))
-        csfm.fit_mixtures(self.splits.train.x, self.labels, known(self.settings.variance_floor))
+        self._fit_mixtures(csfm, self.splits.train.x, self.labels)
+
+    def _fit_mixtures(self, csfm: CSFM, x: Tensor, labels: Tensor) -> None:
+        with self.runner.team.holding(csfm) as device:
+            csfm.fit_mixtures(x.to(device), labels.to(device), known(self.settings.variance_floor))
 
     @torch.no_grad()
     def _trace(self, pipeline: Pipeline, states: dict[int, dict[str, Tensor]], test: Split) -> None:
@@ -165,6 +169,12 @@ class _Snapshots(pl.Callback):
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
         self._take(trainer.global_step)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"states": self.states}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.states = dict(state_dict["states"])
 
     def _take(self, step: int) -> None:
         if step in self._steps:

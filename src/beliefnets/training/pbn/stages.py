@@ -90,6 +90,9 @@ class _SolvingStage(NetworksStage):
         self._widths = [layer.columns for layer in networks[0].layers]
         self.saddle_points: Tensor
         self.register_buffer("saddle_points", torch.zeros(len(labels), sum(self._widths)))
+        self.solved: Tensor
+        """In a team: 1 for the samples that this process has solved in this epoch."""
+        self.register_buffer("solved", torch.zeros(len(labels), 1), persistent=False)
 
     def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
         raise NotImplementedError
@@ -100,7 +103,18 @@ class _SolvingStage(NetworksStage):
         starts = list(self.saddle_points[rows].split(self._widths, 1))
         losses = self.solve_losses(self.networks[label], x, starts)
         self.saddle_points[rows] = torch.cat(starts, 1)
+        if self.team.size > 1:
+            self.solved.index_fill_(0, rows, 1)
         return losses
+
+    def on_train_epoch_end(self) -> None:
+        super().on_train_epoch_end()
+        if self.team.size > 1:
+            # In the next epoch a sample may fall to another process.
+            found = self.saddle_points * self.solved
+            self.team.add_up(found, self.solved)
+            self.saddle_points.copy_(torch.where(self.solved > 0, found / self.solved, self.saddle_points))
+            self.solved.zero_()
 
 
 class GenerativeStage(_SolvingStage):

@@ -1,0 +1,3 @@
+# One process for each GPU, which share every batch. Without GPUs: trainer.accelerator=cpu trainer.devices=2.
+defaults:
+  - /schema/trainer/ddp@_here_

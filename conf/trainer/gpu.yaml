@@ -1,0 +1,3 @@
+# One process on one CUDA GPU.
+defaults:
+  - /schema/trainer/gpu@_here_

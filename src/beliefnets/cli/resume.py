@@ -1,0 +1,28 @@
+"""Go on with a job or a sweep that was interrupted, or that had failures.
+
+Finished jobs are skipped, and the others continue from their last checkpoints. Only trainer, logger, report and the
+launcher may be overridden; any other change to the config is refused.
+
+examples:
+  beliefnets resume outputs/SWEEP
+  beliefnets resume outputs/SWEEP/3
+  beliefnets resume outputs/SWEEP hydra/launcher=joblib logger.mode=offline
+"""
+
+__all__ = ["add_arguments", "run"]
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="of a sweep, a job, or one job of a sweep")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="Hydra overrides")
+
+
+def run(arguments: Namespace) -> None:
+    from rich.console import Console
+
+    from beliefnets.experiments.resuming import resume
+
+    resume(arguments.folder, arguments.overrides, Console(highlight=False))

@@ -1,0 +1,111 @@
+"""What resuming reads besides checkpoints: a command's ``launch.json``, and each job's ``job.json``."""
+
+__all__ = ["JOB_FILE", "LAUNCH_FILE", "JobRecord", "Launch", "PlannedJob", "is_running", "job_lock", "launch_lock"]
+
+import dataclasses
+import json
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.storage.atomic import write_text
+from beliefnets.storage.formats import Format
+
+LAUNCH_FILE, JOB_FILE = "launch.json", "job.json"
+_LAUNCH, _JOB = Format("launch", 1), Format("job", 1)
+_JOB_LOCK = ".job.lock"
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    folder: str
+    """Relative to the launch's."""
+    overrides: list[str]
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One ``beliefnets train``, as it was given and as it was understood."""
+
+    overrides: list[str]
+    multirun: bool
+    config_dir: str | None
+    working_dir: str
+    jobs: list[PlannedJob]
+    id: str = field(default_factory=lambda: secrets.token_hex(6))
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / LAUNCH_FILE, json.dumps(_LAUNCH.stamp(dataclasses.asdict(self))) + "\n")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Launch":
+        content = _read(folder / LAUNCH_FILE, _LAUNCH)
+        try:
+            return cls(**content | {"jobs": [PlannedJob(**job) for job in content["jobs"]]})
+        except (KeyError, TypeError):
+            raise _damaged(folder / LAUNCH_FILE) from None
+
+
+@dataclass
+class JobRecord:
+    """What the earlier attempts at a job were working on."""
+
+    config: dict[str, Any]
+    """As it was asked for, before any default followed the data."""
+    attempts: int = 0
+    seconds: float = 0.0
+    versions: dict[str, str] = field(default_factory=dict)
+    data_digests: dict[str, str] = field(default_factory=dict)
+    tracker: dict[str, Any] = field(default_factory=dict)
+    """Whatever the logger needs to go on with the same run."""
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / JOB_FILE, json.dumps(_JOB.stamp(dataclasses.asdict(self)), indent=2) + "\n")
+
+    @classmethod
+    def read(cls, folder: Path) -> "JobRecord | None":
+        """None if the job has never started."""
+        if not (folder / JOB_FILE).exists():
+            return None
+        try:
+            return cls(**_read(folder / JOB_FILE, _JOB))
+        except TypeError:
+            raise _damaged(folder / JOB_FILE) from None
+
+
+def launch_lock(folder: Path) -> BaseFileLock:
+    """Held by the command that runs the folder's jobs. The system frees it when that dies, however it dies."""
+    return FileLock(folder / ".launch.lock")
+
+
+def job_lock(folder: Path) -> BaseFileLock:
+    """Held by the process that writes a job's files."""
+    return FileLock(folder / _JOB_LOCK)
+
+
+def is_running(job: Path) -> bool:
+    if not (job / _JOB_LOCK).exists():
+        return False
+    try:
+        with job_lock(job).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return False
+
+
+def _read(path: Path, expected: Format) -> dict[str, Any]:
+    try:
+        return expected.open(json.loads(path.read_bytes()), path)
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> BeliefnetsError:
+    return BeliefnetsError(f"{path} is damaged, so the work cannot be resumed. Restore it, or train in a new folder.")
