@@ -65,8 +65,8 @@ def test_results_are_never_written_over(train, cli):
 
 
 def test_sweeps_of_the_same_second_get_their_own_folders():
-    plan = Plan([], True, 1, Path("outputs/now"), folder_is_default=True)
-    assert [sweep._claim_folder(plan).name for _ in range(2)] == ["now", "now_2"]
+    plan = Plan([], True, [], Path("outputs/now"), folder_is_default=True, launcher=None, loggers=[])
+    assert [sweep._make_folder(plan).name for _ in range(2)] == ["now", "now_2"]
 
 
 def test_an_unwritable_folder_is_a_clear_error(cli):

@@ -57,19 +57,21 @@ def test_a_finished_stage_leaves_its_weights_and_curves(tmp_path):
 
 
 @pytest.mark.usefixtures("_every_epoch")
-@pytest.mark.parametrize(("error", "raised"), [(None, BeliefnetsError), (KeyboardInterrupt(), KeyboardInterrupt)])
-def test_a_stage_that_stops_leaves_the_last_state_that_survived_an_epoch(tmp_path, error, raised):
+@pytest.mark.parametrize(
+    ("error", "raised", "step"), [(None, BeliefnetsError, 4), (KeyboardInterrupt(), KeyboardInterrupt, 6)]
+)
+def test_an_interruption_keeps_the_latest_epoch_and_a_failure_the_one_before(tmp_path, error, raised, step):
     with pytest.raises(raised):
         run(stage := Line(7, error), tmp_path)
     checkpoint = saved(tmp_path)
-    assert (checkpoint.step, checkpoint.finished) == (4, False)
-    assert checkpoint.state["weight"] == stage.history[4]
-    assert checkpoint.optimizers[0]["state"][0]["step"] == 4
-    assert [step for step, _ in checkpoint.curves["train_squared_error_per_sample"]] == [2, 4]
+    assert (checkpoint.step, checkpoint.finished) == (step, False)
+    assert checkpoint.state["weight"] == stage.history[step]
+    assert checkpoint.optimizers[0]["state"][0]["step"] == step
+    assert [at for at, _ in checkpoint.curves["train_squared_error_per_sample"]] == [*range(2, step + 1, 2)]
 
 
 @pytest.mark.usefixtures("_every_epoch")
-@pytest.mark.parametrize(("seconds", "expected"), [(0, [0, 2, 4, 6, 8]), (1e9, [])])
+@pytest.mark.parametrize(("seconds", "expected"), [(0, [0, 2, 4, 6, 8, 10]), (1e9, [])])
 def test_writes_during_a_stage_wait_for_their_interval(tmp_path, monkeypatch, seconds, expected):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_WRITES", seconds)
     steps = set()

@@ -34,7 +34,7 @@ def library_versions() -> dict[str, str]:
 
 def count_cores() -> int:
     """Those that this process may use, within its affinity and its container's quota."""
-    import joblib
+    import joblib  # type: ignore[import-untyped]
 
     return joblib.cpu_count()
 

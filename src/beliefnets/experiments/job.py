@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import yaml
+from omegaconf import OmegaConf
 
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, describe_error
 from beliefnets.experiments.differences import config_differences
@@ -126,7 +126,7 @@ def _begin(job: Job, result: Result) -> JobRecord:
 
 
 def _write_config(folder: Path, config: dict[str, Any]) -> None:
-    write_text(folder / CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    write_text(folder / CONFIG_FILE, OmegaConf.to_yaml(config))
 
 
 def _concerns_user(warning: warnings.WarningMessage) -> bool:

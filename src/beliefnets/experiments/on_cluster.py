@@ -53,7 +53,7 @@ class OnCluster(Launching):
             self._submitted = submit(*arguments)
             return self._submitted
 
-        submitit.AutoExecutor.map_array = submit_and_note  # type: ignore[method-assign]
+        submitit.AutoExecutor.map_array = submit_and_note  # type: ignore[method-assign,assignment]
         try:
             yield
         finally:

@@ -23,7 +23,7 @@ def resume(place: Path, overrides: Sequence[str], console: Console) -> None:
     """Finish the jobs of a folder, or one job of a sweep."""
     place = place.expanduser().resolve()
     folder = next((folder for folder in (place, *place.parents) if (folder / LAUNCH_FILE).is_file()), None)
-    launch = folder and Launch.read(folder)
+    launch = None if folder is None else Launch.read(folder)
     wanted = [job.folder for job in launch.jobs if place in (folder, folder / job.folder)] if folder and launch else []
     if folder is None or launch is None or not wanted:
         raise BeliefnetsError(f"{place} is not the folder of a job or a sweep. Give one that `beliefnets train` made.")

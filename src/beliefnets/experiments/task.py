@@ -40,7 +40,8 @@ class Task:
 
     def __call__(self, config: DictConfig) -> str | None:
         """Returns the job's error, if it has one that could not be written to its folder."""
-        folder = Path(HydraConfig.get().runtime.output_dir)
+        # Hydra has resolved it already, and a second time would misread any "${" in the path.
+        folder = Path(dict(cast(DictConfig, HydraConfig.get().runtime).items_ex(resolve=False))["output_dir"])
         resolved = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
         with self._stoppable():
             raise_if_stopped()

@@ -46,7 +46,8 @@ class Launch:
     def read(cls, folder: Path) -> "Launch":
         content = _read(folder / LAUNCH_FILE, _LAUNCH)
         try:
-            return cls(**content | {"jobs": [PlannedJob(**job) for job in content["jobs"]]})
+            content["jobs"] = [PlannedJob(**job) for job in content["jobs"]]
+            return cls(**content)
         except (KeyError, TypeError):
             raise _damaged(folder / LAUNCH_FILE) from None
 

@@ -78,10 +78,11 @@ class Checkpointer(pl.Callback):
         if self.model is not None:
             # The stage and the model name their shared tensors differently, so they are matched by identity.
             twins: dict[int, Any] = {}
-            model = copy.deepcopy(self.model, twins)
+            whole, module = self.model, copy.deepcopy(self.model.module, twins)
             for name, live in stage.state_dict(keep_vars=True).items():
                 if id(live) in twins:
                     twins[id(live)].detach().copy_(kept.state[name])
+            model = TrainedModel(module, whole.classes_.tolist(), whole.shape, whole.origin, whole.schema)
             model.save(self.path.with_name(MODEL_FILE))
 
 

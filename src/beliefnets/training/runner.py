@@ -163,7 +163,7 @@ class Runner:
         self, stage: Stage, splits: Splits, facts: object, path: Path | None, train: Callable[[], None]
     ) -> Checkpoint | None:
         """The stage as another job of the sweep has trained it, or else None, once it has been trained here."""
-        team, cache = self.team, self.folder and StageCache.of_job(self.folder)
+        team, cache = self.team, None if self.folder is None else StageCache.of_job(self.folder)
         if path is None or cache is None:
             # The leader alone looks in the cache, and tells the others what it found.
             if (found := team.from_leader(None)) is None:

@@ -1,0 +1,102 @@
+"""``trainer=ddp`` from the command line, under each way of starting its processes."""
+
+import os
+import signal
+import socket
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+
+from beliefnets.experiments.seats import Seat, outside_seat
+from beliefnets.storage.checkpoint import Checkpoint
+from beliefnets.storage.results import Result
+from tests.processes import at_step, command, wait_until
+from tests.tiny import tiny
+
+DDP = "trainer=ddp", "trainer.accelerator=cpu"
+PBN = *tiny("pbn_autoencoder"), "calibration_folds=0"
+
+
+def assert_close_models(ours, theirs):
+    states = (torch.load(Path(folder, "model.pt"))["state"] for folder in (ours, theirs))
+    torch.testing.assert_close(*states, rtol=1e-4, atol=1e-4)
+    assert Result.read(Path(ours)).device["processes"] == 2
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def as_torchrun(rank, port):
+    return {"RANK": str(rank), "WORLD_SIZE": "2", "LOCAL_RANK": "0", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+
+
+def as_srun(rank, port):
+    step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NODELIST": "127.0.0.[1-2]", "SLURM_JOB_ID": "7"}
+    return step | {"SLURM_PROCID": str(rank), "SLURM_LOCALID": "0", "MASTER_PORT": port}
+
+
+def on_two_nodes(starter, *arguments, second=None):
+    port, prepares = free_port(), (None, second)
+    nodes = [command(*arguments, prepare=prepares[n], GLOO_SOCKET_IFNAME="lo", **starter(n, port)) for n in range(2)]
+    return [node.end() for node in nodes]
+
+
+def test_a_sweep_with_a_finished_job_trains_the_right_seed_in_the_other(cli, train):
+    prepare = partial(at_step, "autoencoder", 4, signal.raise_signal, signal.SIGTERM, passes=1)
+    command("train", "-m", *PBN, "seed=7,3", "hydra.sweep.dir=sweep", prepare=prepare).end()
+    cli("resume", "sweep", *DDP, "trainer.devices=2")
+    assert [(result.seed, result.attempts) for result in map(Result.read, map(Path, ["sweep/0", "sweep/1"]))] == [
+        (7, 1),
+        (3, 2),
+    ]
+    assert_close_models("sweep/1", train(*PBN, "seed=3").folder)
+    ids = [{path.name.split("-")[-1] for path in Path("sweep", job).glob("wandb/offline-run-*")} for job in "01"]
+    assert len(ids[0]) == len(ids[1]) == 1
+    assert ids[0] != ids[1]
+
+
+@pytest.mark.parametrize("starter", [as_torchrun, as_srun])
+def test_two_nodes_go_on_after_one_fails_a_job_and_then_resume_only_that(starter, train):
+    arguments = "-m", *PBN, *DDP, "trainer.devices=1", "trainer.num_nodes=2", "seed=7,3,5", "hydra.sweep.dir=sweep"
+    fail = partial(at_step, "autoencoder", 4, Path("lost").read_text, passes=1)
+    (code, output), follower = on_two_nodes(starter, "train", *arguments, "logger=none", second=fail)
+    assert (code, follower) == (1, (0, ""))
+    assert "job 1: No such file or directory (lost)" in output
+
+    assert [code for code, _ in on_two_nodes(starter, "resume", "sweep")] == [0, 0]
+    assert [Result.read(Path("sweep", job)).attempts for job in "012"] == [1, 2, 1]
+    alone = train("-m", *PBN, "seed=7,3,5").folder
+    for job in "012":
+        assert_close_models(Path("sweep", job), alone / job)
+
+
+def test_a_killed_process_fails_its_job_and_takes_the_others_with_it():
+    endless = *tiny("rbm"), "model.epochs=1000000", "logger=none", "hydra.run.dir=job"
+    job = command("train", *endless, *DDP, "trainer.devices=2")
+    wait_until(lambda: Path("job/checkpoints/rbm.pt").exists() or not job.process.is_alive())
+    os.kill(max(job.descendants()), signal.SIGKILL)
+    code, output = job.end()
+    assert (code, "Traceback" in output) == (1, False)
+    assert "of the job was ended by SIGKILL" in output
+    assert Checkpoint.read(Path("job/checkpoints/rbm.pt")).step > 0
+
+
+def test_the_wrong_number_of_processes_is_a_clear_error(train):
+    train(*DDP, error="trainer.devices=2")
+    train(*DDP, "trainer.devices=1", "trainer.num_nodes=2", error="torchrun or srun")
+    (code, output), follower = on_two_nodes(as_torchrun, "train", *DDP, "trainer.devices=4", "logger=none")
+    assert (code, follower) == (1, (0, ""))
+    assert "2 processes were started, but trainer.num_nodes is 1 and trainer.devices is 4" in output
+
+
+def test_a_batch_script_is_one_process_and_srun_makes_several(monkeypatch):
+    for name, value in {"SLURM_PROCID": "1", "SLURM_LOCALID": "1", "SLURM_NTASKS": "4", "SLURM_JOB_ID": "7"}.items():
+        monkeypatch.setenv(name, value)
+    assert outside_seat() is None
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_STEP_NODELIST", "node[3-4]")
+    assert outside_seat() == Seat(1, 4, 1, "node[3-4]", 15_007)

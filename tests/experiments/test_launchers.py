@@ -1,0 +1,111 @@
+import os
+import signal
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+from beliefnets.experiments import hardware, on_joblib
+from beliefnets.settings.job import DdpTrainer, GpuTrainer, TrainerSettings
+from beliefnets.storage.launch import JobRecord
+from beliefnets.storage.results import Result
+from tests.processes import Pause, assert_same_job, command, exit_with, start, wait_until
+from tests.tiny import tiny
+
+
+@pytest.mark.parametrize(
+    ("trainer", "workers"),
+    [
+        (TrainerSettings(), 16),
+        (TrainerSettings(threads=5), 3),
+        (TrainerSettings(threads=2, devices=2), 4),
+        (GpuTrainer(), 4),
+        (DdpTrainer(devices=2), 2),
+        (DdpTrainer(), 1),
+    ],
+)
+def test_each_parallel_job_gets_its_own_cores_and_gpus(trainer, workers, monkeypatch):
+    monkeypatch.setattr(on_joblib, "count_cores", lambda: 16)
+    monkeypatch.setattr(on_joblib, "count_gpus", lambda: 4)
+    assert on_joblib.count_workers([trainer]) == workers
+
+
+def test_workers_take_the_gpus_in_turn(tmp_path, monkeypatch):
+    assert hardware.worker_number(tmp_path) == hardware.worker_number(tmp_path) == 0
+    # The second takes the number that the first has left.
+    assert [start(exit_with, hardware.worker_number, tmp_path).end()[0] for _ in range(2)] == [1, 1]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", (chosen := []).append)
+    devices = [hardware.claim_device(GpuTrainer(), number) for number in range(3)]
+    assert [device.index for device in devices] == [0, 1, 0]
+    assert chosen == devices
+
+
+def test_without_a_gpu_the_job_says_so(train, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    train("trainer=gpu", error="torch finds no GPU")
+
+
+def test_a_job_whose_worker_dies_fails_alone(train, monkeypatch):
+    """Workers would each import Lightning, so this stands in for joblib: job 1 dies, and takes job 2 with it."""
+    from hydra_plugins.hydra_joblib_launcher.joblib_launcher import JoblibLauncher
+
+    real = JoblibLauncher.launch
+
+    def launch(launcher, jobs, first):
+        launcher.joblib["n_jobs"], returns = 1, []
+        for place, job in enumerate(jobs):
+            if "seed=1" in job:
+                for seed in (1, 2)[: len(jobs) - place]:
+                    folder = Path(launcher.config.hydra.sweep.dir, str(seed))
+                    record = JobRecord.read(folder) or JobRecord({})
+                    record.attempts += 1
+                    record.config = Result.read(folder.with_name("0")).config | {"seed": seed}
+                    record.write(folder)
+                raise BrokenExecutor
+            returns += real(launcher, [job], first)
+        return returns
+
+    monkeypatch.setattr(JoblibLauncher, "launch", launch)
+    run = train("-m", *tiny("pca"), "seed=range(4)", "hydra/launcher=joblib", error="job 1: Its process was killed")
+    assert [run.result(job)["status"] for job in range(4)] == ["ok", "failed", "ok", "ok"]
+    assert [run.result(job)["attempts"] for job in range(4)] == [1, 2, 2, 1]
+
+
+def test_a_pre_empted_job_is_requeued_and_resumes(train):
+    arguments = "-m", *tiny("rbm"), "logger=none"
+    sweep = command("train", *arguments, "hydra/launcher=submitit_local", Pause.OVERRIDE, "hydra.sweep.dir=sweep")
+    wait_until(lambda: Path("sweep/0/paused").exists() or not sweep.process.is_alive())
+    # As SLURM does: SIGTERM, which a job that will be requeued must outlive, and then submitit's own signal.
+    pid = int(Path("sweep/0/paused").read_text())
+    os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: any("Bypassing signal" in log.read_text() for log in Path("sweep/.submitit").rglob("*.err")))
+    os.kill(pid, signal.SIGUSR2)
+    code, output = sweep.end()
+    assert code == 0, output
+    assert Result.read(Path("sweep/0")).attempts == 2
+    assert_same_job(Path("sweep/0"), train(*arguments).folder / "0")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "lines"),
+    [
+        ([], {"--requeue", "--signal=USR2@120", "--array=0-1%2", "--cpus-per-task=1", "--nodes=1"}),
+        (["trainer=ddp", "trainer.devices=4"], {"--gpus-per-node=4", "--ntasks-per-node=1", "--cpus-per-task=4"}),
+        (["trainer=ddp", "trainer.devices=4", "trainer.num_nodes=2"], {"--nodes=2", "--ntasks-per-node=4"}),
+    ],
+)
+def test_the_slurm_preset_asks_for_what_the_trainer_needs(overrides, lines, train, monkeypatch, tmp_path):
+    for name in ("sbatch", "srun"):
+        Path(name).write_text('#!/bin/sh\ncp "$1" script\necho "invalid partition" >&2\nexit 1\n')
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert "invalid partition" in train("-m", "seed=0,1", "hydra/launcher=slurm", *overrides, error="SLURM refused").err
+    assert lines <= {line.removeprefix("#SBATCH ") for line in Path("script").read_text().splitlines()}
+
+
+def test_without_slurm_the_preset_says_so(train, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    train("-m", "hydra/launcher=slurm", error="srun is not on the PATH")

@@ -1,0 +1,84 @@
+"""What the processes of tests/training/test_team.py run."""
+
+import warnings
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from unittest import mock
+
+import torch
+from hydra import compose
+from torch import distributed
+
+from beliefnets.data.reading import read_data
+from beliefnets.experiments.plan import start_hydra
+from beliefnets.experiments.schemas import to_settings
+from beliefnets.models.unit_groups import Side
+from beliefnets.training import checkpoints
+from beliefnets.training.recipe import train
+from beliefnets.training.runner import Runner
+from beliefnets.training.stage import Stage
+from beliefnets.training.team import Team
+from tests.tiny import CONFIGS, tiny
+
+CASES = {name: [*tiny(name), "calibration_folds=0"] for name in CONFIGS}
+CASES["calibrated"] = [*tiny("pbn_autoencoder"), "calibration_folds=3"]
+# Batches with fewer rows than there are processes.
+CASES["rbm by single rows"] = [*tiny("rbm"), "model.batch_size=1", "model.epochs=1", "model.persistent=false"]
+CASES["fine-tuning by single rows"] = [
+    *tiny("dbn_autoencoder"),
+    "model.finetune.batch_size=1",
+    "model.finetune.epochs=1",
+]
+NOISY = "rbm", "harmonium", "dbn", "dbn_autoencoder"
+RESUMED = "rbm", "pbn_generative"
+
+
+def outcome_of(case, team, *, noise=False, folder=None):
+    """Without noise, every unit gives its mean in place of a sample, which makes every model deterministic."""
+    start_hydra()
+    settings = to_settings(compose("config", CASES[case]))
+    runner = Runner(settings.trainer, settings.seed, folder=folder, team=team, resumes=True)
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        if not noise:
+            stack.enter_context(mock.patch.object(Side, "sample", lambda side, a, _: side.mean(a)))
+            stack.enter_context(mock.patch("beliefnets.units.softmax.Softmax.sample", lambda unit, a, _: unit.mean(a)))
+        outcome = train(settings.model, read_data(settings.data, 0), runner, None, settings.calibration_folds)
+    return {
+        "state": outcome.model.module.state_dict(),
+        "metrics": {name: metric.value for name, metric in outcome.metrics.items()},
+        "confusion": outcome.confusion,
+        "curves": runner.tracker.curves,
+    }
+
+
+def train_as_member(rank, accelerator):
+    device = torch.device("cuda", rank) if accelerator == "gpu" else torch.device("cpu")
+    if accelerator == "gpu":
+        torch.cuda.set_device(device)
+    store = distributed.FileStore("store", 2)
+    distributed.init_process_group("nccl" if accelerator == "gpu" else "gloo", store=store, rank=rank, world_size=2)
+    team = Team(device, rank, 2)
+    outcomes = {case: outcome_of(case, team) for case in CASES}
+    outcomes |= {f"{case} with noise": outcome_of(case, team, noise=True) for case in NOISY}
+
+    def stop(stage, *_):
+        if stage.global_step == 7:
+            raise SystemExit
+
+    checkpoints.PAUSE_OVER_COPY = 0
+    for case in RESUMED:
+        with mock.patch.object(Stage, "on_train_batch_start", stop), suppress(SystemExit):
+            outcome_of(case, team, noise=True, folder=Path(case))
+        with mock.patch.object(Stage, "on_train_batch_start") as step:
+            outcomes[f"{case} resumed"] = outcome_of(case, team, noise=True, folder=Path(case))
+        outcomes[f"{case} resumed"]["steps"] = step.call_count
+
+    Path("sweep").mkdir(exist_ok=True)
+    Path("sweep/multirun.yaml").touch()
+    for job in "01":
+        with mock.patch.object(Stage, "on_train_batch_start") as step:
+            outcomes[f"cache {job}"] = outcome_of("dbn", team, noise=True, folder=Path("sweep", job))
+        outcomes[f"cache {job}"]["steps"] = step.call_count
+    torch.save(outcomes, f"rank{rank}.pt")
+    distributed.destroy_process_group()
