@@ -106,13 +106,6 @@ def test_each_job_is_one_offline_wandb_run_grouped_over_seeds(train):
     assert json.loads(table.read_text())["data"][1] == ["3", "8", run.result(3)["confusion"]["test"][0][1]]
 
 
-def test_online_without_a_key_fails_at_once(train, monkeypatch, tmp_path):
-    monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "none"))
-    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
-    train("logger=wandb", "logger.mode=online", error="wandb login")
-
-
 def test_the_traces_experiment_draws_its_figure(train):
     run = train(
         "experiment=pbn_traces", "hydra/launcher=basic", "seed=0,1", "model.trace=[0,2]", "model.hidden=3", *TINY

@@ -3,6 +3,7 @@
 __all__ = ["Session", "check_key"]
 
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _QUIET = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
 # W&B's own are 90 seconds to start and for ever to finish.
 _TIMEOUTS = {"WANDB_INIT_TIMEOUT": "30", "WANDB_FINISH_TIMEOUT": "120"}
+_REFUSAL = re.compile(r"\b40[0134]\b|permission|not found", re.IGNORECASE)
 
 
 def check_key() -> None:
@@ -130,8 +132,7 @@ def _is_refusal(error: Exception) -> bool:
     """Whether the server answered, and said no. Waiting would not help, and neither would `wandb sync`."""
     import wandb
 
-    text = str(error).lower()
-    return isinstance(error, wandb.errors.AuthenticationError) or not ("timed out" in text or "deadline" in text)
+    return isinstance(error, wandb.errors.AuthenticationError) or _REFUSAL.search(str(error)) is not None
 
 
 def _forget_settings() -> None:

@@ -1,0 +1,127 @@
+"""W&B's real client against a stand-in for its server."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import wandb
+import yaml
+from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+
+from beliefnets.storage.results import read_curves
+from beliefnets.training import checkpoints
+from beliefnets.training.stage import Stage
+from tests.processes import ROOT
+from tests.tiny import tiny
+from tests.wandb_server import WandbServer
+
+RBM = *tiny("rbm"), "logger=wandb"
+ONLINE = *RBM, "logger.mode=online"
+CURVE = "rbm/train_squared_error_per_sample"
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    with WandbServer() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", "a" * 40)
+        monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+        for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
+            monkeypatch.setenv(name, str(tmp_path / name))
+        yield server
+        wandb.teardown()
+        server.shutdown()
+
+
+def before_step(monkeypatch, step, action):
+    """Once only."""
+    actions = [action]
+    monkeypatch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
+    monkeypatch.setattr(Stage, "on_train_batch_start", lambda s, *_: s.global_step == step and actions and actions.pop()())
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def sync(*arguments):
+    subprocess.run([sys.executable, "-m", "wandb", "sync", *arguments], check=True, capture_output=True, timeout=120)
+
+
+def test_an_online_sweep_has_a_run_with_its_model_for_each_job_and_a_summary(train, server):
+    options = "logger.entity=lab", "logger.project=digits", "logger.log_model=true", "report.figures=[faces]"
+    run = train("-m", *ONLINE, *options, "seed=0,1")
+    assert "Warning" not in run.out + run.err
+    assert [(found["entity"], found["project"], found["jobType"]) for found in server.runs.values()] == [
+        ("lab", "digits", kind) for kind in ("rbm", "rbm", "summary")
+    ]
+    _, second, summary = server.runs
+    assert server.points(second, CURVE) == read_curves(run.folder / "1")[CURVE]
+    models = [artifact["runName"] for artifact in server.artifacts if artifact["artifactTypeName"] == "model"]
+    assert models == list(server.runs)[:2]
+    assert server.files["/artifact/model.pt"] == (run.folder / "1" / "model.pt").read_bytes()
+
+    (table,) = (json.loads(file) for name, file in server.files.items() if name.startswith(f"/{summary}/media/table"))
+    (row,) = (dict(zip(table["columns"], row, strict=True)) for row in table["data"] if "test/sse" in row)
+    assert row["mean"] == pytest.approx(sum(run.result(job)["metrics"]["test/sse"] for job in "01") / 2)
+    figures = [name for name in server.files if name.startswith(f"/{summary}/media/images")]
+    assert len(figures) == len(list(run.folder.glob("*.png"))) > 0
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_a_resumed_job_is_one_run_with_each_point_once(mode, train, cli, server, monkeypatch):
+    before_step(monkeypatch, 7, interrupt)
+    folder = train(*RBM, f"logger.mode={mode}", error="Interrupted").folder
+    cli("resume", folder)
+    if mode == "offline":
+        assert not server.runs
+        sync(*folder.glob("wandb/offline-run-*"))
+    (run,) = server.runs
+    assert server.points(run, CURVE) == read_curves(folder)[CURVE]
+
+
+def test_a_connection_that_is_lost_or_never_made_costs_no_training(train, server, monkeypatch):
+    monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "1")
+    before_step(monkeypatch, 1, lambda: setattr(server, "status", 503))
+    lost = train(*ONLINE, "logger.log_model=true")
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
+    never = train(*ONLINE)
+    assert lost.result()["metrics"] == never.result()["metrics"]
+
+    server.status = 200
+    for run, cause in ((lost, "lost its connection"), (never, "could not be reached")):
+        (warning,) = run.result()["warnings"]
+        assert cause in warning
+        sync(*shlex.split(warning.partition("wandb sync")[2]))
+    assert [server.points(run, CURVE) for run in server.runs] == [read_curves(lost.folder)[CURVE]] * 2
+
+
+def test_a_failure_within_wandb_is_a_warning(train, monkeypatch):
+    monkeypatch.setattr(wandb.Run, "log", lambda *_: 1 / 0)
+    (warning,) = train(*RBM).result()["warnings"]
+    assert "W&B failed (division by zero)" in warning
+
+
+def test_a_missing_key_stops_before_any_job_and_a_wrong_one_before_training(train, server, monkeypatch):
+    server.status = 401
+    assert not (train(*ONLINE, error="W&B could not start").folder / "checkpoints").exists()
+    monkeypatch.delenv("WANDB_API_KEY")
+    assert not train("-m", *ONLINE, "seed=0,1", error="Run `wandb login` or set WANDB_API_KEY").folder.exists()
+
+
+def test_the_example_sweep_logs_its_metric_to_the_agents_run(train, server, monkeypatch):
+    example = yaml.safe_load((ROOT / "examples" / "wandb_sweep.yaml").read_text())
+    chosen = {key: {"value": span.get("min") or span["values"][0]} for key, span in example["parameters"].items()}
+    Path("chosen.yaml").write_text(yaml.safe_dump(chosen))
+    for name, value in {"SWEEP_ID": "sweep1", "RUN_ID": "trial1", "SWEEP_PARAM_PATH": "chosen.yaml"}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    assert example["command"][:3] + example["command"][-1:] == ["${env}", "${program}", "train", "${args_no_hyphens}"]
+    arguments = *example["command"][3:-1], *create_sweep_command_args({"args": chosen})["args_no_hyphens"]
+    run = train("logger=wandb", *arguments, "data.train_per_class=30", "data.test_per_class=5", "model.steps=1")
+    assert run.result()["config"]["model"]["variance_floor"] == 0.2
+    assert server.runs["trial1"]["sweep"] == "sweep1"
+    metric = example["metric"]["name"]
+    assert [row[metric] for row in server.history["trial1"] if metric in row] == [run.result()["metrics"][metric]]
