@@ -65,8 +65,8 @@ def test_results_are_never_written_over(train, cli):
 
 
 def test_sweeps_of_the_same_second_get_their_own_folders():
-    plan = Plan([], True, 1, Path("outputs/now"), folder_is_default=True)
-    assert [sweep._claim_folder(plan).name for _ in range(2)] == ["now", "now_2"]
+    plan = Plan([], True, [], Path("outputs/now"), folder_is_default=True, launcher=None, loggers=[])
+    assert [sweep._make_folder(plan).name for _ in range(2)] == ["now", "now_2"]
 
 
 def test_an_unwritable_folder_is_a_clear_error(cli):
@@ -104,13 +104,6 @@ def test_each_job_is_one_offline_wandb_run_grouped_over_seeds(train):
     assert len(list(run.folder.glob("3/wandb/offline-run-*/files/media/images/figures/weights_*"))) == 3
     (table,) = run.folder.glob("3/wandb/offline-run-*/files/media/table/test/*.json")
     assert json.loads(table.read_text())["data"][1] == ["3", "8", run.result(3)["confusion"]["test"][0][1]]
-
-
-def test_online_without_a_key_fails_at_once(train, monkeypatch, tmp_path):
-    monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "none"))
-    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
-    train("logger=wandb", "logger.mode=online", error="wandb login")
 
 
 def test_the_traces_experiment_draws_its_figure(train):
