@@ -32,7 +32,9 @@ class WandbServer(ThreadingHTTPServer):
             run.update({key: value for key, value in given.items() if value is not None})
             project = {"id": "1", "name": run.get("project"), "entity": {"id": "1", "name": run.get("entity", "me")}}
             bucket = {"id": name, "name": name, "displayName": run.get("displayName"), "project": project}
-            return {"upsertBucket": {"bucket": bucket | {"historyLineCount": len(self.history[name])}, "inserted": True}}
+            return {
+                "upsertBucket": {"bucket": bucket | {"historyLineCount": len(self.history[name])}, "inserted": True}
+            }
         if operation == "RunResumeStatus":
             return {"model": {"id": "1", "name": given["project"], "bucket": self._earlier(given["name"])}}
         if operation == "CreateRunFiles":
@@ -54,7 +56,11 @@ class WandbServer(ThreadingHTTPServer):
             return {"project": None}
         if operation == "CreateArtifact":
             self.artifacts.append(given.get("input", given))
-            artifact = {"id": str(len(self.artifacts)), "state": "PENDING", "artifactSequence": {"latestArtifact": None}}
+            artifact = {
+                "id": str(len(self.artifacts)),
+                "state": "PENDING",
+                "artifactSequence": {"latestArtifact": None},
+            }
             return {"createArtifact": {"artifact": artifact}}
         if operation in ("CreateArtifactManifest", "UpdateArtifactManifest"):
             file = {"id": "1", "uploadUrl": f"{self.url}/manifest", "uploadHeaders": []}

@@ -40,7 +40,9 @@ def before_step(monkeypatch, step, action):
     """Once only."""
     actions = [action]
     monkeypatch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
-    monkeypatch.setattr(Stage, "on_train_batch_start", lambda s, *_: s.global_step == step and actions and actions.pop()())
+    monkeypatch.setattr(
+        Stage, "on_train_batch_start", lambda s, *_: s.global_step == step and actions and actions.pop()()
+    )
 
 
 def interrupt():

@@ -54,6 +54,11 @@ class Side:
     def sample(self, a: Tensor, generator: Generator | None) -> Tensor:
         return self._join(lambda group, part: group.unit.sample(part, generator), a)
 
+    def mean_and_sample(self, a: Tensor, generator: Generator | None) -> tuple[Tensor, Tensor]:
+        if len(self.groups) == 1:
+            return self.groups[0].unit.mean_and_sample(a, generator)
+        return self.mean(a), self.sample(a, generator)
+
     def log_partition(self, a: Tensor) -> Tensor:
         """Σ K(a): (..., size) -> (...)."""
         return self._join(lambda group, part: group.unit.log_partition(part), a).sum(-1)

@@ -82,7 +82,7 @@ class UpDown(Settings):
     final_ratio: float = setting(0.05, above=0, at_most=1)
     gibbs_steps: list[int] = setting([3, 6, 10], at_least=1)  # in the top RBM; each for an equal share of the epochs
     momentum: float = setting(0.9, at_least=0, below=1)
-    weight_decay: float = setting(1e-3, at_least=0)
+    weight_decay: float = setting(4e-4, at_least=0)
 
     def check_together(self, prefix: str) -> None:
         if not self.gibbs_steps:
@@ -172,7 +172,7 @@ class Dbn(Deep):
 
     name: str = "dbn"
     pretrain: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
-    top: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
+    top: Contrastive = setting(Contrastive(epochs=200, sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
     labelled_per_class: int | None = setting(None, at_least=1)  # the other training samples lose their labels
 

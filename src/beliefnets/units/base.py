@@ -57,6 +57,10 @@ class Unit(ABC):
     def sample(self, a: Tensor, generator: Generator | None = None) -> Tensor:
         """One draw for each element of a."""
 
+    def mean_and_sample(self, a: Tensor, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
+        """Both, for units that can share the work."""
+        return self.mean(a), self.sample(a, generator)
+
     def log_base(self, x: Tensor) -> Tensor:
         """log p₀(x)."""
         return torch.zeros_like(x)

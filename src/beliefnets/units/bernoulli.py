@@ -9,6 +9,7 @@ from beliefnets.units.base import Support, Unit, uniform_like
 
 # Beyond this log(1 + eᵃ) is a, even in float64.
 _LINEAR = 40
+_FEW = 4096
 
 
 class Bernoulli(Unit):
@@ -32,5 +33,21 @@ class Bernoulli(Unit):
 
     @torch.no_grad()
     def sample(self, a: Tensor, generator: Generator | None = None) -> Tensor:
+        return self.mean_and_sample(a, generator)[1]
+
+    @torch.no_grad()
+    def mean_and_sample(self, a: Tensor, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
+        mean = a.sigmoid()
         # Several times faster than torch.bernoulli.
-        return uniform_like(a, generator).lt_(a.sigmoid())
+        return mean, _thresholds(a, generator).lt_(mean)
+
+
+def _thresholds(like: Tensor, generator: Generator | None) -> Tensor:
+    """Uniform draws. A CPU's generator is slow, so there each takes 16 random bits, and one more draw gives all of them
+    their low bits. Each is still exactly uniform, and two comparisons with them have a covariance below 2⁻³²."""
+    on_cpu = like.device.type == "cpu" and (generator is None or generator.device.type == "cpu")
+    if not on_cpu or like.dtype != torch.float32 or like.numel() < _FEW:
+        return uniform_like(like, generator)
+    words = like.new_empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None, generator=generator)
+    high = words.view(torch.int16)[: like.numel()].view(like.shape).float()
+    return high.add_(2**15 + float(uniform_like(like.new_empty(()), generator))).mul_(2**-16)

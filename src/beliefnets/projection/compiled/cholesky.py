@@ -1,8 +1,8 @@
 """Cholesky factors of many small matrices, with one sample in each lane of the vector registers.
 
 A batch of symmetric matrices is (M(M+1)/2, B): element (i, j), j ≤ i, of sample b is at [i(i+1)/2 + j, b]. B is a
-multiple of LANES. A factor L has the same order, with 1/Lᵢᵢ in place of Lᵢᵢ, and each LANES samples' block lies below
-the last, so that it is contiguous.
+multiple of LANES, and the first ``count`` samples are wanted. A factor L has the same order, with 1/Lᵢᵢ in place of
+Lᵢᵢ, and each LANES samples' block lies below the last, so that it is contiguous.
 """
 
 __all__ = ["factorise", "invert", "solve"]
@@ -12,9 +12,9 @@ from beliefnets.projection.compiled.lanes import LANES, load, root, spread, stor
 
 
 @kernel
-def factorise(matrices: Matrix, factors: Matrix, pivots: Matrix, cancellation: Matrix) -> None:
+def factorise(count: int, matrices: Matrix, factors: Matrix, pivots: Matrix, cancellation: Matrix) -> None:
     """Also gives Lᵢᵢ, (M, B), and Σ Sᵢᵢ/Lᵢᵢ², (1, B). Those are not finite for a matrix that has no factor."""
-    for first in range(0, matrices.shape[1], LANES):
+    for first in range(0, count, LANES):
         top, lost = first // LANES * len(matrices), spread(0.0)
         for i in range(len(pivots)):
             row = i * (i + 1) // 2
@@ -33,10 +33,10 @@ def factorise(matrices: Matrix, factors: Matrix, pivots: Matrix, cancellation: M
 
 
 @kernel
-def solve(factors: Matrix, right: Matrix) -> None:
+def solve(count: int, factors: Matrix, right: Matrix) -> None:
     """Replaces each column b of (M, B) with S⁻¹b."""
     size = len(right)
-    for first in range(0, right.shape[1], LANES):
+    for first in range(0, count, LANES):
         top = first // LANES * (size * (size + 1) // 2)
         for i in range(size):
             row, total = top + i * (i + 1) // 2, load(right, i, first)
@@ -51,9 +51,9 @@ def solve(factors: Matrix, right: Matrix) -> None:
 
 
 @kernel
-def invert(factors: Matrix, size: int, inverses: Matrix, spare: Matrix) -> None:
+def invert(count: int, size: int, factors: Matrix, inverses: Matrix, spare: Matrix) -> None:
     """S⁻¹ = L⁻ᵀL⁻¹. ``spare``, (M², LANES), takes the columns of L⁻¹ one after another."""
-    for first in range(0, inverses.shape[1], LANES):
+    for first in range(0, count, LANES):
         top = first // LANES * len(inverses)
         for j in range(size):
             for i in range(j, size):

@@ -34,7 +34,9 @@ class CompiledTedObjective(Objective):
         columns[:, :count] = h.T
         moments = (h.new_empty(rows, width) for rows in (len(self.basis), moment_rows, moment_rows))
         results = [h.new_empty(1, width), image, *moments]
-        ted.evaluate(*(part.numpy() for part in (self.basis, columns, *results, h.new_empty(ted.STRETCH, LANES))))
+        ted.evaluate(
+            count, *(part.numpy() for part in (self.basis, columns, *results, h.new_empty(ted.STRETCH, LANES)))
+        )
         return [result[:, :count].T for result in results]
 
 
@@ -55,17 +57,18 @@ class CompiledCurvature(Curvature):
         hessians[:, count:] = hessians[:, :1]
         factors = variance.new_empty(hessians.numel() // LANES, LANES)
         pivots, cancellation = variance.new_empty(len(self._columns), width), variance.new_empty(1, width)
-        cholesky.factorise(hessians.numpy(), factors.numpy(), pivots.numpy(), cancellation.numpy())
-        return Factors(factors, pivots.log_().sum(0)[:count], cancellation[0, :count])
+        cholesky.factorise(count, hessians.numpy(), factors.numpy(), pivots.numpy(), cancellation.numpy())
+        return Factors(factors, pivots[:, :count].log().sum(0), cancellation[0, :count])
 
     def solver(self, factors: Factors, rows: Tensor | None = None) -> Callable[[Tensor], Tensor]:
         # Solving for the whole batch costs less than gathering some of its factors.
-        chosen = slice(len(factors.cancellation)) if rows is None else rows
+        count = len(factors.cancellation)
+        chosen = slice(count) if rows is None else rows
 
         def solve(right: Tensor) -> Tensor:
-            columns = right.new_zeros(len(self._columns), self._width(factors))
+            columns = right.new_zeros(len(self._columns), _padded(count))
             columns.T[chosen] = right
-            cholesky.solve(factors.stored.numpy(), columns.numpy())
+            cholesky.solve(count, factors.stored.numpy(), columns.numpy())
             return columns.T[chosen]
 
         return solve
@@ -73,10 +76,10 @@ class CompiledCurvature(Curvature):
     def contractions(self, factors: Factors, weights: Tensor) -> tuple[Tensor, Tensor]:
         features = len(self._columns)
         inverses, spare = (
-            weights.new_empty(len(self.table), self._width(factors)),
+            weights.new_empty(len(self.table), _padded(len(weights))),
             weights.new_empty(features**2, LANES),
         )
-        cholesky.invert(factors.stored.numpy(), features, inverses.numpy(), spare.numpy())
+        cholesky.invert(len(weights), features, factors.stored.numpy(), inverses.numpy(), spare.numpy())
         inverses, total = inverses[:, : len(weights)], torch.zeros_like(self._columns)
         products.add_applied((inverses @ weights).numpy(), self._columns.numpy(), total.numpy())
         return (self.table.T @ inverses.mul_(self.packing.multiplicity[:, None].to(weights))).T, total.T
@@ -86,9 +89,7 @@ class CompiledCurvature(Curvature):
         products.outer(self._columns.numpy(), table.numpy())
         return table
 
-    def _width(self, factors: Factors) -> int:
-        return factors.stored.numel() // len(self.table)
-
 
 def _padded(count: int) -> int:
-    return -(-count // LANES) * LANES
+    """An odd multiple of LANES. Rows that are a power of two apart would compete for the same few cache lines."""
+    return (-(-count // LANES) | 1) * LANES

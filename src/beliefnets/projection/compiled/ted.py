@@ -39,14 +39,22 @@ _LN2, _LN2_HIGH, _ROOT2 = math.log(2), 355 / 512, math.sqrt(2)
 
 @kernel
 def evaluate(
-    basis: Matrix, h: Matrix, total: Matrix, image: Matrix, variance: Matrix, mean: Matrix, third: Matrix, work: Matrix
+    samples: int,
+    basis: Matrix,
+    h: Matrix,
+    total: Matrix,
+    image: Matrix,
+    variance: Matrix,
+    mean: Matrix,
+    third: Matrix,
+    work: Matrix,
 ) -> None:
     """From Q, (N, M), and h, (M, B): ΣK, (1, B); Q′λ, added to (M, B); and K″, (N, B).
 
     ``mean`` and ``third`` take λ and K‴, unless they have no rows. ``work`` is (STRETCH, LANES).
     """
     inputs, features = basis.shape
-    for first in range(0, h.shape[1], LANES):
+    for first in range(0, samples, LANES):
         sum_of_all = spread(0.0)
         for top in range(0, inputs, STRETCH):
             count = min(STRETCH, inputs - top)

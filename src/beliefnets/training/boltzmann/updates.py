@@ -81,16 +81,16 @@ class ContrastiveUpdate(nn.Module):
         rbm, chains = self.rbm, self.chains
         if spread is not None and chains is not None:
             chains = chains[spread.team.part(len(chains))]
-        a = rbm.up(v)
-        h = rbm.hidden.mean(a)
-        below = rbm.down(rbm.hidden.sample(a, generator))
-        reconstruction = rbm.visible.mean(below)
+        h, drawn = rbm.hidden.mean_and_sample(rbm.up(v), generator)
+        below = rbm.down(drawn)
         if chains is not None:
+            reconstruction = rbm.visible.mean(below)
             fantasy = chains.copy_(rbm.gibbs(chains, steps, generator))
         elif self.settings.sample_visible:
-            fantasy = rbm.gibbs(rbm.visible.sample(below, generator), steps - 1, generator)
+            reconstruction, drawn = rbm.visible.mean_and_sample(below, generator)
+            fantasy = rbm.gibbs(drawn, steps - 1, generator)
         else:
-            fantasy = reconstruction
+            fantasy = reconstruction = rbm.visible.mean(below)
             for _ in range(steps - 1):
                 fantasy = rbm.visible.mean(rbm.down(rbm.hidden.sample(rbm.up(fantasy), generator)))
         states: Sequence[Tensor] = v, h, fantasy, rbm.encode(fantasy)
