@@ -1,26 +1,23 @@
-"""The CSFM's 100 mixtures on full MNIST: 14 components, 32 features, about 6,000 samples each, 20 iterations of EM.
+"""The CSFM's 100 mixtures on full MNIST: 14 components, 32 features, about 6,000 samples each, 30 iterations of EM.
 
-Both fit float32 features, standardised, under the same floor. Our time includes the k-means start, while
-scikit-learn's random start costs next to nothing. They take turns, one network's ten mixtures at a time.
+That is about as many as they take to converge. Both fit standardised float32 features under the same floor,
+each from its own k-means start. They take turns, one network's ten mixtures at a time.
 """
 
 import warnings
 from collections import Counter
 
-import torch
 from sklearn.mixture import GaussianMixture
 
 from beliefnets.models.mixture import GaussianMixtures
 from benchmarks.measuring import heading, products, row, timed, working_memory
 from benchmarks.trained import SIZES, pbn
 
-COMPONENTS, FLOOR, STEPS = 14, 0.25, 20
+COMPONENTS, FLOOR, STEPS = 14, 0.25, 30
 
 
 def theirs(samples, device):
-    mixture = GaussianMixture(
-        COMPONENTS, reg_covar=FLOOR**2, tol=0, max_iter=STEPS, init_params="random_from_data", random_state=0
-    )
+    mixture = GaussianMixture(COMPONENTS, reg_covar=FLOOR**2, tol=0, max_iter=STEPS, random_state=0)
     arrays = [z.cpu().numpy() for z in samples]
     return lambda: sum(mixture.fit(z).lower_bound_ for z in arrays)
 
@@ -35,21 +32,23 @@ def ours(samples, device):
 
 
 def limit(samples, device):
-    """An E-step and an M-step are each one product with the packed second moments."""
+    """As many multiplications as EM's products with the packed second moments take, in a large square product."""
     packed = (samples[0].shape[1] + 1) * (samples[0].shape[1] + 2) // 2
-    count = sum(map(len, samples)) // len(samples)
-    both = products([(COMPONENTS, packed, count), (COMPONENTS, count, packed)], device)
-    return lambda: [both() for _ in range(STEPS * len(samples))]
+    square = products([(1000, 1000, 1000)], device)
+    return lambda: [square() for _ in range(round(2 * STEPS * COMPONENTS * packed * sum(map(len, samples)) / 1000**3))]
 
 
-@torch.no_grad()
 def run(device, repeats):
     (model, splits), seconds, likelihood = pbn(SIZES[1]), Counter(), Counter()
-    contenders = {"scikit-learn": theirs, "Ours": ours, "The matrix products alone": limit}
+    contenders = {
+        "scikit-learn": theirs,
+        "Ours": ours,
+        "Its multiplications, at the full rate of a matrix product": limit,
+    }
     x = model(splits.train.x)[0]
     with warnings.catch_warnings(action="ignore"):
         for network in model.model.networks:
-            features = network.encode(x).to(device)
+            features = network.encode(x).detach().to(device)
             samples = [features[splits.train.y == label] for label in range(10)]
             samples, values = [(z - z.mean(0)) / z.std(0, correction=0) for z in samples], {}
             for name, prepare in contenders.items():

@@ -1,7 +1,7 @@
 """An epoch of CD-1 on 20,000 images of MNIST: 784×500, batches of 100, float32.
 
 Ours is `beliefnets train model=rbm` with its default settings and logger, timed from the end of one epoch to the end of
-the next.
+the next. The others take their turns between its epochs.
 """
 
 import contextlib
@@ -25,15 +25,19 @@ from benchmarks.measuring import heading, products, row, timed, working_memory
 PER_CLASS, INPUTS, HIDDEN, BATCH = 2000, 784, 500, 100
 
 
-def ours(device):
-    """The seconds of the second epoch."""
-    ends, log_curves = [], Tracker.log_curves
+def train(epochs, device, between):
+    """Calls ``between`` after each epoch but the first, with that epoch's seconds."""
+    resumed, log_curves = None, Tracker.log_curves
 
     def stamped(*arguments):
-        ends.append(time.perf_counter())
+        nonlocal resumed
         log_curves(*arguments)
+        if resumed is not None:
+            with torch.enable_grad():
+                between(time.perf_counter() - resumed)
+        resumed = time.perf_counter()
 
-    model = f"hidden={HIDDEN}", f"batch_size={BATCH}", "epochs=2", "annealing.steps=0"
+    model = f"hidden={HIDDEN}", f"batch_size={BATCH}", f"epochs={epochs}", "annealing.steps=0"
     job = "data=mnist", f"data.train_per_class={PER_CLASS}", "data.test_per_class=1", "model=rbm"
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -42,8 +46,6 @@ def ours(device):
     ):
         trainer = "trainer=gpu" if device.type == "cuda" else "trainer=cpu"
         main(["train", *job, *(f"model.{key}" for key in model), trainer, f"hydra.run.dir={folder}"])
-    first, second = ends
-    return second - first
 
 
 def learnergy(x, device):
@@ -63,18 +65,18 @@ def run(device, repeats):
         **({"learnergy": learnergy(x, device)} if find_spec("learnergy") else {}),
         "Five bare matrix products": lambda: [five() for _ in range(len(x) // BATCH)],
     }
-    rounds = [
-        {"Ours": ours(device)} | {name: timed(peer, device)[0] for name, peer in peers.items()} for _ in range(repeats)
-    ]
+    rounds = []
+
+    def take_turns(seconds):
+        rounds.append({"Ours": seconds} | {name: timed(peer, device)[0] for name, peer in peers.items()})
+
+    train(1 + 2 * repeats, device, take_turns)
     heading("Trainer", "Samples a second", "Ours ÷ this", "Working MB")
     for name in rounds[0]:
         rate = len(x) / statistics.median(one[name] for one in rounds)
         ratio = statistics.median(one[name] / one["Ours"] for one in rounds)
-        memory = (
-            working_memory(peers[name], device)
-            if name in peers
-            else f"{working_memory(lambda: ours(device), device)}, with the data"
-        )
+        memory = working_memory(peers.get(name) or (lambda: train(1, device, print)), device)
+        memory += " for the whole job" * (name == "Ours")
         row(name, f"{rate:,.0f}", f"{ratio:.2f}", memory)
     if "learnergy" not in peers:
         print("\nlearnergy is not installed, and was not run.")

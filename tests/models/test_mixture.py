@@ -4,8 +4,9 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 from beliefnets import BeliefnetsError, BeliefnetsWarning
+from beliefnets.models import em
 from beliefnets.models.mixture import GaussianMixtures
-from beliefnets.projection import curvature, frame
+from beliefnets.projection import frame
 
 
 def blobs(count):
@@ -30,13 +31,15 @@ def test_groups_of_unequal_size_each_match_scikit_learn():
         torch.testing.assert_close(mixtures.log_prob(z)[:, group], expected, rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize("table_limit", [0, 2**24])
-def test_float32_and_row_blocks_give_the_same_fit(table_limit, monkeypatch):
-    samples = [blobs(300), blobs(120) + 5]
-    expected = fitted(samples, 3, 0.3)
-    monkeypatch.setattr(curvature, "TABLE_LIMIT", table_limit)
-    monkeypatch.setattr(frame, "CPU_BLOCK_ELEMENTS", 1000)
-    narrow = fitted([sample.float() for sample in samples], 3, 0.3)
+@pytest.mark.filterwarnings("ignore:EM was still moving")
+@pytest.mark.parametrize(("compiled", "block"), [(True, 2**21), (False, 1000)])
+@pytest.mark.parametrize(("rows", "copies", "components"), [(300, 1, 3), (200, 13, 4), (9000, 1, 2)])
+def test_the_kernel_and_row_blocks_in_float32_give_the_same_fit(compiled, block, rows, copies, components, monkeypatch):
+    samples = [torch.cat([blobs(count) for _ in range(copies)], 1) for count in (rows, 120)]
+    expected = fitted(samples, components, 0.3, tolerance=0, max_steps=8)
+    monkeypatch.setattr(em, "LEAST_COMPILED_WORK", 0 if compiled else torch.inf)
+    monkeypatch.setattr(frame, "CPU_BLOCK_ELEMENTS", block)
+    narrow = fitted([sample.float() for sample in samples], components, 0.3, tolerance=0, max_steps=8)
     torch.testing.assert_close(narrow.log_prob(samples[0]), expected.log_prob(samples[0]), rtol=1e-4, atol=1e-3)
 
 

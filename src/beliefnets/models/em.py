@@ -1,22 +1,29 @@
 """Expectation-maximisation for a batch of Gaussian mixtures, as matrix products.
 
 For u = (1, z), a component is the Cholesky factor L of E[uu′]. Its mean is L₁:,₀, its covariance's factor is L₁:,₁:,
-and the squared Mahalanobis distance of z is u′(LL′)⁻¹u − 1. So both steps are linear in the products uu′.
+and the squared Mahalanobis distance of z is ‖L⁻¹u‖² − 1. So each step is one matrix product.
 """
 
 __all__ = ["fit_groups"]
 
 import math
 import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsWarning
-from beliefnets.projection.curvature import has_table
+from beliefnets.projection.backend import can_compile
 from beliefnets.projection.frame import row_blocks
-from beliefnets.projection.packing import packing
 
+if TYPE_CHECKING:
+    from beliefnets.projection.compiled.parts import CompiledSamples
+
+LEAST_COMPILED_WORK = 2**24
+"""The multiplications in one group's E-step."""
+_MOST_COMPILED = 100
 _KMEANS_STEPS = 10
 # Smaller shares would turn into denormal numbers, which are slow.
 _LEAST_LOG_SHARE = -50.0
@@ -40,7 +47,7 @@ def fit_groups(
         dtype = torch.float64
     u = torch.cat([present[:, None], z.mT], 1).to(dtype)
     if components == 1:
-        log_weights, factors = _maximise(_Direct(u).moments(u[:, :1]), floor)
+        log_weights, factors = _maximise(_Samples(u).moments(torch.arange(len(u), device=u.device), u[:, :1]), floor)
     else:
         log_weights, factors = _iterate(u, _first_shares(u[:, 1:], u[:, 0], components), floor, tolerance, max_steps)
     return log_weights, factors[..., 1:, 0], _inverses(factors[..., 1:, 1:]).mT
@@ -48,25 +55,21 @@ def fit_groups(
 
 def _iterate(u: Tensor, shares: Tensor, floor: float, tolerance: float, max_steps: int) -> tuple[Tensor, Tensor]:
     """EM from each component's (groups, d, n) share of each sample. A group that has converged drops out."""
-    size, present = u.shape[1], u[:, 0]
-    data = _Tabled(packing(size, u.device).products(u), size) if has_table(u[0].T) else _Direct(u)
-    fitted = _maximise(data.moments(shares), floor)
-    previous, active = torch.full_like(fitted[0][:, 0], -math.inf), torch.arange(len(u), device=u.device)
+    samples, counts, active = _passes(u, shares.shape[1]), u[:, 0].sum(1), torch.arange(len(u), device=u.device)
+    fitted = _maximise(samples.moments(active, shares), floor)
+    previous = torch.full_like(fitted[0][:, 0], -math.inf)
     for _ in range(max_steps):
         log_weights, factors = (parameter[active] for parameter in fitted)
         constants = log_weights - factors.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-        joint = data.squares(factors).mul_(-0.5).add_(constants[..., None].to(u.dtype))
-        peak = joint.amax(1, keepdim=True)
-        shares = joint.sub_(peak).clamp_(min=_LEAST_LOG_SHARE).exp_()
-        total = shares.sum(1, keepdim=True)
-        likelihood = ((total.log() + peak)[:, 0] * present).sum(1, dtype=torch.float64) / present.sum(1)
-        going, previous, shares = (likelihood - previous).abs() >= tolerance, likelihood, shares.div_(total)
+        total, shares = samples.expect(active, _inverses(factors), constants)
+        likelihood = total / counts[active]
+        going = (likelihood - previous).abs() >= tolerance
         if not going.any():
             return fitted
+        previous = likelihood
         if not going.all():
-            data = data[going]
-            active, present, previous, shares = active[going], present[going], previous[going], shares[going]
-        for parameter, update in zip(fitted, _maximise(data.moments(shares), floor), strict=True):
+            active, previous, shares = active[going], previous[going], shares[going]
+        for parameter, update in zip(fitted, _maximise(samples.moments(active, shares), floor), strict=True):
             parameter[active] = update
     warnings.warn(
         f"EM was still moving after {max_steps} steps for some mixtures. They are valid densities, but may not be the "
@@ -77,46 +80,45 @@ def _iterate(u: Tensor, shares: Tensor, floor: float, tolerance: float, max_step
     return fitted
 
 
-class _Direct:
-    """Works on u itself, (groups, D + 1, n), which is zero where it is padding."""
+class _Samples:
+    """EM's passes over u, (groups, D + 1, n), which is zero where it is padding. Each takes the groups still going."""
 
     def __init__(self, u: Tensor) -> None:
-        self.u = u
+        self._u = u
 
-    def __getitem__(self, groups: Tensor) -> "_Direct":
-        return _Direct(self.u[groups])
+    def expect(self, groups: Tensor, whitening: Tensor, constants: Tensor) -> tuple[Tensor, Tensor]:
+        """Each group's total log-likelihood and the shares, for components whose log-density is c − ½‖Wu‖²."""
+        stacked, parts = whitening.flatten(1, 2).to(self._u.dtype), []
+        for rows in self._blocks(constants.numel()):
+            parts.append((stacked @ self._u[groups, :, rows]).square_().unflatten(1, whitening.shape[1:3]).sum(2))
+        joint = torch.cat(parts, -1).mul_(-0.5).add_(constants[..., None].to(stacked.dtype))
+        evidence = joint.logsumexp(1, keepdim=True)
+        total = (evidence[:, 0] * self._u[groups, 0]).sum(1, dtype=torch.float64)
+        return total, joint.sub_(evidence).clamp_(min=_LEAST_LOG_SHARE).exp_()
 
-    def moments(self, shares: Tensor) -> Tensor:
-        """Σ share · uu′: (groups, d, n) -> (groups, d, D + 1, D + 1)."""
-        parts = ((self.u[..., rows], shares[..., rows]) for rows in self._blocks(shares.shape[1]))
-        total = sum(((u[:, None] * share[:, :, None]).flatten(1, 2) @ u.mT).double() for u, share in parts)
-        return torch.as_tensor(total).unflatten(1, (shares.shape[1], -1))
+    def moments(self, groups: Tensor, shares: Tensor) -> Tensor:
+        """Σ share · uu′, (groups, d, D + 1, D + 1), in float64. Only its lower triangle is used."""
+        size = self._u.shape[1]
+        total = shares.new_zeros(len(groups), shares.shape[1] * size, size, dtype=torch.float64)
+        for rows in self._blocks(shares[..., 0].numel()):
+            u = self._u[groups, :, rows]
+            total += (u[:, None] * shares[:, :, None, rows]).flatten(1, 2) @ u.mT
+        return total.unflatten(1, (-1, size))
 
-    def squares(self, factors: Tensor) -> Tensor:
-        """u′(LL′)⁻¹u: (groups, d, D + 1, D + 1) -> (groups, d, n)."""
-        inverses = _inverses(factors).to(self.u.dtype)
-        parts = (inverses.flatten(1, 2) @ self.u[..., rows] for rows in self._blocks(factors.shape[1]))
-        return torch.cat([part.square_().unflatten(1, factors.shape[1:3]).sum(2) for part in parts], -1)
-
-    def _blocks(self, components: int) -> list[slice]:
-        return list(row_blocks(self.u.shape[-1], components * self.u[..., 0].numel(), self.u.device))
+    def _blocks(self, components: int) -> Iterator[slice]:
+        return row_blocks(self._u.shape[-1], components * self._u.shape[1], self._u.device)
 
 
-class _Tabled:
-    """The same from the packed products, (groups, P, n), where each is one matrix product of half the size."""
+def _passes(u: Tensor, components: int) -> "_Samples | CompiledSamples":
+    if (
+        u[0].numel() * u.shape[1] * components < LEAST_COMPILED_WORK
+        or u.shape[1] > _MOST_COMPILED
+        or not can_compile(u)
+    ):
+        return _Samples(u)
+    from beliefnets.projection.compiled.parts import CompiledSamples
 
-    def __init__(self, table: Tensor, size: int) -> None:
-        self.table, self.packing = table, packing(size, table.device)
-
-    def __getitem__(self, groups: Tensor) -> "_Tabled":
-        return _Tabled(self.table[groups], self.packing.size)
-
-    def moments(self, shares: Tensor) -> Tensor:
-        return self.packing.unpack((shares @ self.table.mT).double())
-
-    def squares(self, factors: Tensor) -> Tensor:
-        inverses = _inverses(factors)
-        return (self.packing.pack(inverses.mT @ inverses) * self.packing.multiplicity).to(self.table.dtype) @ self.table
+    return CompiledSamples(u)
 
 
 def _inverses(factors: Tensor) -> Tensor:
@@ -142,8 +144,11 @@ def _first_shares(z: Tensor, present: Tensor, components: int) -> Tensor:
     axis = axis * axis.gather(1, axis.abs().argmax(1, keepdim=True)).sign()
     ranks = (axis.mT @ z)[:, 0].masked_fill(present == 0, math.inf).argsort(stable=True).argsort()
     nearest = (ranks * components // present.sum(1, keepdim=True).long()).clamp(max=components - 1)[:, None]
+    numbers = torch.arange(components, dtype=z.dtype, device=z.device)[:, None]
     for _ in range(_KMEANS_STEPS):
         shares = z.new_zeros(len(z), components, z.shape[-1]).scatter_(1, nearest, present[:, None])
         centres = shares @ z.mT / shares.sum(-1, keepdim=True).clamp(min=1)
-        nearest = torch.baddbmm(centres.square().sum(-1)[:, None], z.mT, centres.mT, alpha=-2).min(-1).indices[:, None]
+        closeness = (centres @ z).sub_(centres.square().sum(-1, keepdim=True) / 2)
+        # The index of the largest, by arithmetic, since argmax along this axis would take most of the time.
+        nearest = closeness.eq_(closeness.amax(1, keepdim=True)).mul_(numbers).amax(1, keepdim=True).long()
     return shares

@@ -83,7 +83,7 @@ class GaussianMixtures(Storable):
 
         # EM runs on standardised features, where the floor is the same number for all of them.
         largest = max(len(sample) for sample in samples)
-        for block in row_blocks(len(samples), largest * features * max(components, features // 2), centres.device):
+        for block in row_blocks(len(samples), largest * (features + components), centres.device):
             parts = [widen(sample) for sample in samples[block]]
             z = (pad_sequence(parts, batch_first=True) - centres[block, None]) / deviations[block, None]
             present = pad_sequence([part.new_ones(len(part)) for part in parts], batch_first=True)

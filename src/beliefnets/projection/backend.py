@@ -1,6 +1,6 @@
 """The choice between the torch code and the compiled kernels."""
 
-__all__ = ["LEAST_COMPILED_WORK", "Backend", "choose_backend"]
+__all__ = ["LEAST_COMPILED_WORK", "Backend", "can_compile", "choose_backend"]
 
 from functools import cache
 from typing import NamedTuple
@@ -25,14 +25,18 @@ class Backend(NamedTuple):
 def choose_backend(basis: Tensor, unit: ContinuousUnit, offset: Tensor | None, rows: int) -> Backend:
     """It depends on the problem alone, and not on what has been loaded already, so that results repeat."""
     objective = Objective(basis, unit, offset)
-    suits = basis.device.type == "cpu" and basis.dtype == torch.float32 and has_table(basis)
-    if not (suits and rows * len(basis) >= LEAST_COMPILED_WORK and _numba_works()):
+    if not (rows * len(basis) >= LEAST_COMPILED_WORK and has_table(basis) and can_compile(basis)):
         return Backend(Curvature(basis), objective)
     from beliefnets.projection.compiled.parts import CompiledCurvature, CompiledTedObjective
 
     if isinstance(unit, TruncatedExponential) and offset is None:
         objective = CompiledTedObjective(basis, unit)
     return Backend(CompiledCurvature(basis), objective)
+
+
+def can_compile(tensor: Tensor) -> bool:
+    """Whether the kernels take such a tensor. Asking imports numba."""
+    return tensor.device.type == "cpu" and tensor.dtype == torch.float32 and _numba_works()
 
 
 @cache

@@ -21,11 +21,8 @@ class Packing:
         self._pack, self._unpack = rows * size + columns, places.flatten()
 
     def products(self, vectors: Tensor) -> Tensor:
-        """The packed outer product of each column with itself: (..., M, n) -> (..., P, n)."""
-        table = vectors.new_empty(*vectors.shape[:-2], len(self._pack), vectors.shape[-1])
-        for row, part in enumerate(table.split(list(range(1, self.size + 1)), -2)):
-            torch.mul(vectors[..., row : row + 1, :], vectors[..., : row + 1, :], out=part)
-        return table
+        """The packed outer product of each column with itself: (M, n) -> (P, n)."""
+        return vectors.index_select(0, self._pack // self.size).mul_(vectors.index_select(0, self._pack % self.size))
 
     def pack(self, matrices: Tensor) -> Tensor:
         """(..., M, M) -> (..., P)."""

@@ -1,13 +1,14 @@
-"""The kernels behind the interfaces that the solver knows."""
+"""The kernels behind the interfaces that the solver and EM know."""
 
-__all__ = ["CompiledCurvature", "CompiledTedObjective"]
+__all__ = ["CompiledCurvature", "CompiledSamples", "CompiledTedObjective"]
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from beliefnets.projection.compiled import cholesky, products, ted
+from beliefnets.projection.compiled import cholesky, em, products, ted
 from beliefnets.projection.compiled.lanes import LANES
 from beliefnets.projection.curvature import Curvature, Factors
 from beliefnets.projection.descent import Objective
@@ -88,6 +89,31 @@ class CompiledCurvature(Curvature):
         table = self._columns.new_empty(len(self.packing.multiplicity), len(self.basis))
         products.outer(self._columns.numpy(), table.numpy())
         return table
+
+
+class CompiledSamples:
+    """EM's passes over u, (groups, D + 1, n), which is zero where it is padding."""
+
+    def __init__(self, u: Tensor) -> None:
+        _, self._size, self._count = u.shape
+        self._columns = pad(u, (0, _padded(self._count) - self._count)).contiguous()
+        self._rows = pad(u.mT, (0, -self._size % LANES)).contiguous()
+
+    def expect(self, groups: Tensor, whitening: Tensor, constants: Tensor) -> tuple[Tensor, Tensor]:
+        width = self._columns.shape[-1]
+        shares, likelihoods = (self._rows.new_empty(len(groups), rows, width) for rows in (constants.shape[1], 1))
+        parts = whitening.flatten(1, 2).float().contiguous(), constants[..., None].float(), shares, likelihoods
+        for group, *arrays in zip(groups.tolist(), *(part.numpy() for part in parts), strict=True):
+            em.expect(self._columns[group].numpy(), *arrays)
+        return (likelihoods[:, 0] * self._columns[groups, 0]).sum(1, dtype=torch.float64), shares
+
+    def moments(self, groups: Tensor, shares: Tensor) -> Tensor:
+        size, width = self._size, self._rows.shape[-1]
+        moments = shares.new_zeros(len(groups), shares.shape[1] * (size + size % 2), width)
+        room = groups.new_empty(em.STRETCH).numpy(), shares.new_empty(em.STRETCH, width).numpy()
+        for group, *arrays in zip(groups.tolist(), shares.numpy(), moments.numpy(), strict=True):
+            em.accumulate(self._rows[group].numpy(), *arrays, *room)
+        return moments.unflatten(1, (shares.shape[1], -1))[..., :size, :size].double()
 
 
 def _padded(count: int) -> int:
