@@ -1,7 +1,7 @@
-"""An epoch of CD-1 on 20,000 images of MNIST: 784×500, batches of 100, float32.
+"""An epoch of CD-1 on 10,000 images of MNIST: 784×500, batches of 100, float32.
 
-Ours is `beliefnets train model=rbm` with its default settings and logger, timed from the end of one epoch to the end of
-the next. The others take their turns between its epochs.
+Ours is `beliefnets train model=rbm` with its default logger, timed from the end of one epoch to the end of the next.
+The others take their turns between its epochs. They do not centre the gradient, which ours does by default.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import logging
 import statistics
 import tempfile
 import time
+from functools import partial
 from importlib.util import find_spec
 from unittest import mock
 
@@ -22,10 +23,10 @@ from beliefnets.settings.mnist import Mnist
 from beliefnets.training.tracker import Tracker
 from benchmarks.measuring import heading, products, row, timed, working_memory
 
-PER_CLASS, INPUTS, HIDDEN, BATCH = 2000, 784, 500, 100
+PER_CLASS, INPUTS, HIDDEN, BATCH = 1000, 784, 500, 100
 
 
-def train(epochs, device, between):
+def train(epochs, centring, device, between):
     """Calls ``between`` after each epoch but the first, with that epoch's seconds."""
     resumed, log_curves = None, Tracker.log_curves
 
@@ -37,7 +38,7 @@ def train(epochs, device, between):
                 between(time.perf_counter() - resumed)
         resumed = time.perf_counter()
 
-    model = f"hidden={HIDDEN}", f"batch_size={BATCH}", f"epochs={epochs}", "annealing.steps=0"
+    model = f"hidden={HIDDEN}", f"batch_size={BATCH}", f"epochs={epochs}", f"centring={centring}", "annealing.steps=0"
     job = "data=mnist", f"data.train_per_class={PER_CLASS}", "data.test_per_class=1", "model=rbm"
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -65,18 +66,22 @@ def run(device, repeats):
         **({"learnergy": learnergy(x, device)} if find_spec("learnergy") else {}),
         "Five bare matrix products": lambda: [five() for _ in range(len(x) // BATCH)],
     }
+    for name, centring in (("Ours", False), ("Ours with centring", True)):
+        heading("Trainer", "Samples a second", "Ours ÷ this", "Working MB")
+        compare(name, partial(train, centring=centring, device=device), peers, device, repeats)
+    if "learnergy" not in peers:
+        print("\nlearnergy is not installed, and was not run.")
+
+
+def compare(ours, training, peers, device, repeats):
     rounds = []
 
     def take_turns(seconds):
-        rounds.append({"Ours": seconds} | {name: timed(peer, device)[0] for name, peer in peers.items()})
+        rounds.append({ours: seconds} | {name: timed(peer, device)[0] for name, peer in peers.items()})
 
-    train(1 + 2 * repeats, device, take_turns)
-    heading("Trainer", "Samples a second", "Ours ÷ this", "Working MB")
+    training(1 + 2 * repeats, between=take_turns)
     for name in rounds[0]:
-        rate = len(x) / statistics.median(one[name] for one in rounds)
-        ratio = statistics.median(one[name] / one["Ours"] for one in rounds)
-        memory = working_memory(peers.get(name) or (lambda: train(1, device, print)), device)
-        memory += " for the whole job" * (name == "Ours")
-        row(name, f"{rate:,.0f}", f"{ratio:.2f}", memory)
-    if "learnergy" not in peers:
-        print("\nlearnergy is not installed, and was not run.")
+        rate = 10 * PER_CLASS / statistics.median(one[name] for one in rounds)
+        ratio = statistics.median(one[name] / one[ours] for one in rounds)
+        memory = working_memory(peers.get(name) or partial(training, 1, between=None), device)
+        row(name, f"{rate:,.0f}", f"{ratio:.2f}", memory + " for the whole job" * (name == ours))

@@ -71,8 +71,8 @@ class _SamplingStage(Stage):
         else:
             errors = (self.learn(batch, Spread(self.team, batch.whole)) - batch.x).square().sum(1)
             self.squared_error.add_(errors.mean(), alpha=batch.share * batch.whole)
-        # It moves no weight, but it is what Lightning counts steps by.
-        self.optimizers().step()  # type: ignore[union-attr]
+        # Lightning counts steps by its optimiser's, but calling that only to be counted would cost a small step's time.
+        self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
 
     def on_train_epoch_end(self) -> None:
         self.team.add_up(self.squared_error)
