@@ -32,13 +32,15 @@ class WandbServer(ThreadingHTTPServer):
             run.update({key: value for key, value in given.items() if value is not None})
             project = {"id": "1", "name": run.get("project"), "entity": {"id": "1", "name": run.get("entity", "me")}}
             bucket = {"id": name, "name": name, "displayName": run.get("displayName"), "project": project}
-            return {"upsertBucket": {"bucket": bucket | {"historyLineCount": len(self.history[name])}, "inserted": True}}
+            return {
+                "upsertBucket": {"bucket": bucket | {"historyLineCount": len(self.history[name])}, "inserted": True}
+            }
         if operation == "RunResumeStatus":
             return {"model": {"id": "1", "name": given["project"], "bucket": self._earlier(given["name"])}}
         if operation == "CreateRunFiles":
             files = [{"name": name, "uploadUrl": f"{self.url}/{given['run']}/{name}"} for name in given["files"]]
             return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
-        return self._answer_for_artifacts(operation, given)
+        return self._answer_for_artifacts(operation, given.get("input", given))
 
     def _earlier(self, name):
         if name not in self.runs:
@@ -53,8 +55,12 @@ class WandbServer(ThreadingHTTPServer):
         if operation == "ArtifactType":
             return {"project": None}
         if operation == "CreateArtifact":
-            self.artifacts.append(given.get("input", given))
-            artifact = {"id": str(len(self.artifacts)), "state": "PENDING", "artifactSequence": {"latestArtifact": None}}
+            self.artifacts.append(given)
+            artifact = {
+                "id": str(len(self.artifacts)),
+                "state": "PENDING",
+                "artifactSequence": {"latestArtifact": None},
+            }
             return {"createArtifact": {"artifact": artifact}}
         if operation in ("CreateArtifactManifest", "UpdateArtifactManifest"):
             file = {"id": "1", "uploadUrl": f"{self.url}/manifest", "uploadHeaders": []}

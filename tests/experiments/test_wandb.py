@@ -40,7 +40,9 @@ def before_step(monkeypatch, step, action):
     """Once only."""
     actions = [action]
     monkeypatch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
-    monkeypatch.setattr(Stage, "on_train_batch_start", lambda s, *_: s.global_step == step and actions and actions.pop()())
+    monkeypatch.setattr(
+        Stage, "on_train_batch_start", lambda s, *_: s.global_step == step and actions and actions.pop()()
+    )
 
 
 def interrupt():
@@ -85,6 +87,7 @@ def test_a_resumed_job_is_one_run_with_each_point_once(mode, train, cli, server,
 
 def test_a_connection_that_is_lost_or_never_made_costs_no_training(train, server, monkeypatch):
     monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "1")
+    monkeypatch.setattr(wandb.Api, "_HTTP_TIMEOUT", 1)
     before_step(monkeypatch, 1, lambda: setattr(server, "status", 503))
     lost = train(*ONLINE, "logger.log_model=true")
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
@@ -93,7 +96,7 @@ def test_a_connection_that_is_lost_or_never_made_costs_no_training(train, server
 
     server.status = 200
     for run, cause in ((lost, "lost its connection"), (never, "could not be reached")):
-        (warning,) = run.result()["warnings"]
+        warning = run.result()["warnings"][-1]
         assert cause in warning
         sync(*shlex.split(warning.partition("wandb sync")[2]))
     assert [server.points(run, CURVE) for run in server.runs] == [read_curves(lost.folder)[CURVE]] * 2

@@ -69,7 +69,8 @@ class Session:
                 # Without this, the next job of a serial sweep would be logged into the same run.
                 self._run.finish(exit_code=int(kind is not None))
             except TimeoutError:
-                self._warn(f"W&B lost its connection. Upload the rest with: {self._sync('--include-online')}")
+                command = self._sync("--include-online")
+                self._warn(f"W&B lost its connection, or was too slow. Upload the rest with: {command}")
             except Exception as error:
                 self._give_up(error)
             if not self.is_whole:

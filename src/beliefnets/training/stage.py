@@ -35,7 +35,7 @@ class Stage(pl.LightningModule):
         if self.team.size > 1:
             value = value.detach() * (1 / self.team.size if batch is None else batch.share)
         # Batches differ in size by one sample at most, so they count alike.
-        means[name].update(value.detach())
+        means[name].update(value.detach(), value.new_ones(()))
 
     def on_train_epoch_end(self) -> None:
         self._flush("train")

@@ -1,0 +1,52 @@
+"""Every model on a GPU: a real one where there is one, and a stand-in that checks where each tensor lies."""
+
+import pytest
+import torch
+
+import beliefnets
+from beliefnets.training.stage import Stage
+from beliefnets.training.team import Team
+from tests.pretended_gpu import GPU, pretended_gpu
+from tests.teams import CASES, outcome_of
+from tests.tiny import CONFIGS, tiny
+
+
+def test_the_stand_in_refuses_to_mix_devices():
+    with pretended_gpu(), pytest.raises(AssertionError, match="mixes CPU and GPU"):
+        torch.ones(2, device=GPU) + torch.ones(2)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "single rows" not in case])
+def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
+    with pretended_gpu() as gpu:
+        outcome = outcome_of(case, Team(GPU), noise=True, folder=tmp_path)
+        assert all(tensor.is_cpu for tensor in outcome["state"].values())
+    assert gpu.operations > 0
+
+
+@pytest.mark.parametrize("case", ["rbm", "dbn_autoencoder"])
+def test_no_step_waits_for_the_gpu(case, monkeypatch):
+    before, waits = [], []
+    with pretended_gpu() as gpu:
+        monkeypatch.setattr(Stage, "on_train_batch_start", lambda *_: before.append(gpu.waits))
+        monkeypatch.setattr(Stage, "on_train_batch_end", lambda *_: waits.append(gpu.waits - before[-1]))
+        outcome_of(case, Team(GPU), noise=True)
+    # A curve's first value makes its running mean, and moves that to the GPU.
+    assert sum(map(bool, waits)) <= 1 < len(waits)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", CASES)
+def test_a_gpu_matches_the_cpu(case):
+    ours, theirs = outcome_of(case, Team(GPU)), outcome_of(case, Team())
+    torch.testing.assert_close(ours["curves"], theirs["curves"], rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_job_on_a_gpu_leaves_files_for_the_cpu(name, train):
+    run = train(*tiny(name), "trainer=gpu")
+    assert run.result()["device"]["type"] == "cuda"
+    for path in run.folder.rglob("*.pt"):
+        assert all(tensor.is_cpu for tensor in torch.load(path)["state"].values())
+    assert len(beliefnets.load(run.folder).transform(torch.rand(2, 196))) == 2
