@@ -82,9 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
             operation = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
             answer = {"data": server.answer(operation, request.get("variables") or {})}
         elif server.status == 200 and self.path.endswith("/file_stream"):
-            if part := json.loads(body).get("files", {}).get("wandb-history.jsonl"):
-                rows = map(json.loads, part["content"])
-                server.history[self.path.split("/")[-2]][part["offset"] : part["offset"] + len(part["content"])] = rows
+            part = json.loads(body).get("files", {}).get("wandb-history.jsonl", {"offset": 0, "content": []})
+            rows = [json.loads(line) for line in part["content"]]
+            server.history[self.path.split("/")[-2]][part["offset"] : part["offset"] + len(rows)] = rows
         self._reply(answer)
 
     def do_PUT(self):

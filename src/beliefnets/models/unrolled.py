@@ -30,7 +30,14 @@ class UnrolledDBN(Stack):
 
     def encode(self, x: Tensor) -> Tensor:
         self.check_pretrained()
+        return self._code_of(x)
+
+    def _code_of(self, x: Tensor) -> Tensor:
         return self.code.hidden.mean(self.code.up(self.ascend(x)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """``decode(encode(x))`` for training, without the check that would make a GPU wait at every step."""
+        return self.decode(self._code_of(x))
 
     def decode(self, code: Tensor) -> Tensor:
         """The natural parameters of the data's units: (B, hidden) -> (B, N)."""

@@ -66,7 +66,7 @@ class _SquaredErrorStage(DescentStage):
         self.network = network
 
     def loss(self, batch: Batch) -> Tensor:
-        return (self.network.reconstruct(batch.x) - batch.x).square().sum(1).mean()
+        return (self.network.bottom.mean(self.network(batch.x)) - batch.x).square().sum(1).mean()
 
 
 class _LikelihoodStage(_SquaredErrorStage):
@@ -76,7 +76,7 @@ class _LikelihoodStage(_SquaredErrorStage):
 
     def loss(self, batch: Batch) -> Tensor:
         network = self.network
-        a = network.decode(network.encode(batch.x))
+        a = network(batch.x)
         error = (network.bottom.mean(a.detach()) - batch.x).square().sum(1).mean()
         self.record(_SquaredErrorStage.loss_name, error, batch)
         return -network.bottom.log_prob(batch.x, a).mean()
