@@ -1,6 +1,6 @@
 """Interrupt a sweep under each launcher, in real processes, and check what is left and that it resumes exactly.
 
-Each case must exit non-zero unless it recovers by itself, print no traceback and leave no process. Once resumed, its
+Each case must exit non-zero unless it recovers by itself, print no traceback of ours and leave no process. Once resumed, its
 models must equal those of an uninterrupted sweep bit for bit. It needs Linux, and about a minute a case.
 """
 
@@ -21,7 +21,7 @@ import torch
 from beliefnets.storage.results import Result
 
 JOB = "-m model=rbm model.hidden=8 model.persistent=true model.batch_size=50 data.test_per_class=20"
-ALONE = "model.epochs=800 seed=0,1"
+ALONE = "model.epochs=350 seed=0,1"
 DDP = "model.epochs=120 seed=0 trainer=ddp trainer.accelerator=cpu trainer.devices=2"
 JOBLIB = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
 SUBMITIT = "hydra/launcher=submitit_local"
@@ -63,20 +63,22 @@ class Case(NamedTuple):
     interrupt: Callable[[int, Path], None]
     recovers: bool = False
     starter: str = ""
+    foreign_traceback: bool = False
+    """torchrun, and the controller of submitit's local executor, print one of their own when they are stopped."""
 
 
 CASES = {
     "joblib-ctrl-c": Case(ALONE, JOBLIB, control_c),
     "joblib-sigkill": Case(ALONE, JOBLIB, to_command(signal.SIGKILL)),
     "joblib-worker-killed": Case(ALONE, JOBLIB, to_last("popen_loky", signal.SIGKILL), recovers=True),
-    "submitit-sigterm": Case(ALONE, SUBMITIT, to_command(signal.SIGTERM)),
+    "submitit-sigterm": Case(ALONE, SUBMITIT, to_command(signal.SIGTERM), foreign_traceback=True),
     "ddp-ctrl-c": Case(DDP, "", control_c),
     "ddp-sigkill": Case(DDP, "", to_command(signal.SIGKILL)),
     "ddp-process-killed": Case(DDP, "", to_last("experiments.ranks", signal.SIGKILL)),
     "ddp-joblib-sigterm": Case(DDP, JOBLIB, to_command(signal.SIGTERM)),
     "ddp-pre-empted": Case(DDP, SUBMITIT, pre_empt, recovers=True),
     "ddp-tasks-pre-empted": Case(DDP, f"{SUBMITIT} hydra.launcher.tasks_per_node=2", pre_empt, recovers=True),
-    "torchrun-sigterm": Case(DDP, "", to_command(signal.SIGTERM), starter=TORCHRUN),
+    "torchrun-sigterm": Case(DDP, "", to_command(signal.SIGTERM), starter=TORCHRUN, foreign_traceback=True),
 }
 
 
@@ -103,8 +105,8 @@ def faults_of(case: Case, folder: Path, whole: Path) -> list[str]:
     for pid in workers(folder):
         faults.append(f"process {pid} was left")
         os.kill(pid, signal.SIGKILL)
-    # torchrun prints a traceback of its own for any signal.
-    faults += ["a traceback"] * (not case.starter and "Traceback" in folder.with_suffix(".log").read_text())
+    sign = f"{os.sep}beliefnets{os.sep}experiments{os.sep}" if case.foreign_traceback else "Traceback"
+    faults += ["a traceback"] * (sign in folder.with_suffix(".log").read_text())
     if not case.recovers and start(["resume", str(folder)], folder, case.starter).wait():
         return [*faults, "it did not resume"]
     for theirs in whole.glob("*/model.pt"):
