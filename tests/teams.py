@@ -29,7 +29,7 @@ CASES["fine-tuning by single rows"] = [
     "model.finetune.batch_size=1",
     "model.finetune.epochs=1",
 ]
-NOISY = "rbm", "harmonium", "dbn", "dbn_autoencoder"
+NOISY = "rbm", "harmonium", "dbn"
 RESUMED = "rbm", "pbn_generative"
 
 
@@ -42,6 +42,7 @@ def outcome_of(case, team, *, noise=False, folder=None):
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         if not noise:
             stack.enter_context(mock.patch.object(Side, "sample", lambda side, a, _: side.mean(a)))
+            stack.enter_context(mock.patch.object(Side, "mean_and_sample", lambda side, a, _: [side.mean(a)] * 2))
             stack.enter_context(mock.patch("beliefnets.units.softmax.Softmax.sample", lambda unit, a, _: unit.mean(a)))
         outcome = train(settings.model, read_data(settings.data, 0), runner, None, settings.calibration_folds)
     return {

@@ -5,6 +5,7 @@ import http.server
 import socket
 import struct
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -137,3 +138,15 @@ def test_no_network_says_what_to_do(small, monkeypatch, train):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(mnist, "MIRRORS", [f"http://127.0.0.1:{closed.getsockname()[1]}"])
         assert "BELIEFNETS_DATA" in train("data=mnist", error="no connection").err
+
+
+def test_jobs_that_share_a_cold_cache_download_each_file_once(mirror):
+    together = threading.Barrier(4)
+
+    def job(_):
+        together.wait()
+        return read_data(Mnist(), 0).train.digest()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(job, range(4)))) == 1
+    assert sorted(path for path in mirror if "missing" not in path) == sorted(f"/{name}.gz" for name in mnist.SHA256)

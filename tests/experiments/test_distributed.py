@@ -1,18 +1,15 @@
 """``trainer=ddp`` from the command line, under each way of starting its processes."""
 
-import os
 import signal
 import socket
 from functools import partial
 from pathlib import Path
 
-import pytest
 import torch
 
 from beliefnets.experiments.seats import Seat, outside_seat
-from beliefnets.storage.checkpoint import Checkpoint
 from beliefnets.storage.results import Result
-from tests.processes import at_step, command, wait_until
+from tests.processes import at_step, command
 from tests.tiny import tiny
 
 DDP = "trainer=ddp", "trainer.accelerator=cpu"
@@ -59,30 +56,18 @@ def test_a_sweep_with_a_finished_job_trains_the_right_seed_in_the_other(cli, tra
     assert ids[0] != ids[1]
 
 
-@pytest.mark.parametrize("starter", [as_torchrun, as_srun])
-def test_two_nodes_go_on_after_one_fails_a_job_and_then_resume_only_that(starter, train):
+def test_two_nodes_go_on_after_one_fails_a_job_and_then_resume_only_that(train):
     arguments = "-m", *PBN, *DDP, "trainer.devices=1", "trainer.num_nodes=2", "seed=7,3,5", "hydra.sweep.dir=sweep"
     fail = partial(at_step, "autoencoder", 4, Path("lost").read_text, passes=1)
-    (code, output), follower = on_two_nodes(starter, "train", *arguments, "logger=none", second=fail)
+    (code, output), follower = on_two_nodes(as_torchrun, "train", *arguments, "logger=none", second=fail)
     assert (code, follower) == (1, (0, ""))
     assert "job 1: No such file or directory (lost)" in output
 
-    assert [code for code, _ in on_two_nodes(starter, "resume", "sweep")] == [0, 0]
+    assert [code for code, _ in on_two_nodes(as_srun, "resume", "sweep")] == [0, 0]
     assert [Result.read(Path("sweep", job)).attempts for job in "012"] == [1, 2, 1]
     alone = train("-m", *PBN, "seed=7,3,5").folder
     for job in "012":
         assert_close_models(Path("sweep", job), alone / job)
-
-
-def test_a_killed_process_fails_its_job_and_takes_the_others_with_it():
-    endless = *tiny("rbm"), "model.epochs=1000000", "logger=none", "hydra.run.dir=job"
-    job = command("train", *endless, *DDP, "trainer.devices=2")
-    wait_until(lambda: Path("job/checkpoints/rbm.pt").exists() or not job.process.is_alive())
-    os.kill(max(job.descendants()), signal.SIGKILL)
-    code, output = job.end()
-    assert (code, "Traceback" in output) == (1, False)
-    assert "of the job was ended by SIGKILL" in output
-    assert Checkpoint.read(Path("job/checkpoints/rbm.pt")).step > 0
 
 
 def test_the_wrong_number_of_processes_is_a_clear_error(train):

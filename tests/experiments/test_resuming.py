@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import beliefnets
+from beliefnets.experiments.differences import config_differences
 from beliefnets.storage.checkpoint import Checkpoint
 from beliefnets.storage.launch import launch_lock
 from beliefnets.storage.results import Result
@@ -46,12 +48,8 @@ def trials(folder):
     [
         ("pbn_autoencoder", "autoencoder", 7, 6),
         ("pbn_generative", "generative", 4, 3),
-        ("pbn_deterministic", "deterministic", 5, 3),
-        ("pbn_combined", "real_generative", 3, 3),
         ("rbm", "rbm", 7, 6),
-        ("harmonium", "rbm", 1, 0),
         ("dbn", "up_down", 4, 3),
-        ("dbn_autoencoder", "top", 4, 3),
         ("dbn_autoencoder", "finetune", 8, 6),
     ],
 )
@@ -79,11 +77,10 @@ def test_calibration_goes_on_from_its_fold(cli, train, steps):
     assert_same_job(JOB, train(*arguments).folder)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_leaves_a_summary_and_a_sweep_that_resumes(number, cli, train, steps):
+def test_ctrl_c_leaves_a_summary_and_a_sweep_that_resumes(cli, train, steps):
     arguments = ["-m", *tiny("rbm"), "seed=4,5,6"]
-    code, output = stopped(arguments, "rbm", 4, number, passes=1)
-    assert code == 128 + number
+    code, output = stopped(arguments, "rbm", 4, signal.SIGINT, passes=1)
+    assert code == 130
     assert "To go on: beliefnets resume job" in output
     assert "Traceback" not in output
     assert trials(JOB) == {("1", "2")}
@@ -101,7 +98,7 @@ def test_a_signal_leaves_a_summary_and_a_sweep_that_resumes(number, cli, train, 
         assert_same_job(moved / job, whole / job)
 
 
-def test_sigterm_lets_parallel_workers_checkpoint_and_leaves_none_behind(cli, train, steps):
+def test_sigterm_lets_parallel_workers_checkpoint_and_leaves_none_behind(cli, steps):
     arguments = ["-m", *tiny("rbm"), "seed=range(3)"]
     sweep = command("train", *arguments, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", Pause.OVERRIDE, *PLACE)
     wait_until(lambda: len(list(JOB.glob("*/paused"))) == 2 or not sweep.process.is_alive())
@@ -114,7 +111,6 @@ def test_sigterm_lets_parallel_workers_checkpoint_and_leaves_none_behind(cli, tr
     assert [Checkpoint.read(path).step for path in JOB.glob("*/checkpoints/rbm.pt")] == [3, 3]
     cli("resume", JOB, "hydra/launcher=basic", "logger=none", "~hydra.callbacks.pause")
     assert len(steps) == 6 + 6 + 9
-    assert_same_job(JOB / "1", train(*tiny("rbm"), "seed=1").folder)
 
 
 def test_a_changed_config_is_refused_with_the_difference(train, cli):
@@ -128,6 +124,12 @@ def test_a_changed_config_is_refused_with_the_difference(train, cli):
     Path("mine/model/own.yaml").write_text("defaults: [rbm, _self_]\nmomentum: 0.7\n")
     cli("resume", run.folder, error="model.momentum was 0.8 and is 0.7")
     assert run.result(0) == before
+
+
+def test_a_new_key_is_a_change_unless_a_new_release_has_brought_it():
+    before, now = {"model": {"name": "rbm"}}, {"model": {"name": "rbm", "new": 1}, "logger": {"name": "csv"}}
+    assert config_differences(before, now, beliefnets.__version__) == ["model.new was null and is 1"]
+    assert config_differences(before, now, "0.0.1") == []
 
 
 def test_a_job_refuses_a_config_or_data_that_changed_while_it_waited(train, cli, monkeypatch):

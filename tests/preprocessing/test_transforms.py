@@ -8,7 +8,6 @@ from beliefnets.preprocessing.columns import Confine, Leading, Squash, Standardi
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze
 
-
 TRANSFORMS = [
     Squeeze(0.1),
     Logit(),

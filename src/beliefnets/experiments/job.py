@@ -106,7 +106,7 @@ def _begin(job: Job, result: Result) -> JobRecord:
     result.versions = library_versions()
     record = JobRecord.read(job.folder) or JobRecord(job.config, versions=result.versions)
     # A requeued job composes its config anew, from files that may have been edited while it waited.
-    if changes := config_differences(record.config, job.config):
+    if changes := config_differences(record.config, job.config, record.versions.get("beliefnets")):
         raise BeliefnetsError(f"The config has changed since the job began: {'; '.join(changes)}. Change it back.")
     for name in ("beliefnets", "torch"):
         if (before := record.versions.get(name)) != result.versions[name]:

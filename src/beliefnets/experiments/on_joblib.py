@@ -31,8 +31,8 @@ class OnJoblib(Launching):
         """When one worker dies, joblib kills the rest. So find the job at fault, and let the others resume."""
         if launcher.joblib["n_jobs"] == -1:
             launcher.joblib["n_jobs"] = count_workers(trainers_of(jobs))
-        # An idle worker would only take threads from the others. With fewer than two, joblib runs jobs in this process.
-        launcher.joblib["n_jobs"] = min(launcher.joblib["n_jobs"], max(2, len(jobs)))
+        # An idle worker would take threads from the others, and would break the pool by dying at the first signal.
+        launcher.joblib["n_jobs"] = min(launcher.joblib["n_jobs"], len(jobs))
         while jobs:
             attempts = [self._attempts(job) for job in jobs]
             if self._survives(launcher, jobs):

@@ -53,7 +53,8 @@ def _check_unchanged(launch: Launch, plan: Plan) -> None:
         changes = [f"it had {len(launch.jobs)} job(s) and has {plan.jobs}"]
     else:
         pairs = zip(launch.jobs, plan.planned, strict=True)
-        changes = [*dict.fromkeys(line for old, new in pairs for line in config_differences(old.config, new.config))]
+        by_job = (config_differences(old.config, new.config, launch.release) for old, new in pairs)
+        changes = list(dict.fromkeys(change for job in by_job for change in job))
     if changes:
         more = [f"and {len(changes) - _CHANGES_SHOWN} more"] * (len(changes) > _CHANGES_SHOWN)
         listed = "".join(f"\n  {change}" for change in changes[:_CHANGES_SHOWN] + more)

@@ -16,6 +16,7 @@ from hydra._internal.hydra import Hydra
 from rich.console import Console
 from rich.text import Text
 
+from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.job import is_finished
 from beliefnets.experiments.launching import Launching, trainers_of
@@ -56,7 +57,7 @@ def run_plan(hydra: Hydra, plan: Plan, config_dir: Path | None, console: Console
                     f"{_resume_command(folder)}"
                 )
             configs = None if config_dir is None else str(config_dir.resolve())
-            launch = Launch(plan.overrides, plan.multirun, configs, str(Path.cwd()), plan.planned)
+            launch = Launch(plan.overrides, plan.multirun, configs, str(Path.cwd()), plan.planned, __version__)
             launch.write(folder)
             _run(hydra, plan, launch, folder, [job.folder for job in plan.planned], crew, tracker, console)
 

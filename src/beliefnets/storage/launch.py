@@ -37,6 +37,8 @@ class Launch:
     config_dir: str | None
     working_dir: str
     jobs: list[PlannedJob]
+    release: str
+    """The version of beliefnets."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
 
     def write(self, folder: Path) -> None:
