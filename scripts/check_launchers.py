@@ -75,7 +75,7 @@ CASES = {
     "ddp-ctrl-c": Case(DDP, "", control_c),
     "ddp-sigkill": Case(DDP, "", to_command(signal.SIGKILL)),
     "ddp-process-killed": Case(DDP, "", to_last("experiments.ranks", signal.SIGKILL)),
-    "ddp-joblib-sigterm": Case(DDP, JOBLIB, to_command(signal.SIGTERM)),
+    "ddp-joblib-sigterm": Case(DDP, f"{JOBLIB} seed=0,1", to_command(signal.SIGTERM)),
     "ddp-pre-empted": Case(DDP, SUBMITIT, pre_empt, recovers=True),
     "ddp-tasks-pre-empted": Case(DDP, f"{SUBMITIT} hydra.launcher.tasks_per_node=2", pre_empt, recovers=True),
     "torchrun-sigterm": Case(DDP, "", to_command(signal.SIGTERM), starter=TORCHRUN, foreign_traceback=True),

@@ -10,6 +10,7 @@ from beliefnets.experiments import hardware, on_joblib
 from beliefnets.settings.job import DdpTrainer, GpuTrainer, TrainerSettings
 from beliefnets.storage.launch import JobRecord
 from beliefnets.storage.results import Result
+from beliefnets.training.stage import Stage
 from tests.processes import Pause, assert_same_job, command, exit_with, start, wait_until
 from tests.tiny import tiny
 
@@ -72,6 +73,12 @@ def test_a_job_whose_worker_dies_fails_alone(train, monkeypatch):
     run = train("-m", *tiny("pca"), "seed=range(4)", "hydra/launcher=joblib", error="job 1: Its process was killed")
     assert [run.result(job)["status"] for job in range(4)] == ["ok", "failed", "ok", "ok"]
     assert [run.result(job)["attempts"] for job in range(4)] == [1, 2, 2, 1]
+
+
+def test_a_lone_job_under_joblib_does_not_wait_for_itself_to_stop(train, monkeypatch):
+    monkeypatch.setattr(Stage, "on_train_batch_start", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(on_joblib.OnJoblib, "wait_for_checkpoints", lambda _: pytest.fail("it waited"))
+    assert train("-m", *tiny("rbm"), "hydra/launcher=joblib", error="").code == 143
 
 
 def test_a_pre_empted_job_is_requeued_and_resumes(train):

@@ -20,6 +20,8 @@ _DIED = "Its process was killed, most likely for want of memory. Use less data, 
 
 
 class OnJoblib(Launching):
+    _size = 1
+
     def run(self, jobs: Sequence[PlannedJob]) -> None:
         with tempfile.TemporaryDirectory(prefix="beliefnets-") as pool:
             self.task.pool = Path(pool)
@@ -32,7 +34,7 @@ class OnJoblib(Launching):
         if launcher.joblib["n_jobs"] == -1:
             launcher.joblib["n_jobs"] = count_workers(trainers_of(jobs))
         # An idle worker would take threads from the others, and would break the pool by dying at the first signal.
-        launcher.joblib["n_jobs"] = min(launcher.joblib["n_jobs"], len(jobs))
+        launcher.joblib["n_jobs"] = self._size = min(launcher.joblib["n_jobs"], len(jobs))
         while jobs:
             attempts = [self._attempts(job) for job in jobs]
             if self._survives(launcher, jobs):
@@ -47,7 +49,11 @@ class OnJoblib(Launching):
 
     def stop(self) -> None:
         """Let the workers write their checkpoints before joblib kills them."""
-        for worker in multiprocessing.active_children():
+        workers = multiprocessing.active_children()
+        # With one worker, joblib runs the jobs in this very process, which cannot wait for itself.
+        if self._size == 1 or not workers:
+            return
+        for worker in workers:
             worker.terminate()
         self.wait_for_checkpoints()
 
