@@ -1,7 +1,7 @@
 """Interrupt a sweep under each launcher, in real processes, and check what is left and that it resumes exactly.
 
-Each case must exit non-zero unless it recovers by itself, print no traceback of ours and leave no process. Once resumed, its
-models must equal those of an uninterrupted sweep bit for bit. It needs Linux, and about a minute a case.
+Each case must exit non-zero unless it recovers by itself, print no traceback of ours and leave no process. Once
+resumed, its models must equal those of an uninterrupted sweep bit for bit. It needs Linux, and about a minute a case.
 """
 
 import argparse

@@ -29,18 +29,22 @@ CASES["fine-tuning by single rows"] = [
     "model.finetune.batch_size=1",
     "model.finetune.epochs=1",
 ]
-NOISY = "rbm", "harmonium", "dbn"
+NOISY = "rbm", "dbn", "pbn_generative"
 RESUMED = "rbm", "pbn_generative"
 
 
 def outcome_of(case, team, *, noise=False, folder=None):
-    """Without noise, every unit gives its mean in place of a sample, which makes every model deterministic."""
+    """Without noise, every unit gives its mean in place of a sample, which makes every model deterministic.
+
+    Saddle points are then also solved in full. Within training's tolerance, a row's depends on the rows solved with it.
+    """
     start_hydra()
     settings = to_settings(compose("config", CASES[case]))
     runner = Runner(settings.trainer, settings.seed, folder=folder, team=team, resumes=True)
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         if not noise:
+            stack.enter_context(mock.patch("beliefnets.training.pbn.stages._TRAINING_TOLERANCE", None))
             stack.enter_context(mock.patch.object(Side, "sample", lambda side, a, _: side.mean(a)))
             stack.enter_context(mock.patch.object(Side, "mean_and_sample", lambda side, a, _: [side.mean(a)] * 2))
             stack.enter_context(mock.patch("beliefnets.units.softmax.Softmax.sample", lambda unit, a, _: unit.mean(a)))

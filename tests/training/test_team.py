@@ -10,7 +10,7 @@ from beliefnets.data.splits import Split, seeded_generator
 from beliefnets.training.datamodule import Batches
 from beliefnets.training.team import Team
 from tests.processes import start
-from tests.teams import CASES, outcome_of, train_as_member
+from tests.teams import CASES, RESUMED, outcome_of, train_as_member
 
 
 @pytest.mark.parametrize("accelerator", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -30,13 +30,16 @@ def test_two_processes_agree_exactly_and_match_one(accelerator, subtests):
     for case in CASES:
         with subtests.test(f"as one process: {case}"):
             torch.testing.assert_close(first[case], alone[case], rtol=rounding, atol=rounding)
+    loose = first["pbn_generative with noise"], outcome_of("pbn_generative", Team(), noise=True)
+    networks = ({name: value for name, value in one["state"].items() if "mixtures" not in name} for one in loose)
+    torch.testing.assert_close(*networks, rtol=rounding, atol=rounding)
     # 3 classes of 7 test samples, which two processes cannot halve.
     assert sum(map(sum, first["dbn"]["confusion"]["test"])) == 21
     assert not first["rbm"]["state"]["model.weight"].equal(first["rbm with noise"]["state"]["model.weight"])
 
     assert [first[name].pop("steps") for name in ("rbm resumed", "pbn_generative resumed")] == [3, 2]
     assert first["cache 0"].pop("steps") - first["cache 1"].pop("steps") == 9
-    same = {"rbm resumed": "rbm with noise", "pbn_generative resumed": "pbn_generative", "cache 1": "dbn with noise"}
+    same = {f"{case} resumed": f"{case} with noise" for case in RESUMED} | {"cache 1": "dbn with noise"}
     for ours, theirs in same.items():
         exact = 0 if accelerator == "cpu" else rounding
         torch.testing.assert_close(first[ours], first[theirs], rtol=exact, atol=exact)

@@ -12,7 +12,6 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError
 from beliefnets.storage.checkpoint import Checkpoint
 
@@ -22,8 +21,8 @@ SWEEP_FILE = "multirun.yaml"
 
 
 def stage_key(state: Mapping[str, Tensor], *facts: object) -> str:
-    """A digest of a stage's starting state, of the facts' ``repr``, and of the versions that do the arithmetic."""
-    digest = hashlib.sha256(repr((__version__, torch.__version__, facts)).encode())
+    """A digest of a stage's starting state, of the facts' ``repr``, and of torch's version."""
+    digest = hashlib.sha256(repr((torch.__version__, facts)).encode())
     for name, tensor in state.items():
         digest.update(repr((name, tensor.shape, tensor.dtype)).encode())
         digest.update(tensor.cpu().contiguous().numpy().data)

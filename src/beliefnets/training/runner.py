@@ -12,6 +12,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Generator
 
+from beliefnets import __version__
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.models.base import Model
 from beliefnets.settings.job import TrainerSettings
@@ -176,7 +177,7 @@ class Runner:
 
         digests = [split and split.digest() for split in (splits.train, splits.validation)]
         hardware = torch.get_num_threads(), team.device.type, team.size
-        key = stage_key(stage.state_dict(), type(stage), facts, self.seed, digests, hardware)
+        key = stage_key(stage.state_dict(), __version__, type(stage), facts, self.seed, digests, hardware)
         entry = cache.share(key, path, train_together)
         return entry and team.from_leader(entry)
 
