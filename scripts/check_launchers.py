@@ -69,6 +69,7 @@ class Case(NamedTuple):
 
 CASES = {
     "joblib-ctrl-c": Case(ALONE, JOBLIB, control_c),
+    "joblib-sigterm": Case(ALONE, JOBLIB, to_command(signal.SIGTERM)),
     "joblib-sigkill": Case(ALONE, JOBLIB, to_command(signal.SIGKILL)),
     "joblib-worker-killed": Case(ALONE, JOBLIB, to_last("popen_loky", signal.SIGKILL), recovers=True),
     "submitit-sigterm": Case(ALONE, SUBMITIT, to_command(signal.SIGTERM), foreign_traceback=True),

@@ -44,7 +44,7 @@ def on_two_nodes(starter, *arguments, second=None):
 
 def test_a_sweep_with_a_finished_job_trains_the_right_seed_in_the_other(cli, train):
     prepare = partial(at_step, "autoencoder", 4, signal.raise_signal, signal.SIGTERM, passes=1)
-    command("train", "-m", *PBN, "seed=7,3", "hydra.sweep.dir=sweep", prepare=prepare).end()
+    assert command("train", "-m", *PBN, "seed=7,3", "hydra.sweep.dir=sweep", prepare=prepare).end()[0] == 143
     cli("resume", "sweep", *DDP, "trainer.devices=2")
     assert [(result.seed, result.attempts) for result in map(Result.read, map(Path, ["sweep/0", "sweep/1"]))] == [
         (7, 1),

@@ -18,7 +18,7 @@ from beliefnets.storage.launch import launch_lock
 from beliefnets.storage.results import Result
 from beliefnets.training import checkpoints
 from beliefnets.training.stage import Stage
-from tests.processes import Pause, assert_same_job, at_step, command, wait_until
+from tests.processes import assert_same_job, at_step, command
 from tests.tiny import tiny
 
 JOB = Path("job")
@@ -96,21 +96,6 @@ def test_ctrl_c_leaves_a_summary_and_a_sweep_that_resumes(cli, train, steps):
     whole = train(*arguments).folder
     for job in "012":
         assert_same_job(moved / job, whole / job)
-
-
-def test_sigterm_lets_parallel_workers_checkpoint_and_leaves_none_behind(cli, steps):
-    arguments = ["-m", *tiny("rbm"), "seed=range(3)"]
-    sweep = command("train", *arguments, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", Pause.OVERRIDE, *PLACE)
-    wait_until(lambda: len(list(JOB.glob("*/paused"))) == 2 or not sweep.process.is_alive())
-    assert sweep.descendants()
-    for checkpoint in JOB.glob("*/checkpoints/rbm.pt"):
-        checkpoint.unlink()
-    sweep.process.terminate()
-    code, output = sweep.end()
-    assert (code, "Traceback" in output) == (143, False), output
-    assert [Checkpoint.read(path).step for path in JOB.glob("*/checkpoints/rbm.pt")] == [3, 3]
-    cli("resume", JOB, "hydra/launcher=basic", "logger=none", "~hydra.callbacks.pause")
-    assert len(steps) == 6 + 6 + 9
 
 
 def test_a_changed_config_is_refused_with_the_difference(train, cli):
