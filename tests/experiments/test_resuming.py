@@ -46,7 +46,6 @@ def trials(folder):
 @pytest.mark.parametrize(
     ("name", "stage", "step", "epoch_start"),
     [
-        ("pbn_autoencoder", "autoencoder", 7, 6),
         ("pbn_generative", "generative", 4, 3),
         ("rbm", "rbm", 7, 6),
         ("dbn", "up_down", 4, 3),

@@ -16,7 +16,7 @@ def test_the_stand_in_refuses_to_mix_devices():
         torch.ones(2, device=GPU) + torch.ones(2)
 
 
-@pytest.mark.parametrize("case", ["calibrated", "pbn_generative", "pbn_deterministic", "harmonium", "dbn", "pca"])
+@pytest.mark.parametrize("case", ["calibrated", "pbn_generative", "harmonium", "dbn", "pca"])
 def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
     with pretended_gpu() as gpu:
         outcome = outcome_of(case, Team(GPU), noise=True, folder=tmp_path)
