@@ -40,7 +40,7 @@ class WandbServer(ThreadingHTTPServer):
         if operation == "CreateRunFiles":
             files = [{"name": name, "uploadUrl": f"{self.url}/{given['run']}/{name}"} for name in given["files"]]
             return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
-        return self._answer_for_artifacts(operation, given)
+        return self._answer_for_artifacts(operation, given.get("input", given))
 
     def _earlier(self, name):
         if name not in self.runs:
@@ -55,7 +55,7 @@ class WandbServer(ThreadingHTTPServer):
         if operation == "ArtifactType":
             return {"project": None}
         if operation == "CreateArtifact":
-            self.artifacts.append(given.get("input", given))
+            self.artifacts.append(given)
             artifact = {
                 "id": str(len(self.artifacts)),
                 "state": "PENDING",
@@ -82,9 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
             operation = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
             answer = {"data": server.answer(operation, request.get("variables") or {})}
         elif server.status == 200 and self.path.endswith("/file_stream"):
-            if part := json.loads(body).get("files", {}).get("wandb-history.jsonl"):
-                rows = map(json.loads, part["content"])
-                server.history[self.path.split("/")[-2]][part["offset"] : part["offset"] + len(part["content"])] = rows
+            part = json.loads(body).get("files", {}).get("wandb-history.jsonl", {"offset": 0, "content": []})
+            rows = [json.loads(line) for line in part["content"]]
+            server.history[self.path.split("/")[-2]][part["offset"] : part["offset"] + len(rows)] = rows
         self._reply(answer)
 
     def do_PUT(self):
