@@ -82,7 +82,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         splits = with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed)
         with torch.enable_grad():
             outcome = train(
-                settings, splits, Runner(seed=seed), None, folds and int(folds), own_data=True, measure=False
+                settings,
+                splits,
+                Runner(seed=seed),
+                None,
+                None if folds is None else int(folds),
+                own_data=True,
+                measure=False,
             )
         # In float32 a row's answer would change in its last digits with the rows around it.
         outcome.model.module.double()

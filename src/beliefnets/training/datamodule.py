@@ -72,15 +72,40 @@ class Batches:
         return order[places.argsort()]
 
 
-class DataModule(pl.LightningDataModule):
-    """Serves any ``Splits``. ``shuffle`` gives the generator that orders an epoch, from the epoch's number."""
+class _Whole:
+    """An epoch as a single item."""
 
-    def __init__(self, splits: Splits, batch_size: int, shuffle: Callable[[int], Generator], team: Team) -> None:
+    def __init__(self, batches: Batches) -> None:
+        self.batches = batches
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Batches]:
+        yield self.batches
+
+
+class DataModule(pl.LightningDataModule):
+    """Serves any ``Splits``. ``shuffle`` gives the generator that orders an epoch, from the epoch's number.
+
+    With ``whole_epochs``, a training step is given all of an epoch's ``Batches``.
+    """
+
+    def __init__(
+        self,
+        splits: Splits,
+        batch_size: int,
+        shuffle: Callable[[int], Generator],
+        team: Team,
+        whole_epochs: bool = False,
+    ) -> None:
         super().__init__()
+        self.whole_epochs = whole_epochs
         self.splits, self.batch_size, self.shuffle, self.team = splits, batch_size, shuffle, team
 
-    def train_dataloader(self) -> Batches:
-        return Batches(self.splits.train, self.batch_size, lambda: self.shuffle(self._epoch), self.team)
+    def train_dataloader(self) -> Batches | _Whole:
+        batches = Batches(self.splits.train, self.batch_size, lambda: self.shuffle(self._epoch), self.team)
+        return _Whole(batches) if self.whole_epochs else batches
 
     def val_dataloader(self) -> Batches | list[Batches]:
         return [] if self.splits.validation is None else Batches(self.splits.validation, team=self.team)

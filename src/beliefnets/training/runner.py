@@ -103,7 +103,9 @@ class Runner:
             logger.replay(checkpoint.curves)
 
         def train() -> None:
-            data = DataModule(splits, batch_size, lambda epoch: self.generator(name, "order", epoch), team)
+            data = DataModule(
+                splits, batch_size, lambda epoch: self.generator(name, "order", epoch), team, stage.whole_epochs
+            )
             helpers: list[pl.Callback] = []
             if saved is not None:
                 restore(saved)
@@ -114,7 +116,7 @@ class Runner:
                 [*callbacks, *helpers, *filter(None, [checkpointer])],
                 logger=logger,
                 max_steps=steps,
-                val_check_interval=min(validate_every, steps),
+                val_check_interval=1 if stage.whole_epochs else min(validate_every, steps),
                 check_val_every_n_epoch=None,
             ) as trainer:
                 trainer.fit(stage.train(), datamodule=data)

@@ -2,6 +2,8 @@
 
 __all__ = ["Stage"]
 
+from typing import ClassVar
+
 import pytorch_lightning as pl
 from torch import Tensor
 from torchmetrics import MeanMetric
@@ -16,6 +18,10 @@ class Stage(pl.LightningModule):
     To be resumable, a stage keeps its state in parameters and buffers, or adds it in ``on_save_checkpoint``. In a team,
     that state must be the same on every process by the end of each epoch.
     """
+
+    whole_epochs: ClassVar[bool] = False
+    """Whether ``training_step`` takes an epoch's ``Batches``, to spare Lightning's 0.5 ms for each. It must then count
+    its own steps, and is validated after every epoch."""
 
     def __init__(self) -> None:
         super().__init__()

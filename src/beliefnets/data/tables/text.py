@@ -112,7 +112,7 @@ def _lines(file: IO[bytes], path: Path, encoding: str, form: Form) -> Iterator[s
 
 def _bad_bytes() -> str:
     """The name of an error handler that leaves a NUL, which no text file holds."""
-    codecs.register_error("beliefnets-nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+    codecs.register_error("beliefnets-nul", lambda error: ("\0", error.end))
     return "beliefnets-nul"
 
 

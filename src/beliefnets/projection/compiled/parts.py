@@ -111,8 +111,8 @@ class CompiledSamples:
         size, width = self._size, self._rows.shape[-1]
         moments = shares.new_zeros(len(groups), shares.shape[1] * (size + size % 2), width)
         room = groups.new_empty(em.STRETCH).numpy(), shares.new_empty(em.STRETCH, width).numpy()
-        for group, *arrays in zip(groups.tolist(), shares.numpy(), moments.numpy(), strict=True):
-            em.accumulate(self._rows[group].numpy(), *arrays, *room)
+        for group, own, sums in zip(groups.tolist(), shares.numpy(), moments.numpy(), strict=True):
+            em.accumulate(self._rows[group].numpy(), own, sums, *room)
         return moments.unflatten(1, (shares.shape[1], -1))[..., :size, :size].double()
 
 

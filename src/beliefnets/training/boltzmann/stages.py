@@ -12,7 +12,7 @@ from beliefnets.models.dbn import DBN, label_scores
 from beliefnets.models.rbm import RBM
 from beliefnets.settings.boltzmann import Contrastive, UpDown
 from beliefnets.training.boltzmann.updates import ContrastiveUpdate, Pace, Spread, WakeSleepUpdate
-from beliefnets.training.datamodule import Batch
+from beliefnets.training.datamodule import Batch, Batches
 from beliefnets.training.stage import Stage
 from beliefnets.units.softmax import Softmax
 
@@ -28,6 +28,7 @@ _ERROR = "squared_error_per_sample"
 class _SamplingStage(Stage):
     """Updates its weights by hand, and stops when they diverge. ``key`` is the settings' place in the config."""
 
+    whole_epochs = True
     squared_error: Tensor
     """Of this epoch's reconstructions so far. Recording it at every step would slow a small model by a tenth."""
     generator: Generator
@@ -65,14 +66,16 @@ class _SamplingStage(Stage):
         self.generator = self.team.own_stream(self.noise(self.current_epoch))
 
     @torch.no_grad()
-    def training_step(self, batch: Batch) -> None:
-        if self.team.size == 1:
-            self.squared_error.add_(nn.functional.mse_loss(self.learn(batch, None), batch.x, reduction="sum"))
-        else:
-            errors = (self.learn(batch, Spread(self.team, batch.whole)) - batch.x).square().sum(1)
-            self.squared_error.add_(errors.mean(), alpha=batch.share * batch.whole)
-        # Lightning counts steps by its optimiser's, but calling that only to be counted would cost a small step's time.
-        self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress.increment_completed()
+    def training_step(self, epoch: Batches) -> None:
+        # Lightning counts steps by those of an optimiser, and there is none here.
+        counter, total = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress, self.squared_error
+        for batch in epoch:
+            if self.team.size == 1:
+                total.add_(nn.functional.mse_loss(self.learn(batch, None), batch.x, reduction="sum"))
+            else:
+                errors = (self.learn(batch, Spread(self.team, batch.whole)) - batch.x).square().sum(1)
+                total.add_(errors.mean(), alpha=batch.share * batch.whole)
+            counter.increment_completed()
 
     def on_train_epoch_end(self) -> None:
         self.team.add_up(self.squared_error)
