@@ -87,14 +87,7 @@ class _SamplingStage(Stage):
         super().on_train_epoch_end()
 
     def with_labels(self, rbm: RBM, features: Tensor, y: Tensor | None) -> Tensor:
-        """The RBM's whole visible layer. A missing label is one more hidden unit, so it is drawn from its posterior."""
-        classes = rbm.visible.size - features.shape[1]
-        if y is None or not classes:
-            return features
-        labels = features.new_zeros(len(y), classes).scatter_(1, y.clamp(min=0)[:, None], 1.0)
-        if self.lacks_labels and (missing := y == UNLABELLED).any():
-            labels[missing] = Softmax(classes).sample(label_scores(rbm, features[missing]), self.generator)
-        return torch.cat([features, labels], 1)
+        return _with_labels(rbm, features, y, self.generator, self.lacks_labels)
 
     def record_validation(self, batch: Batch, reconstruction: Tensor, scores: Tensor | None) -> None:
         self.record(_ERROR, (reconstruction - batch.x).square().sum(1).mean(), batch)
@@ -172,3 +165,14 @@ class UpDownStage(_SamplingStage):
 
     def validation_step(self, batch: Batch) -> None:
         self.record_validation(batch, self.dbn.reconstruct(batch.x), self.dbn.assess(batch.x, batch.y).scores)
+
+
+def _with_labels(rbm: RBM, features: Tensor, y: Tensor | None, generator: Generator, may_lack: bool = True) -> Tensor:
+    """The RBM's whole visible layer. A missing label is one more hidden unit, so it is drawn from its posterior."""
+    classes = rbm.visible.size - features.shape[1]
+    if y is None or not classes:
+        return features
+    labels = features.new_zeros(len(y), classes).scatter_(1, y.clamp(min=0)[:, None], 1.0)
+    if may_lack and (missing := y == UNLABELLED).any():
+        labels[missing] = Softmax(classes).sample(label_scores(rbm, features[missing]), generator)
+    return torch.cat([features, labels], 1)
