@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.settings.descent import Descent
+from beliefnets.settings.descent import Descent, Optimizer
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.rules import setting
 
@@ -79,7 +79,7 @@ class AutoencoderPbn(Pbn):
     paper_floor = 0.4
 
     name: str = "pbn_autoencoder"
-    init: str = setting("random", choices=("pca", "random"))
+    optimizer: Optimizer = setting(Optimizer(weight_decay=2e-4))
     temperature: float = setting(100.0, above=0)
     preference: float = setting(0.02, at_least=0)
 
