@@ -21,8 +21,7 @@ from beliefnets.experiments.signals import GRACE_SECONDS, stoppable
 from beliefnets.experiments.task import Task
 from beliefnets.settings.job import TrainerSettings
 from beliefnets.storage.atomic import write_text
-from beliefnets.storage.launch import PlannedJob, is_running
-from beliefnets.storage.stage_cache import SWEEP_FILE
+from beliefnets.storage.launch import SWEEP_FILE, PlannedJob, is_running
 
 
 def trainers_of(jobs: Sequence[PlannedJob]) -> list[TrainerSettings]:

@@ -1,6 +1,16 @@
 """What resuming reads besides checkpoints: a command's ``launch.json``, and each job's ``job.json``."""
 
-__all__ = ["JOB_FILE", "LAUNCH_FILE", "JobRecord", "Launch", "PlannedJob", "is_running", "job_lock", "launch_lock"]
+__all__ = [
+    "JOB_FILE",
+    "LAUNCH_FILE",
+    "SWEEP_FILE",
+    "JobRecord",
+    "Launch",
+    "PlannedJob",
+    "is_running",
+    "job_lock",
+    "launch_lock",
+]
 
 import dataclasses
 import json
@@ -16,6 +26,8 @@ from beliefnets.storage.atomic import write_text
 from beliefnets.storage.formats import Format
 
 LAUNCH_FILE, JOB_FILE = "launch.json", "job.json"
+SWEEP_FILE = "multirun.yaml"
+"""Hydra's config of a sweep, which is in its folder before its first job starts."""
 _LAUNCH, _JOB = Format("launch", 1), Format("job", 1)
 _JOB_LOCK = ".job.lock"
 

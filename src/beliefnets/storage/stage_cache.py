@@ -1,6 +1,6 @@
 """Finished stages that the jobs of one sweep share, so that each is trained once."""
 
-__all__ = ["SWEEP_FILE", "StageCache", "stage_key"]
+__all__ = ["StageCache", "stage_key"]
 
 import hashlib
 import os
@@ -14,10 +14,9 @@ from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.storage.checkpoint import Checkpoint
+from beliefnets.storage.launch import SWEEP_FILE
 
 _FOLDER = "stage_cache"
-# A sweep writes this into its folder before its first job starts.
-SWEEP_FILE = "multirun.yaml"
 
 
 def stage_key(state: Mapping[str, Tensor], *facts: object) -> str:
