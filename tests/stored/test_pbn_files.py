@@ -1,0 +1,64 @@
+"""Files written by release 0.1.0, which every later one must read. Add new ones; never write these again."""
+
+import csv
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import beliefnets
+from beliefnets.models.base import Storable
+from beliefnets.reporting.summary import group_jobs
+from beliefnets.storage.results import find_results, read_curves
+
+STORED = Path(__file__).parent
+FOLDER = STORED / "pbn"
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+PIXELS, PICKLED, TABLE = ANSWERS.pop("pixels"), ANSWERS.pop("pickle"), pd.read_csv(FOLDER / "table.csv")
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_stored_model_gives_its_stored_answers(name):
+    model = beliefnets.load(FOLDER / f"{name}.pt")
+    assert len(ANSWERS[name]) >= 2
+    for method, expected in ANSWERS[name].items():
+        answer = getattr(model, method)(TABLE if name.startswith("table") else PIXELS)
+        np.testing.assert_allclose(answer, expected, atol=0.01)
+
+
+def test_a_pickled_model_gives_its_stored_answers():
+    model = pickle.loads((FOLDER / "model.pickle").read_bytes())
+    np.testing.assert_allclose(model.predict_proba(TABLE), PICKLED, atol=1e-5)
+
+
+def test_every_kind_of_module_is_in_some_stored_model():
+    models = [beliefnets.load(path) for path in STORED.glob("*/*.pt") if path.stem != "checkpoint"]
+    found = {kind for model in models for kind in kinds_in(model.module)}
+    assert found == {kind for kind, module in Storable.kinds.items() if module.__module__.startswith("beliefnets.")}
+
+
+def kinds_in(part):
+    if isinstance(part, Storable):
+        return {part.kind, *kinds_in([*part.arguments.values(), *part.children()])}
+    return set().union(*map(kinds_in, part)) if isinstance(part, list | tuple) else set()
+
+
+def test_stored_results_give_the_stored_summary():
+    (setting,) = group_jobs(find_results(STORED / "sweep"))
+    with (STORED / "sweep" / "summary.csv").open() as file:
+        rows = {row["metric"]: row for row in csv.DictReader(file)}
+    assert rows.keys() == setting.statistics().keys()
+    for metric, statistic in setting.statistics().items():
+        assert [float(rows[metric][key]) for key in ("mean", "std", "count")] == pytest.approx(statistic[:3])
+    (curve,) = read_curves(STORED / "sweep" / "0").values()
+    assert [step for step, _ in curve] == [1, 2]
+
+
+def test_an_evaluation_still_has_its_stored_keys(cli):
+    cli("evaluate", FOLDER / "table_deep.pt", FOLDER / "table.csv", "-o", "now.json")
+    stored, now = (json.loads(path.read_text()) for path in (FOLDER / "evaluation.json", Path("now.json")))
+    assert stored.keys() <= now.keys()
+    assert stored["units"].items() <= now["units"].items()
