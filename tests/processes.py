@@ -15,7 +15,7 @@ from hydra.experimental.callback import Callback
 from beliefnets.cli.main import main
 from beliefnets.storage.results import Result, read_curves
 from beliefnets.training import checkpoints
-from beliefnets.training.stage import Stage
+from tests.steps import before_steps
 
 ROOT = Path(__file__).parents[1]
 PATIENCE = 180
@@ -81,13 +81,13 @@ def at_step(stage, step, action, *arguments, passes=0):
     checkpoints.PAUSE_OVER_COPY = checkpoints.SECONDS_BETWEEN_WRITES = 0
     waiting = [passes]
 
-    def before_step(self, *_):
-        if self.logger.name.endswith(stage) and self.global_step == step:
+    def before_step(running):
+        if running.logger.name.endswith(stage) and running.global_step == step:
             waiting[0] -= 1
             if waiting[0] == -1:
                 action(*arguments)
 
-    Stage.on_train_batch_start = before_step
+    before_steps(before_step)
 
 
 class Pause(Callback):

@@ -16,8 +16,8 @@ from beliefnets.models.unit_groups import Side
 from beliefnets.training import checkpoints
 from beliefnets.training.recipe import train
 from beliefnets.training.runner import Runner
-from beliefnets.training.stage import Stage
 from beliefnets.training.team import Team
+from tests.steps import before_steps
 from tests.tiny import CONFIGS, tiny
 
 CASES = {name: [*tiny(name), "calibration_folds=0"] for name in CONFIGS}
@@ -67,23 +67,24 @@ def train_as_member(rank, accelerator):
     outcomes = {case: outcome_of(case, team) for case in CASES}
     outcomes |= {f"{case} with noise": outcome_of(case, team, noise=True) for case in NOISY}
 
-    def stop(stage, *_):
+    def stop(stage):
         if stage.global_step == 7:
             raise SystemExit
 
     checkpoints.PAUSE_OVER_COPY = 0
     for case in RESUMED:
-        with mock.patch.object(Stage, "on_train_batch_start", stop), suppress(SystemExit):
+        before_steps(stop)
+        with suppress(SystemExit):
             outcome_of(case, team, noise=True, folder=Path(case))
-        with mock.patch.object(Stage, "on_train_batch_start") as step:
-            outcomes[f"{case} resumed"] = outcome_of(case, team, noise=True, folder=Path(case))
+        before_steps(step := mock.Mock())
+        outcomes[f"{case} resumed"] = outcome_of(case, team, noise=True, folder=Path(case))
         outcomes[f"{case} resumed"]["steps"] = step.call_count
 
     Path("sweep").mkdir(exist_ok=True)
     Path("sweep/multirun.yaml").touch()
     for job in "01":
-        with mock.patch.object(Stage, "on_train_batch_start") as step:
-            outcomes[f"cache {job}"] = outcome_of("dbn", team, noise=True, folder=Path("sweep", job))
+        before_steps(step := mock.Mock())
+        outcomes[f"cache {job}"] = outcome_of("dbn", team, noise=True, folder=Path("sweep", job))
         outcomes[f"cache {job}"]["steps"] = step.call_count
     torch.save(outcomes, f"rank{rank}.pt")
     distributed.destroy_process_group()

@@ -10,8 +10,8 @@ from beliefnets.experiments import hardware, on_joblib
 from beliefnets.settings.job import DdpTrainer, GpuTrainer, TrainerSettings
 from beliefnets.storage.launch import JobRecord
 from beliefnets.storage.results import Result
-from beliefnets.training.stage import Stage
 from tests.processes import Pause, assert_same_job, command, exit_with, start, wait_until
+from tests.steps import before_steps
 from tests.tiny import tiny
 
 
@@ -76,7 +76,7 @@ def test_a_job_whose_worker_dies_fails_alone(train, monkeypatch):
 
 
 def test_a_lone_job_under_joblib_does_not_wait_for_itself_to_stop(train, monkeypatch):
-    monkeypatch.setattr(Stage, "on_train_batch_start", lambda *_: signal.raise_signal(signal.SIGTERM))
+    before_steps(lambda _: signal.raise_signal(signal.SIGTERM), monkeypatch.setattr)
     monkeypatch.setattr(on_joblib.OnJoblib, "wait_for_checkpoints", lambda _: pytest.fail("it waited"))
     assert train("-m", *tiny("rbm"), "hydra/launcher=joblib", error="").code == 143
 

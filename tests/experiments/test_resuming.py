@@ -17,8 +17,8 @@ from beliefnets.storage.checkpoint import Checkpoint
 from beliefnets.storage.launch import launch_lock
 from beliefnets.storage.results import Result
 from beliefnets.training import checkpoints
-from beliefnets.training.stage import Stage
 from tests.processes import assert_same_job, at_step, command
+from tests.steps import before_steps
 from tests.tiny import tiny
 
 JOB = Path("job")
@@ -34,7 +34,7 @@ def stopped(arguments, stage, step, number=signal.SIGKILL, passes=0):
 def steps(monkeypatch):
     """The stage and number of every step that is taken in this process."""
     taken = []
-    monkeypatch.setattr(Stage, "on_train_batch_start", lambda s, *_: taken.append((s.logger.name, s.global_step)))
+    before_steps(lambda stage: taken.append((stage.logger.name, stage.global_step)), monkeypatch.setattr)
     return taken
 
 
@@ -145,9 +145,7 @@ def test_a_full_disk_is_a_clear_error_and_leaves_the_last_checkpoint_whole(train
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
         patch.setattr(checkpoints, "SECONDS_BETWEEN_WRITES", 0)
-        patch.setattr(
-            Stage, "on_train_batch_start", lambda s, *_: s.global_step == 4 and patch.setattr(os, "fsync", full)
-        )
+        before_steps(lambda stage: stage.global_step == 4 and patch.setattr(os, "fsync", full), patch.setattr)
         run = train("-m", *tiny("rbm"), "seed=0,1", error="rbm.pt: No space left on device. Free some space")
     assert "2 of 2 jobs did not finish" in run.err
     assert Checkpoint.read(run.folder / "0" / "checkpoints" / "rbm.pt").step == 3

@@ -13,8 +13,8 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
 from beliefnets.storage.results import read_curves
 from beliefnets.training import checkpoints
-from beliefnets.training.stage import Stage
 from tests.processes import ROOT
+from tests.steps import before_steps
 from tests.tiny import tiny
 from tests.wandb_server import WandbServer
 
@@ -40,9 +40,7 @@ def before_step(monkeypatch, step, action):
     """Once only."""
     actions = [action]
     monkeypatch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
-    monkeypatch.setattr(
-        Stage, "on_train_batch_start", lambda s, *_: s.global_step == step and actions and actions.pop()()
-    )
+    before_steps(lambda stage: stage.global_step == step and actions and actions.pop()(), monkeypatch.setattr)
 
 
 def interrupt():

@@ -1,12 +1,14 @@
 """Every model on a GPU: a real one where there is one, and a stand-in that checks where each tensor lies."""
 
+from itertools import pairwise
+
 import pytest
 import torch
 
 import beliefnets
-from beliefnets.training.stage import Stage
 from beliefnets.training.team import Team
 from tests.pretended_gpu import GPU, pretended_gpu
+from tests.steps import before_steps
 from tests.teams import CASES, outcome_of
 from tests.tiny import CONFIGS, tiny
 
@@ -26,11 +28,11 @@ def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
 
 @pytest.mark.parametrize("case", ["rbm", "dbn_autoencoder"])
 def test_no_step_waits_for_the_gpu(case, monkeypatch):
-    before, waits = [], []
+    steps = []
     with pretended_gpu() as gpu:
-        monkeypatch.setattr(Stage, "on_train_batch_start", lambda *_: before.append(gpu.waits))
-        monkeypatch.setattr(Stage, "on_train_batch_end", lambda *_: waits.append(gpu.waits - before[-1]))
+        before_steps(lambda stage: steps.append(((stage, stage.current_epoch), gpu.waits)), monkeypatch.setattr)
         outcome_of(case, Team(GPU), noise=True)
+    waits = [after - before for (epoch, before), (same, after) in pairwise(steps) if same == epoch]
     # A curve's first value makes its running mean, and moves that to the GPU.
     assert sum(map(bool, waits)) <= 1 < len(waits)
 
