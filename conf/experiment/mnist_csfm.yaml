@@ -18,3 +18,9 @@ trainer:
 
 # Calibration would fit the 100 mixtures three more times.
 calibration_folds: 0
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 0
