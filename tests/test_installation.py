@@ -24,7 +24,14 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path):
     assert (site / "beliefnets" / "data" / "shipped" / "NOTICE.md").exists()
     assert (site / "beliefnets" / "py.typed").exists()
 
-    tiny = "model.steps=1", "model.hidden=3", "data.test_per_class=5", "hydra.run.dir=job", "logger=none"
+    tiny = (
+        "model.steps=1",
+        "model.hidden=3",
+        "data.test_per_class=5",
+        "hydra.run.dir=job",
+        "logger=none",
+        "calibration_folds=0",
+    )
     assert "test/error" in run(site / "bin" / "beliefnets", "train", *tiny, PYTHONPATH=str(site))
     script = f"""
 import sys, numpy, beliefnets

@@ -11,7 +11,7 @@ from beliefnets.data.mnist import read_mnist389r
 from beliefnets.settings.mnist import Mnist389r
 
 CONFIGS = sorted(path.stem for path in (Path(__file__).parents[1] / "conf" / "model").glob("*.yaml"))
-SMALL_DATA = ["data.train_per_class=30", "data.test_per_class=20"]
+SMALL_DATA = ["data.train_per_class=30", "data.test_per_class=20", "calibration_folds=2"]
 SMALL_STACK = ["model.layers=[12]", "model.pretrain.epochs=15", "model.top.epochs=15"]
 EVERYTHING = {"decision_function", "score_samples", "transform", "reconstruct", "sample"}
 # For each config: the overrides that make it tiny, and the methods that it must answer.

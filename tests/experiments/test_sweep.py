@@ -13,7 +13,7 @@ from beliefnets.experiments import sweep, work
 from beliefnets.experiments.plan import Plan
 from beliefnets.storage.results import read_curves
 
-TINY = "data.train_per_class=20", "data.test_per_class=15", "model.steps=2"
+TINY = "data.train_per_class=20", "data.test_per_class=15", "model.steps=2", "calibration_folds=0"
 
 
 def summary(folder, metric="test/error"):

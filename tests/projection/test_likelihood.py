@@ -155,6 +155,19 @@ def test_no_tensor_is_made_on_the_default_device(data_range):
     torch.testing.assert_close(value, expected)
 
 
+@pytest.mark.usefixtures("_each_backend")
+def test_a_callers_autocast_changes_nothing():
+    x, weight = problem(inputs=40, dtype=torch.float32)
+
+    def value_and_gradient():
+        value = log_projection(x, weight.requires_grad_(), "unit")
+        return value, *torch.autograd.grad(value.sum(), weight)
+
+    with torch.autocast("cpu"):
+        mixed = value_and_gradient()
+    torch.testing.assert_close(mixed, value_and_gradient(), rtol=0, atol=0)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("data_range", RANGES)
 def test_a_gpu_agrees_with_the_cpu(digits, data_range):

@@ -10,12 +10,16 @@ from beliefnets.storage.results import read_curves
 from beliefnets.training import recipe
 from beliefnets.training.runner import Runner
 
-SMALL = "data.train_per_class=40", "data.test_per_class=40", "model.hidden=6"
+SMALL = "data.train_per_class=40", "data.test_per_class=40", "model.hidden=6", "calibration_folds=0"
 
 
 @pytest.fixture(scope="module")
 def splits():
     return read_data(Mnist389r(train_per_class=40, test_per_class=60), 0)
+
+
+def fit(settings, splits, runner=None):
+    return recipe.train(settings, splits, runner or Runner(), calibration_folds=0)
 
 
 def losses(curves):
@@ -28,7 +32,7 @@ def test_every_method_learns_on_every_range(method, data_range, splits):
     runner = Runner()
     # On the real range PCA already reconstructs best, so there would be nothing to learn from it.
     options = {"init": "random", "steps": 60} if data_range == "real" or method is AutoencoderPbn else {"steps": 12}
-    outcome = recipe.train(method(hidden=8, data_range=data_range, **options), splits, runner)
+    outcome = fit(method(hidden=8, data_range=data_range, **options), splits, runner)
     assert losses(runner.tracker.curves)[-1] < losses(runner.tracker.curves)[0] - 0.01
     assert outcome.metrics["test/error"].value < 0.2
 
@@ -48,7 +52,7 @@ def test_every_method_learns_on_every_range(method, data_range, splits):
     ids=str,
 )
 def test_variants_train_end_to_end_and_sample(options, splits):
-    before, after = (recipe.train(GenerativePbn(hidden=5, steps=n, **options), splits, Runner()) for n in (0, 8))
+    before, after = (fit(GenerativePbn(hidden=5, steps=n, **options), splits) for n in (0, 8))
     networks = [outcome.model.module.model.networks[0] for outcome in (before, after)]
     assert not any(a.equal(b) for a, b in zip(*(net.stack.parameters() for net in networks), strict=True))
     assert after.metrics["test/error"].value < 0.25
@@ -60,8 +64,8 @@ def test_variants_train_end_to_end_and_sample(options, splits):
 
 def test_the_logged_loss_is_the_likelihood_of_each_class_under_its_own_network(splits):
     runner = Runner()
-    recipe.train(GenerativePbn(hidden=6, steps=4), splits, runner)
-    pipeline = recipe.train(GenerativePbn(hidden=6, steps=3), splits, Runner()).model.module
+    fit(GenerativePbn(hidden=6, steps=4), splits, runner)
+    pipeline = fit(GenerativePbn(hidden=6, steps=3), splits).model.module
     x = pipeline(splits.train.x)[0]
     with torch.no_grad():
         own = [net.log_density(x[splits.train.y == label]) for label, net in enumerate(pipeline.model.networks)]

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-m", "--multirun", action="store_true", help="run a job for each combination of values")
     parser.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
     parser.add_argument("--list", action="store_true", help="list each config group's options, and stop")
-    parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config, and stop")
+    parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"), help="print the (first) job's config, and stop")
     parser.add_argument("--resolve", action="store_true", help="with --cfg: fill in interpolations")
 
 
@@ -37,7 +37,10 @@ def run(arguments: Namespace) -> None:
         return
     plan = make_plan(hydra, arguments.overrides, arguments.multirun)
     if arguments.cfg:
+        launching = [override for override in plan.overrides if override.lstrip("+~").startswith(("hydra.", "hydra/"))]
         with plain_config_errors():
-            hydra.show_cfg(CONFIG_NAME, plan.overrides, arguments.cfg, None, arguments.resolve)
+            hydra.show_cfg(
+                CONFIG_NAME, [*plan.planned[0].overrides, *launching], arguments.cfg, None, arguments.resolve
+            )
     else:
         run_plan(hydra, plan, arguments.config_dir, Console(highlight=False))

@@ -1,10 +1,11 @@
 """The orthonormal basis of a weight matrix, in which all the solving is done."""
 
-__all__ = ["Frame", "row_blocks", "widen"]
+__all__ = ["Frame", "full_precision", "row_blocks", "widen"]
 
 import copy
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
@@ -21,6 +22,11 @@ torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 def widen(tensor: Tensor) -> Tensor:
     """The tensor in float64, moved to the CPU if its device has no such type."""
     return tensor.cpu().double() if tensor.device.type == "mps" else tensor.double()
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Suspends a caller's autocast, under which matrix products would keep only three digits."""
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
 
 
 def row_blocks(rows: int, elements_per_row: int, device: torch.device) -> Iterator[slice]:

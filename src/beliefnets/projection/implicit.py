@@ -13,7 +13,7 @@ from torch.autograd.function import once_differentiable
 from beliefnets.errors import SaddlePointError
 from beliefnets.projection.curvature import Curvature
 from beliefnets.projection.descent import Objective
-from beliefnets.projection.frame import Frame, row_blocks
+from beliefnets.projection.frame import Frame, full_precision, row_blocks
 from beliefnets.projection.newton import Solution
 
 
@@ -89,7 +89,8 @@ class _Implicit(torch.autograd.Function):
                 continue
             for block in row_blocks(len(members), curvature.elements_per_row, basis.device):
                 rows = members[block]
-                parts = gradient(_Local(curvature, objective, solution.h[rows].to(basis)), upstream[rows].to(basis))
+                with full_precision(basis.device):
+                    parts = gradient(_Local(curvature, objective, solution.h[rows].to(basis)), upstream[rows].to(basis))
                 to_z[rows] = parts[0].to(to_z.device).double()
                 to_basis += parts[1].to(to_z.device)
         return to_z, to_basis, None, None, None

@@ -6,6 +6,8 @@ d the Newton decrement, that gives three guarantees on which the solver rests:
 - a step of length 1/(1 + d) stays in K's domain and lowers f, and so does a full step when d ≤ ¼;
 - d < 1 anywhere proves that the minimum exists;
 - near the minimum, log p(z; H₀) is within about d√M of its final value.
+
+Cheaper secant steps do most of the way, but only a true decrement ends a row's solve.
 """
 
 __all__ = ["Solution", "solve"]
@@ -20,7 +22,7 @@ from beliefnets.errors import BeliefnetsError, SaddlePointError
 from beliefnets.projection.backend import Backend, choose_backend
 from beliefnets.projection.curvature import Curvature, Factors
 from beliefnets.projection.descent import FULL_STEP, Objective, Point
-from beliefnets.projection.frame import Frame, row_blocks
+from beliefnets.projection.frame import Frame, full_precision, row_blocks
 from beliefnets.units.base import ContinuousUnit
 
 MAX_STEPS = 200
@@ -101,10 +103,10 @@ def solve(
         curvature, objective = solution.backends[basis.dtype == torch.float64] = backend
         for block in row_blocks(len(pending), curvature.elements_per_row, basis.device):
             rows = pending[block]
-            point = objective.first_point(
-                _by_column(z[rows], basis), None if guess is None else _by_column(guess[rows], basis)
-            )
-            h, value, found, unfinished = _minimise(objective, curvature, point, tolerance, rounding_limit, steps)
+            first = None if guess is None else _by_column(guess[rows], basis)
+            with full_precision(basis.device):
+                point = objective.first_point(_by_column(z[rows], basis), first)
+                h, value, found, unfinished = _minimise(objective, curvature, point, tolerance, rounding_limit, steps)
             solution.h[rows], solution.log_density[rows] = h.to(z.device).double(), value.to(z.device).double()
             solution.found[rows], solution.unfinished[rows] = found.to(z.device), unfinished.to(z.device)
             solution.wide[rows] = basis.dtype == torch.float64

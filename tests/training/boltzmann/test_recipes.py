@@ -237,7 +237,10 @@ def test_data_outside_bernoulli_units_is_refused(name, value):
     split.x[2, 5] = value
     message = rf"holds {value} at row 2, column 5.*bernoulli units.*divide 8-bit pixels by 255.*visible_unit=gaussian"
     with pytest.raises(BeliefnetsError, match=message):
-        fit(TINY[name], table(split))
+        fit(changed(name, visible_unit="bernoulli"), table(split))
+    with pytest.raises(BeliefnetsError, match=message):
+        fit(TINY[name], dataclasses.replace(table(split), levels=255))
+    assert fit(TINY[name], table(split)).settings.visible_unit in ("gaussian", "ted")
 
 
 @pytest.mark.parametrize(

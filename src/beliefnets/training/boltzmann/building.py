@@ -19,6 +19,8 @@ _TABLE_DEVIATION = 2.0
 # Squashed from this deviation, a normal column is nearly uniform, as a TED unit is at rest. A narrower column would be
 # fitted best with no weights at all.
 _SQUASHED_DEVIATION = 1.7
+# These give a probability and not a density, so no Jacobian may come between them and the data.
+_DISCRETE = ("bernoulli", "softmax")
 
 
 class Inputs(NamedTuple):
@@ -37,8 +39,8 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     unit, sizes = known(settings.visible_unit), [len(values) for values in splits.schema.categories.values()]
     x = splits.train.x[:, : splits.train.x.shape[1] - sum(sizes)]
     groups = [UnitGroup(unit, x.shape[1], settings.visible_states)] if x.shape[1] else []
-    quantise: list[Transform] = [Quantise(settings.visible_states)] if unit == "softmax" else []
-    if groups and (splits.levels is not None or unit == "bernoulli"):
+    quantise: list[Transform] = [Quantise(settings.visible_states)] if unit == "softmax" and groups else []
+    if groups and (splits.levels is not None or unit in _DISCRETE):
         remedy = "Scale the data into it (divide 8-bit pixels by 255), or set model.visible_unit=gaussian."
         Side([UnitGroup(unit, x.shape[1])]).check(x, "The training data", remedy)
     if splits.levels is not None:
@@ -46,12 +48,13 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
         return Inputs([Rescale().fit(x, 1.0)] if unit == "gaussian" else quantise, groups, 0.0, 1.0)
 
     groups += [UnitGroup("softmax", 1, size) for size in sizes]
-    if unit == "bernoulli" or not x.shape[1]:
-        # As it stands it changes only the precision.
-        return Inputs([Standardise(splits.train.x.shape[1])], groups, 0.0, 1.0)
+    if unit in _DISCRETE or not x.shape[1]:
+        # As it stands, Standardise changes only the precision.
+        rounding = [Leading(quantise, sum(sizes))] if quantise and sizes else quantise
+        return Inputs([Standardise(splits.train.x.shape[1]), *rounding], groups, 0.0, 1.0)
     if unit == "gaussian":
         transforms, scaling = into_range(x, "real", _TABLE_DEVIATION, 0), SCALINGS["real"]
     else:
-        transforms = [*into_range(x, "real", _SQUASHED_DEVIATION, 0), Squash(), *quantise]
+        transforms = [*into_range(x, "real", _SQUASHED_DEVIATION, 0), Squash()]
         scaling = "each column standardised, and squashed into [0, 1]"
     return Inputs([Leading(transforms, sum(sizes))] if sizes else transforms, groups, -math.inf, math.inf, scaling)
