@@ -72,10 +72,12 @@ def test_values_and_gradients_match_float64(data_range):
     assert all(map(close, narrow[1:], wide[1:]))
 
 
-def test_one_impossible_row_among_many_is_named():
-    x, weight = torch.rand(500, 40), torch.randn(40, 5)
-    x[321] = weight[:, 0] > 0
-    with pytest.raises(BeliefnetsError, match=r"1 of 500 rows \(the first is row 321\)"):
+def test_many_rows_are_solved_in_parts_and_an_impossible_one_is_named():
+    x, weight = torch.rand(5000, 40), torch.randn(40, 5)
+    whole = log_projection(x.clone().requires_grad_(), weight, "unit")
+    assert (log_projection(x, weight, "unit") - whole).abs().max() < 0.004
+    x[4321] = weight[:, 0] > 0
+    with pytest.raises(BeliefnetsError, match=r"1 of 5000 rows \(the first is row 4321\)"):
         log_projection(x, weight, "unit")
 
 

@@ -43,7 +43,7 @@ def fit_groups(
         dtype: the least precision for the products.
     """
     z = z * present[..., None]
-    if _FLOAT32_MARGIN * torch.finfo(dtype).eps * z.square().sum(-1).max() > floor:
+    if _FLOAT32_MARGIN * torch.finfo(dtype).eps * torch.linalg.vector_norm(z, dim=-1).max() ** 2 > floor:
         dtype = torch.float64
     u = torch.cat([present[:, None], z.mT], 1).to(dtype)
     if components == 1:

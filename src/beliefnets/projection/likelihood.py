@@ -2,16 +2,20 @@
 
 __all__ = ["Projection", "log_projection", "project"]
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from beliefnets.errors import BeliefnetsError
 from beliefnets.projection.checks import check_range, check_rows, reference_unit
 from beliefnets.projection.energy import real_projection
 from beliefnets.projection.frame import Frame, row_blocks, widen
 from beliefnets.projection.implicit import attach_log_density
 from beliefnets.projection.newton import MAX_STEPS, solve
+
+_ROWS_AT_ONCE = 2048
 
 
 class Projection(NamedTuple):
@@ -51,7 +55,17 @@ def log_projection(
     Raises:
         BeliefnetsError: for bad arguments, and where the saddle point does not exist or does not converge.
     """
-    return project(x, weight, data_range, start=start, tolerance=tolerance, max_steps=max_steps).log_ratio
+    check_rows(x, "x", weight, 0)
+    solve_rows = partial(project, weight=weight, data_range=data_range, tolerance=tolerance, max_steps=max_steps)
+    needs_graph = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
+    if needs_graph or start is not None or x.device.type != "cpu" or len(x) <= _ROWS_AT_ONCE:
+        return solve_rows(x, start=start).log_ratio
+    # A graph would keep every row's saddle point. Without one, nothing but the answer need grow with the rows.
+    try:
+        return torch.cat([solve_rows(part).log_ratio for part in x.tensor_split(-(-len(x) // _ROWS_AT_ONCE))])
+    except BeliefnetsError:
+        # Once more, for a message that counts all the rows.
+        return solve_rows(x).log_ratio
 
 
 def project(

@@ -12,8 +12,8 @@ from beliefnets.projection.compiled.lanes import LANES, choose, load, spread, st
 STRETCH = 384
 """The samples that stay in the cache while every component takes its share of them."""
 
-# Most shares are below this. Leaving them out moves the moments by about as much as float32's rounding does.
-_NEGLIGIBLE = 1e-5
+# Most shares are below this. Leaving them out moves the moments by about one part in 10⁵.
+_NEGLIGIBLE = 1e-4
 _LARGEST_GAP = 50.0
 
 
@@ -26,19 +26,20 @@ def expect(u: Matrix, whitening: Matrix, constants: Matrix, shares: Matrix, like
     """
     size, components = len(u), len(shares)
     for first in range(0, u.shape[1], LANES):
-        # Two components share each load. An odd last one is taken twice.
-        for c in range(0, components, 2):
-            other, own_sum, other_sum = min(c + 1, components - 1), spread(1.0), spread(1.0)
-            # u₀ and W₀₀ are 1.
-            for i in range(1, size):
-                own, others = c * size + i, other * size + i
-                a, b = spread(whitening[own, 0]), spread(whitening[others, 0])
-                for j in range(1, i + 1):
+        for c in range(components):
+            # u₀ and W₀₀ are 1. Two rows of W share each load, and an odd last one is taken alone.
+            squares = spread(1.0)
+            for i in range(1, size, 2):
+                last = min(i + 1, size - 1)
+                upper, lower = c * size + i, c * size + last
+                a, b = spread(whitening[upper, 0]), spread(whitening[lower, 0])
+                for j in range(1, last + 1):
                     element = load(u, j, first)
-                    a, b = a + element * whitening[own, j], b + element * whitening[others, j]
-                own_sum, other_sum = own_sum + a * a, other_sum + b * b
-            store(shares, c, first, constants[c, 0] - 0.5 * own_sum)
-            store(shares, other, first, constants[other, 0] - 0.5 * other_sum)
+                    a, b = a + element * whitening[upper, j], b + element * whitening[lower, j]
+                squares = squares + a * a
+                if last > i:
+                    squares = squares + b * b
+            store(shares, c, first, constants[c, 0] - 0.5 * squares)
 
         peak, total = load(shares, 0, first), spread(0.0)
         for c in range(components):
@@ -69,12 +70,12 @@ def accumulate(rows: Matrix, shares: Matrix, moments: Matrix, picked: NDArray[np
                 count += shares[c, sample] > _NEGLIGIBLE
             for j in range(0, rows.shape[1], LANES):
                 for k in range(count):
-                    store(weighted, k, j, load(rows, picked[k], j) * shares[c, picked[k]])
+                    store(weighted, k, j, load(rows, picked[k], j) * np.sqrt(shares[c, picked[k]]))
             for i in range(0, size, 2):
                 for j in range(0, i + 1, LANES):
                     a, b = spread(0.0), spread(0.0)
                     for k in range(count):
-                        element = load(rows, picked[k], j)
+                        element = load(weighted, k, j)
                         a, b = a + element * weighted[k, i], b + element * weighted[k, i + 1]
                     store(moments, c * size + i, j, load(moments, c * size + i, j) + a)
                     store(moments, c * size + i + 1, j, load(moments, c * size + i + 1, j) + b)
