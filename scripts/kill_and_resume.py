@@ -40,6 +40,10 @@ JOBS = [
     f"model=dbn {STACK} model.up_down.epochs=40 model.labelled_per_class=10",
     f"model=dbn_autoencoder {STACK} model.finetune.epochs=40",
     "model=pca",
+    "model=gmm",
+    "model=svm",
+    "model=dnn model.layers=[20] model.pretrain.epochs=40 model.finetune.epochs=40",
+    "model=cnn model.layers=[4] model.epochs=60",
     f"-m model=dbn_autoencoder {STACK} model.finetune.epochs=20 model.top.momentum=0.5,0.9",
 ]
 

@@ -14,6 +14,7 @@ CONFIGS = sorted(path.stem for path in (Path(__file__).parents[1] / "conf" / "mo
 SMALL_DATA = ["data.train_per_class=30", "data.test_per_class=20", "calibration_folds=2"]
 SMALL_STACK = ["model.layers=[12]", "model.pretrain.epochs=15", "model.top.epochs=15"]
 EVERYTHING = {"decision_function", "score_samples", "transform", "reconstruct", "sample"}
+CLASSIFIER = {"decision_function", "transform"}
 # For each config: the overrides that make it tiny, and the methods that it must answer.
 MODELS = {
     "pbn_autoencoder": (["model.steps=5"], EVERYTHING),
@@ -29,6 +30,11 @@ MODELS = {
     "dbn": ([*SMALL_STACK, "model.top.learning_rate=0.3", "model.up_down.epochs=3"], EVERYTHING - {"score_samples"}),
     "dbn_autoencoder": ([*SMALL_STACK, "model.finetune.epochs=2"], {"transform", "reconstruct", "sample"}),
     "pca": ([], {"transform", "reconstruct"}),
+    "gmm": (["model.covariance=diagonal"], {"decision_function", "score_samples", "sample"}),
+    "svm": (["model.cost=1", "model.gamma=1"], {"decision_function"}),
+    "svm_rbf": (["model.cost=1"], {"decision_function"}),
+    "dnn": (["model.layers=[12]", "model.pretrain.epochs=1", "model.finetune.epochs=2"], CLASSIFIER),
+    "cnn": (["model.layers=[3]", "model.epochs=2"], CLASSIFIER),
 }
 
 

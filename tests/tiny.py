@@ -18,6 +18,11 @@ _MODELS = {
     "dbn": [*_STACK, "up_down.epochs=3", "up_down.batch_size=20", "labelled_per_class=10"],
     "dbn_autoencoder": [*_STACK, "finetune.epochs=3", "finetune.batch_size=16"],
     "pca": [],
+    "gmm": [],
+    "svm": ["cost=1"],
+    "svm_rbf": ["gamma=1"],
+    "dnn": ["layers=[9]", "pretrain.epochs=3", "pretrain.batch_size=16", "finetune.epochs=3", "finetune.batch_size=16"],
+    "cnn": ["layers=[2,3]", "kernel_size=3", "epochs=3", "batch_size=16", "optimizer.name=sgd"],
 }
 
 

@@ -26,7 +26,7 @@ __all__ = [
     "saddle_point",
     "sample_manifold",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from beliefnets.duality import dual, recover_hidden

@@ -18,7 +18,9 @@ def test_the_stand_in_refuses_to_mix_devices():
         torch.ones(2, device=GPU) + torch.ones(2)
 
 
-@pytest.mark.parametrize("case", ["calibrated", "pbn_generative", "harmonium", "dbn", "pca"])
+@pytest.mark.parametrize(
+    "case", ["calibrated", "pbn_generative", "harmonium", "dbn", "pca", "gmm", "svm", "dnn", "cnn"]
+)
 def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
     with pretended_gpu() as gpu:
         outcome = outcome_of(case, Team(GPU), noise=True, folder=tmp_path)
@@ -51,4 +53,5 @@ def test_a_job_on_a_gpu_leaves_files_for_the_cpu(name, train):
     assert run.result()["device"]["type"] == "cuda"
     for path in run.folder.rglob("*.pt"):
         assert all(tensor.is_cpu for tensor in torch.load(path)["state"].values())
-    assert len(beliefnets.load(run.folder).transform(torch.rand(2, 196))) == 2
+    model = beliefnets.load(run.folder)
+    assert len((model.predict if "test/error" in run.result()["metrics"] else model.transform)(torch.rand(2, 196))) == 2

@@ -25,6 +25,7 @@ from beliefnets.training.evaluation import Metrics
 from beliefnets.training.recipe import Outcome, train
 from beliefnets.training.runner import Runner
 from beliefnets.training.team import Team
+from beliefnets.training.tracker import Tracker
 
 if TYPE_CHECKING:
     from beliefnets.experiments.crew import Crew
@@ -37,7 +38,7 @@ def work(job: Job, result: Result, record: JobRecord, crew: "Crew | None") -> No
     tracker: JobTracker = pkgutil.resolve_name(settings.logger.tracker)(job, result, record)
     with tracker:
         with together as team:
-            runner = Runner(settings.trainer, settings.seed, tracker, job.folder, team=team, resumes=True)
+            runner = _runner(job, team, tracker)
             with runner.threads():
                 result.device = describe_device(team)
                 if settings.study is None:
@@ -54,12 +55,19 @@ def work(job: Job, result: Result, record: JobRecord, crew: "Crew | None") -> No
 def assist(job: Job, team: Team) -> None:
     """The same work, by a process that does not lead it."""
     settings = job.settings
-    runner = Runner(settings.trainer, settings.seed, folder=job.folder, team=team, resumes=True)
+    runner = _runner(job, team, Tracker())
     with runner.threads():
         if settings.study is None:
             _train(settings, runner, lambda splits, digests: None)
         else:
             pkgutil.resolve_name(settings.study.function)(settings, runner)
+
+
+def _runner(job: Job, team: Team, tracker: Tracker) -> Runner:
+    settings = job.settings
+    return Runner(
+        settings.trainer, settings.seed, tracker, job.folder, team=team, resumes=True, max_steps=settings.max_steps
+    )
 
 
 def _train(settings: JobSettings, runner: Runner, note: Callable[[Splits, dict[str, str]], None]) -> Outcome:

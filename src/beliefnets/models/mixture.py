@@ -1,6 +1,6 @@
 """A batch of full-covariance Gaussian mixtures, with the variance floor of §V-A of the duality paper."""
 
-__all__ = ["GaussianMixtures"]
+__all__ = ["GaussianMixtures", "choose"]
 
 import math
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class GaussianMixtures(Storable):
 
     def sample(self, groups: Tensor, generator: Generator) -> Tensor:
         """One draw from each listed group: (B,) -> (B, D)."""
-        component = _choose(self.log_weights[groups].exp(), generator)
+        component = choose(self.log_weights[groups].exp(), generator)
         means = self.means[groups, component]
         noise = normal_like(means, generator)[:, None, :]
         whiteners = self.whiteners[groups, component]
@@ -102,7 +102,7 @@ def _log_joint(z: Tensor, log_weights: Tensor, means: Tensor, whiteners: Tensor)
     return (log_weights + constant)[..., None] - torch.linalg.vector_norm(white, dim=-1).square() / 2
 
 
-def _choose(odds: Tensor, generator: Generator) -> Tensor:
+def choose(odds: Tensor, generator: Generator) -> Tensor:
     """One index per row, with probability in proportion to the odds."""
     running = odds.cumsum(1)
     return (running < (1 - uniform_like(running[:, :1], generator)) * running[:, -1:]).sum(1)

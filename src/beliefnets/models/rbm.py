@@ -46,12 +46,12 @@ class RBM(Model):
         self.register_buffer("log_partition_error", torch.full((), math.inf, dtype=torch.float64))
 
     @torch.no_grad()
-    def initialise(self, v: Tensor, generator: Generator) -> None:
-        """Small random weights, and biases under which v has the data's mean and h is undecided."""
+    def initialise(self, v: Tensor, generator: Generator, hidden_bias: float = 0.0) -> None:
+        """Small random weights, and biases under which v has the data's mean and h that natural parameter."""
         self.visible_mean.copy_(v.mean(0))
         self.weight.copy_(_START_DEVIATION * torch.randn(self.weight.shape, generator=generator))
         self.visible_bias.copy_(self.visible.natural(self.visible_mean))
-        self.hidden_bias.copy_(-self.visible_mean @ self.weight)
+        self.hidden_bias.copy_(hidden_bias - self.visible_mean @ self.weight)
 
     def up(self, v: Tensor) -> Tensor:
         """The natural parameter of p(h | v), c + W′v: (B, N) -> (B, M)."""

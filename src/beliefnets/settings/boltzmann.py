@@ -48,6 +48,7 @@ class Contrastive(Settings):
     initial_momentum: float = setting(0.5, at_least=0, below=1)  # or the momentum above, if that is less
     initial_epochs: int = setting(5, at_least=0)  # those that use the initial momentum
     weight_decay: float = setting(2e-4, at_least=0)
+    initial_bias: float = 0.0  # of the hidden units. Below 0, a wide layer starts sparse and bears a higher rate
     centring: bool = False  # takes the gradient with both sides' means subtracted
     sparsity_target: float | None = setting(None, above=0, below=1)  # the mean that each hidden unit is drawn to
     sparsity_cost: float = setting(1.0, at_least=0)

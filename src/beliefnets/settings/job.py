@@ -121,6 +121,7 @@ class JobSettings(Settings):
     # Of the cross-validation that calibrates a classifier's probabilities. 0 skips it; null follows model and data.
     calibration_folds: int | None = setting(None, at_least=0)
     start_from: str | None = None  # a model file or a job's folder, whose weights training starts from
+    max_steps: int | None = setting(None, at_least=1)  # cuts every stage short, to try a sweep out before running it
 
     def check_together(self, prefix: str) -> None:
         if self.calibration_folds == 1:

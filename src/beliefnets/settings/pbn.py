@@ -122,6 +122,7 @@ class CombinedPbn(ModelSettings):
     layers: list[int] = setting([], at_least=1)
     members: dict[str, Pbn] = setting({})
     weights: dict[str, float] = setting({}, at_least=0)  # by member; 1 for a member that is not listed
+    factors: list[float] = setting([], above=0)  # on the last member's weight; the error at each is measured too
 
     def needs_validation(self) -> str | None:
         keys = (f"members.{name}.{key}" for name, member in self.members.items() if (key := member.needs_validation()))

@@ -28,12 +28,19 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
 
 
 def calibrate(
-    model: Model, splits: Splits, count: int, generator: Generator, refit: Callable[[Tensor], Model], team: Team
+    model: Model,
+    splits: Splits,
+    count: int,
+    generator: Generator,
+    refit: Callable[[Tensor], Model],
+    team: Team,
+    *,
+    priors: bool = True,
 ) -> Model:
     """The model with calibrated scores. ``refit`` gives it as trained on the rows of a mask alone.
 
     A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes of a
-    team take the folds in turn.
+    team take the folds in turn. ``priors`` says whether the model's scores include the classes' log-priors.
     """
     x, y = splits.train.x, splits.train.y
     assert y is not None
@@ -59,4 +66,5 @@ def calibrate(
         warnings.warn(f"The probabilities could not be calibrated: {cause}.", BeliefnetsWarning, stacklevel=2)
         return model
     labels = torch.cat([y[folds == fold] for fold in scores])
-    return Calibrated(model, len(sizes)).fit(torch.cat([*scores.values()]), labels, sizes / len(y))
+    shares = sizes / len(y) if priors else torch.ones(len(sizes)) / len(sizes)
+    return Calibrated(model, len(sizes)).fit(torch.cat([*scores.values()]), labels, shares)

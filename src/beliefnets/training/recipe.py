@@ -42,6 +42,8 @@ class Recipe(Generic[S]):
     """Whether the model is a reducer, measured by its reconstruction error on the training set too."""
     calibrates_cheaply: ClassVar[bool] = False
     """Whether ``refit`` costs little beside ``fit`` on data of the benchmarks' sizes."""
+    scores_hold_priors: ClassVar[bool] = True
+    """Whether a class's score includes the logarithm of its share of the training set, as a log-probability does."""
 
     def __init__(self, settings: S, runner: Runner) -> None:
         self.settings, self.runner = settings, runner
@@ -102,7 +104,8 @@ def train(
         folds = _default_folds(recipe, splits, own_data) if calibration_folds is None else calibration_folds
         if folds and _classifies(model, splits):
             refit = partial(recipe.refit, model, splits)
-            model = calibrate(model, splits, folds, runner.generator("folds"), refit, runner.team)
+            generator = runner.generator("folds")
+            model = calibrate(model, splits, folds, generator, refit, runner.team, priors=recipe.scores_hold_priors)
         origin["chosen"] = dict(_changes(dataclasses.asdict(settings), dataclasses.asdict(recipe.settings), "model"))
         origin["chosen"] |= recipe.notes
         trained = TrainedModel(model, splits.classes, splits.shape, origin, splits.schema)

@@ -46,6 +46,8 @@ class Runner:
     """Whether each stage goes on from its checkpoint, if it has one."""
     fold: str = ""
     """Names the model, if it is trained only for cross-validation."""
+    max_steps: int | None = None
+    """Of any stage. One that takes whole epochs still ends the epoch."""
 
     @property
     def presents(self) -> bool:
@@ -92,6 +94,7 @@ class Runner:
         """
         if steps == 0:
             return
+        steps = min(steps, self.max_steps or steps)
         stage.team = team = self.team
         team.align(stage)
         logger = _Recorder(self.tracker, self.prefix + name)

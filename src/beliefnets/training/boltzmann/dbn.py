@@ -40,7 +40,7 @@ class DbnRecipe(DeepRecipe[Dbn]):
         features = self.pretrain_layers(dbn, data, start)
         if dbn.pending:
             mean = torch.cat([features.train.x.mean(0), dbn.priors])
-            dbn.top.initialise(mean[None], self.runner.generator("top", "init"))
+            dbn.top.initialise(mean[None], self.runner.generator("top", "init"), settings.top.initial_bias)
             self.train_rbm("top", dbn.top, supervised(features), settings.top, "model.top")
             dbn.pending.zero_()
         data, up_down = supervised(data), settings.up_down

@@ -32,7 +32,7 @@ class RbmRecipe(BoltzmannRecipe[Rbm]):
         rbm = RBM(inputs.groups, [UnitGroup(settings.hidden_unit, known(settings.hidden), settings.hidden_states)])
         pipeline, data = self.assemble(rbm, inputs, splits, start)
         if start is None:
-            rbm.initialise(data.train.x, self.runner.generator("rbm", "init"))
+            rbm.initialise(data.train.x, self.runner.generator("rbm", "init"), settings.initial_bias)
         # A log Z that came with the starting weights stops being true at the first step.
         rbm.log_partition_error.fill_(math.inf)
         self.train_rbm("rbm", rbm, data, settings, "model")

@@ -96,7 +96,7 @@ class DeepRecipe(BoltzmannRecipe[D]):
         for depth, layer in enumerate(stack.layers):
             if stack.pending > len(stack.layers) - depth:
                 name, rbm = f"layer{depth + 1}", RBM(layer.visible.groups, layer.hidden.groups)
-                rbm.initialise(data.train.x, self.runner.generator(name, "init"))
+                rbm.initialise(data.train.x, self.runner.generator(name, "init"), self.settings.pretrain.initial_bias)
                 self.train_rbm(name, rbm, data, self.settings.pretrain, "model.pretrain", shared=True)
                 layer.untie(rbm)
                 stack.pending.sub_(1)

@@ -29,7 +29,7 @@ class UnrolledRecipe(DeepRecipe[DbnAutoencoder]):
 
         features = self.pretrain_layers(network, data, start)
         if network.pending:
-            network.top.initialise(features.train.x, self.runner.generator("top", "init"))
+            network.top.initialise(features.train.x, self.runner.generator("top", "init"), settings.top.initial_bias)
             self.train_rbm("top", network.top, features, settings.top, "model.top")
             network.code.untie(network.top)
             network.pending.zero_()

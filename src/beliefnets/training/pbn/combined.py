@@ -4,13 +4,16 @@ __all__ = ["CombinedRecipe"]
 
 import dataclasses
 
+import torch
 from torch import Tensor
 
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.settings.pbn import CombinedPbn
+from beliefnets.training.datamodule import Batches
+from beliefnets.training.evaluation import Metric
 from beliefnets.training.recipe import Recipe, recipe_for
 
 
@@ -29,9 +32,25 @@ class CombinedRecipe(Recipe[CombinedPbn]):
         chosen = {name: recipe.settings for name, recipe in self._recipes.items()}
         self.settings = dataclasses.replace(self.settings, members=chosen)
         self.notes = {f"{name} {key}": note for name in names for key, note in self._recipes[name].notes.items()}
-        return Combination(members, names, [self.settings.weights.get(name, 1.0) for name in names])
+        combination = Combination(members, names, [self.settings.weights.get(name, 1.0) for name in names])
+        for name, split in {"validation": splits.validation, "test": splits.test}.items():
+            if split is not None and self.settings.factors and not self.runner.fold:
+                self._measure_factors(combination, name, split)
+        return combination
 
     def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
         assert isinstance(model, Combination)
         members = [self._recipes[name].refit(member, splits, rows) for name, member in model.members.items()]
         return Combination(members, list(model.members), list(model.weights.values()))
+
+    @torch.no_grad()
+    def _measure_factors(self, combination: Combination, name: str, split: Split) -> None:
+        """Figure 16: the error as the last member's weight is multiplied by each factor."""
+        weighted = []
+        with self.runner.team.holding(combination) as device:
+            for member, weight in zip(combination.members.values(), combination.weights.values(), strict=True):
+                scores = [member.class_scores(batch.x.to(device)) for batch in Batches(split)]
+                weighted.append(weight * torch.cat(scores).cpu())
+        for factor in self.settings.factors:
+            wrong = sum(weighted[:-1], factor * weighted[-1]).argmax(1) != split.y
+            self.metrics[f"{name}/error_factor_{factor:g}"] = Metric(float(wrong.double().mean()), "fraction")

@@ -1,0 +1,3 @@
+# A convolutional network for images.
+defaults:
+  - /schema/model/cnn@_here_

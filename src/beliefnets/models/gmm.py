@@ -1,0 +1,72 @@
+"""The Gaussian mixture classifier on the data itself, the first baseline of §V-A of the duality paper."""
+
+__all__ = ["GMM", "DiagonalMixtures"]
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+from beliefnets.models.base import Assessment, Model, Samples, Storable
+from beliefnets.models.mixture import GaussianMixtures, choose
+from beliefnets.projection.frame import row_blocks
+from beliefnets.units.base import normal_like
+
+
+class DiagonalMixtures(Storable):
+    """``GaussianMixtures`` with diagonal covariances. ``whiteners`` is (groups, d, D): one over each deviation."""
+
+    kind = "diagonal_mixtures"
+    log_weights: Tensor
+    means: Tensor
+    whiteners: Tensor
+
+    def __init__(self, groups: int, components: int, features: int) -> None:
+        super().__init__(groups=groups, components=components, features=features)
+        self.register_buffer("log_weights", torch.full((groups, components), -math.log(components)))
+        self.register_buffer("means", torch.zeros(groups, components, features))
+        self.register_buffer("whiteners", torch.ones(groups, components, features))
+
+    def log_prob(self, z: Tensor) -> Tensor:
+        """(B, D) -> (B, groups)."""
+        constants = self.log_weights + (self.whiteners.log() - math.log(2 * math.pi) / 2).sum(-1)
+        blocks = row_blocks(len(z), self.means.numel(), z.device)
+        distances = [((z[rows, None, None] - self.means) * self.whiteners).square().sum(-1) for rows in blocks]
+        return (constants - torch.cat(distances) / 2).logsumexp(-1)
+
+    def sample(self, groups: Tensor, generator: Generator) -> Tensor:
+        component = choose(self.log_weights[groups].exp(), generator)
+        means = self.means[groups, component]
+        return means + normal_like(means, generator) / self.whiteners[groups, component]
+
+
+class GMM(Model):
+    """``mixtures`` has one group for each class, or a single one for unlabelled data."""
+
+    kind = "gmm"
+    log_priors: Tensor
+
+    def __init__(self, mixtures: GaussianMixtures | DiagonalMixtures) -> None:
+        super().__init__(mixtures=mixtures)
+        self.mixtures, self.classes = mixtures, len(mixtures.means)
+        self.register_buffer("log_priors", torch.full((self.classes,), -math.log(self.classes)))
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        return self.mixtures.log_prob(x) + self.log_priors
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self.class_scores(x).logsumexp(1)
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        likelihoods = self.mixtures.log_prob(x)
+        scores = likelihoods + self.log_priors
+        own = scores.logsumexp(1) if y is None else likelihoods.gather(1, y[:, None])[:, 0]
+        return Assessment(scores if self.classes > 1 else None, log_likelihood=own)
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        if method not in (None, "exact"):
+            self._refuse(f"sample by the method {method!r}, but only by 'exact'")
+        labels = choose(self.log_priors.exp().expand(count, -1), generator)
+        labels = labels if label is None else labels.fill_(label)
+        blocks = row_blocks(count, self.mixtures.whiteners[0, 0].numel(), labels.device)
+        return Samples(torch.cat([self.mixtures.sample(labels[rows], generator) for rows in blocks]))

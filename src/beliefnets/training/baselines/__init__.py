@@ -1,0 +1,1 @@
+"""Training the classifiers that the PBN is compared with."""

@@ -1,0 +1,61 @@
+"""What the baselines' recipes share."""
+
+__all__ = ["LayerlessRecipe", "labels_of", "saved_model"]
+
+import math
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+from torch import Tensor, get_num_threads
+
+from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.base import Model
+from beliefnets.preprocessing.columns import Standardise
+from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.preprocessing.transforms import Transform
+from beliefnets.settings.baselines import Layerless
+from beliefnets.training.recipe import Recipe
+
+L = TypeVar("L", bound=Layerless)
+M = TypeVar("M", bound=Model)
+
+
+class LayerlessRecipe(Recipe[L]):
+    """scikit-learn does the fitting, on the CPU, and the result is copied into tensors."""
+
+    def fit(self, splits: Splits, start: Model | None) -> Model:
+        if self.settings.hidden is not None:
+            self.notes["size"] = f"model.hidden has no effect on model={self.settings.name}"
+        x, bounds, transforms = splits.train.x, (0.0, 1.0), self.transforms(splits)
+        if splits.levels is None:
+            bounds, self.notes["scaling"] = (-math.inf, math.inf), "each column standardised"
+            transforms = [Standardise(x.shape[1]).set(x.mean(0), x.std(0, correction=0))]
+        for transform in transforms:
+            x = transform(x)[0]
+        if not x.var(0, correction=0).any():
+            raise BeliefnetsError("All training samples are the same. Give samples that differ.")
+        with threadpool_limits(get_num_threads()):
+            return Pipeline(transforms, self.fit_scaled(x, splits, start), *bounds)
+
+    def transforms(self, splits: Splits) -> list[Transform]:
+        """What is done to pixels."""
+        return []
+
+    def fit_scaled(self, x: Tensor, splits: Splits, start: Model | None) -> Model:
+        """The model of x, which is the training set after the transforms."""
+        raise NotImplementedError
+
+
+def labels_of(splits: Splits, name: str) -> Tensor:
+    if splits.train.y is None or len(splits.classes) < 2:
+        raise BeliefnetsError(f"{name} only classifies. Give it data with two classes or more.")
+    return splits.train.y
+
+
+def saved_model(start: Model, kind: type[M]) -> M:
+    """The model inside ``start_from``'s preprocessing."""
+    inner = start.model if isinstance(start, Pipeline) else start
+    if not isinstance(inner, kind):
+        raise BeliefnetsError(f"start_from is a {inner.kind}. Start {kind.kind} from its own kind.")
+    return inner
