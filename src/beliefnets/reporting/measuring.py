@@ -2,7 +2,6 @@
 
 __all__ = ["EVALUATION", "Tally", "print_evaluation"]
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefnets.reporting.intervals import wilson_interval
 from beliefnets.storage.formats import Format
 
 EVALUATION = Format("evaluation", 1)
@@ -24,7 +24,6 @@ _UNITS = {
 }
 _NOTES = {"error_low": " (95% interval)", "error_high": " (95% interval)", "balanced_error": " (mean over the classes)"}
 _PRINTED_CLASSES = 20
-_Z = 1.959963984540054  # the normal distribution's 97.5% point
 
 
 class Tally:
@@ -49,7 +48,7 @@ class Tally:
         if self.confusion.any():
             sizes, right = self.confusion.sum(1), self.confusion.diagonal()
             values["error"] = float((sizes - right).sum() / self.samples)
-            values["error_low"], values["error_high"] = _wilson_interval(values["error"], self.samples)
+            values["error_low"], values["error_high"] = wilson_interval(values["error"], self.samples)
             values["balanced_error"] = float(((sizes - right)[sizes > 0] / sizes[sizes > 0]).mean())
         return {name: values[name] for name in _UNITS if name in values}
 
@@ -79,11 +78,3 @@ def print_evaluation(tally: Tally) -> None:
     print()
     for first, *cells in rows:
         print(first.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
-
-
-def _wilson_interval(rate: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a binomial rate. Unlike rate ± 2σ, it holds for few samples and for a rate of 0."""
-    centre = rate + _Z**2 / (2 * count)
-    half = _Z * math.sqrt(rate * (1 - rate) / count + _Z**2 / (4 * count**2))
-    scale = 1 + _Z**2 / count
-    return (centre - half) / scale if rate > 0 else 0.0, (centre + half) / scale if rate < 1 else 1.0
