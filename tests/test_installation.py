@@ -23,6 +23,7 @@ def test_a_wheel_trains_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--target", site, wheel)
     assert (site / "beliefnets" / "data" / "shipped" / "NOTICE.md").exists()
     assert (site / "beliefnets" / "py.typed").exists()
+    assert (site / "beliefnets" / "reporting" / "report" / "page.html.jinja").exists()
 
     tiny = (
         "model.steps=1",

@@ -69,6 +69,8 @@ def test_an_online_sweep_has_a_run_with_its_model_for_each_job_and_a_summary(tra
     assert row["mean"] == pytest.approx(sum(run.result(job)["metrics"]["test/sse"] for job in "01") / 2)
     figures = [name for name in server.files if name.startswith(f"/{summary}/media/images")]
     assert len(figures) == len(list(run.folder.glob("*.png"))) > 0
+    pages = [file for name, file in server.files.items() if name.startswith(f"/{summary}/media/html")]
+    assert pages == [(run.folder / "report.html").read_bytes()]
 
 
 @pytest.mark.parametrize("mode", ["online", "offline"])

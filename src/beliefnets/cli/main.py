@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError, describe_error
 
-_COMMANDS = ("train", "resume", "predict", "score", "encode", "evaluate", "reconstruct", "sample", "data")
+_COMMANDS = ("train", "resume", "report", "predict", "score", "encode", "evaluate", "reconstruct", "sample", "data")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -26,6 +26,7 @@ from beliefnets.experiments.seats import outside_seat
 from beliefnets.experiments.sweep_tracker import SweepTracker
 from beliefnets.experiments.task import Task, record_failure
 from beliefnets.reporting.figures import draw_figures
+from beliefnets.reporting.report.reading import read_sweep
 from beliefnets.reporting.summary import SUMMARY_FILE, Setting, group_results, write_summary
 from beliefnets.reporting.terminal import print_summary
 from beliefnets.storage.atomic import WriteError
@@ -187,10 +188,12 @@ def _report(folder: Path, plan: Plan, settings: list[Setting], console: Console,
         if plan.multirun:
             write_summary(folder, settings)
             written.append(folder / SUMMARY_FILE)
-        if tracker is not None:
+        if tracker is not None and plan.multirun:
+            page, figures = _write_page(folder, console)
+            written += [page, *figures]
+            tracker.log_summary(folder, settings, figures, page)
+        elif tracker is not None:
             written += draw_figures(folder, settings)
-            if plan.multirun:
-                tracker.log_summary(folder, settings, written[1:])
     except WriteError as error:
         if tracker is not None and all(setting.finished == setting.jobs for setting in settings):
             raise WriteError(f"{error} Then write it with: {_resume_command(folder)}") from None
@@ -199,6 +202,17 @@ def _report(folder: Path, plan: Plan, settings: list[Setting], console: Console,
     console.print(Text(f"Outputs are in {folder}"), soft_wrap=True)
     for path in written:
         console.print(Text(f"  {path}"), soft_wrap=True)
+
+
+def _write_page(folder: Path, console: Console) -> tuple[Path, list[Path]]:
+    """The report, read from the disk as ``beliefnets report`` reads it, and the figures of ``report.figures``."""
+    from beliefnets.reporting.report.writing import REPORT_FILE, write_report  # matplotlib is slow to import
+
+    sweep = read_sweep(folder)
+    figures = write_report(sweep)
+    for message in sweep.damage:
+        console.print(Text(f"Warning: {message}", "yellow"), soft_wrap=True)
+    return folder / REPORT_FILE, [folder / name for name in figures]
 
 
 def _raise_failures(results: dict[str, Result], plan: Plan) -> None:

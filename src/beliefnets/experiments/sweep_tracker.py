@@ -18,5 +18,5 @@ class SweepTracker:
     def check(self) -> None:
         """Raise, before any job starts, if none of them could log."""
 
-    def log_summary(self, folder: Path, settings: Sequence[Setting], figures: Sequence[Path]) -> None:
-        """Called once the folder holds the sweep's summary and figures."""
+    def log_summary(self, folder: Path, settings: Sequence[Setting], figures: Sequence[Path], page: Path) -> None:
+        """Called once the folder holds the sweep's summary, figures and report."""

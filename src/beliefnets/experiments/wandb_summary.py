@@ -1,4 +1,4 @@
-"""``logger=wandb``: the check for a key before any job starts, and one more run for a sweep's table and figures."""
+"""``logger=wandb``: the check for a key before any job starts, and one more run for a sweep's table and report."""
 
 __all__ = ["WandbSweepTracker"]
 
@@ -21,7 +21,7 @@ class WandbSweepTracker(SweepTracker):
         if self.settings.mode == "online":
             check_key()
 
-    def log_summary(self, folder: Path, settings: Sequence[Setting], figures: Sequence[Path]) -> None:
+    def log_summary(self, folder: Path, settings: Sequence[Setting], figures: Sequence[Path], page: Path) -> None:
         launch, name = Launch.read(folder), folder.resolve().name
         session = Session(
             self.settings,
@@ -40,6 +40,7 @@ class WandbSweepTracker(SweepTracker):
                 columns, rows = summary_rows(settings)
                 table = wandb.Table(list(columns), [[row.get(column) for column in columns] for row in rows])
                 images = {f"figures/{path.stem}": wandb.Image(str(path)) for path in figures}
-                run.log({"summary": table, **images})
+                report = wandb.Html(page.read_text(encoding="utf-8"), inject=False)
+                run.log({"summary": table, "report": report, **images})
         except (BeliefnetsError, OSError) as error:
             warnings.warn(f"The sweep has no summary run. {error}", BeliefnetsWarning, stacklevel=2)

@@ -1,6 +1,6 @@
 """Writing a figure or an image to disk."""
 
-__all__ = ["Picture", "save_picture"]
+__all__ = ["DPI", "Picture", "save_picture"]
 
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Picture: TypeAlias = "Figure | Image"
+DPI = 130
 
 
 def save_picture(picture: Picture, path: Path) -> Path:
@@ -20,5 +21,5 @@ def save_picture(picture: Picture, path: Path) -> Path:
         if isinstance(picture, Image):
             picture.save(file, "png")
         else:
-            picture.savefig(file, format="png", dpi=130)
+            picture.savefig(file, format="png", dpi=DPI)
     return path

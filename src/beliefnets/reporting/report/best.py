@@ -1,0 +1,81 @@
+"""The best setting, which only the validation split decides."""
+
+__all__ = ["best_settings"]
+
+import math
+from collections.abc import Sequence
+
+from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
+from beliefnets.reporting.report.entries import Entry, grouped, higher_is_better, swept_keys
+from beliefnets.reporting.report.footnotes import Footnotes
+from beliefnets.reporting.report.scale import Scale
+
+_CRITERIA = ("validation/error", "validation/sse", "validation/log_likelihood")
+
+
+def best_settings(entries: Sequence[Entry]) -> list[Block]:
+    models = [entry for entry in entries if entry.lead]
+    if len(models) < 2:
+        return [Note("A choice needs two models or settings with finished trials.")]
+    by_criterion = grouped(models, lambda entry: next((name for name in _CRITERIA if name in entry.statistics), None))
+    if list(by_criterion) == [None]:
+        return [
+            Note(
+                "No setting is named the best, because this sweep has no validation split, and choosing by the test "
+                "set would bias its figure. To hold one out, add data.validation=0.2 to the command."
+            )
+        ]
+    blocks = [block for name in _CRITERIA if name in by_criterion for block in _choose(name, by_criterion[name])]
+    if None in by_criterion:
+        blocks.append(Note(f"Left out for want of a validation split: {counted(len(by_criterion[None]), 'setting')}."))
+    return blocks
+
+
+def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
+    # Scores on different data do not compare, so each choice is among settings with the same data keys.
+    data_keys = [key for key in swept_keys(entries) if key.partition(".")[0] == "data"]
+    groups = grouped(entries, lambda entry: tuple(entry.names[key] for key in data_keys)).values()
+    contests = [group for group in groups if len(group) > 1]
+    if not contests:
+        return [Note(f"No two settings have a {criterion} on the same data, so there is nothing to choose by it.")]
+    tested = criterion.replace("validation", "test")
+    scale = Scale.fitting(entries[0].statistics[criterion].unit, (e.statistics[criterion].mean for e in entries))
+    has_test = any(tested in entry.statistics for entry in entries)
+    footnotes, rows, sentences = Footnotes(), [], []
+    for group in contests:
+        winners = _winners(criterion, group)
+        sentences.append(_sentence(criterion, winners, len(group), scale))
+        for own in grouped(group, lambda entry: entry.names["model"]).values():
+            best, *tied = _winners(criterion, own)
+            score = best.statistics[criterion]
+            row = [Cell(best.names[key], best in winners) for key in best.keys]
+            row += [Cell(f"{len(own)} ({len(tied) + 1} tie)" if tied else str(len(own)))]
+            row += [footnotes.trials(best, criterion), Cell(scale.spread(score.mean, score.deviation), best in winners)]
+            if test := best.statistics.get(tested):
+                row += [Cell(scale.spread(test.mean, test.deviation)), footnotes.interval(best, tested, scale)]
+            rows.append(row + [Cell("")] * (2 * (has_test and not test)))
+    columns = [*(Column(key, "name") for key in entries[0].keys), Column("settings tried"), Column("trials")]
+    columns += map(Column, [scale.heading(criterion), *[scale.heading(tested), "95% interval"] * has_test])
+    notes = [
+        f"Bold marks the best of all models{' on the same data' * bool(data_keys)}. Of settings that tie, the first "
+        "in the sweep is shown.",
+        "The test set has no part in the choice. The chosen setting's validation figure is biased in its favour, so "
+        "cite the test figure.",
+        *footnotes.notes(),
+    ]
+    if any(len({frozenset(r.seed for r in e.setting.finished.values()) for e in group}) > 1 for group in contests):
+        notes.append("The settings did not all finish the same seeds, so their means are over different splits.")
+    table = Table(slug("best", criterion), f"Each model's best setting by mean {criterion}", columns, rows, notes)
+    return [Note(sentences[0]), table] if len(sentences) == 1 else [table]
+
+
+def _winners(criterion: str, entries: Sequence[Entry]) -> list[Entry]:
+    means = [entry.statistics[criterion].mean for entry in entries]
+    best = max(means) if higher_is_better(criterion) else min(means)
+    return [entry for entry, mean in zip(entries, means, strict=True) if math.isclose(mean, best, rel_tol=1e-12)]
+
+
+def _sentence(criterion: str, winners: Sequence[Entry], tried: int, scale: Scale) -> str:
+    value = scale.number(winners[0].statistics[criterion].mean) + " " * (scale.words != "%") + scale.words
+    tie = f" It ties with {counted(len(winners) - 1, 'other setting')}." * (len(winners) > 1)
+    return f"The best of {tried} settings by {criterion} is {winners[0].label()}, with {value}.{tie}"

@@ -1,0 +1,123 @@
+"""Paired comparisons: of trials with the same seed, whose data has the same digests."""
+
+__all__ = ["paired_tables"]
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from beliefnets.reporting.intervals import Paired, holm, paired_test
+from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
+from beliefnets.reporting.report.entries import LEADS, Entry, grouped, higher_is_better, swept_keys
+from beliefnets.reporting.report.scale import NOTHING, Scale
+
+_ALSO = ("test/log_loss", "test/novelty_auroc")
+# A key with more values than this has each compared only with the next.
+_FEW_VALUES = 4
+_LEVEL = 0.05
+
+
+class _Comparison(NamedTuple):
+    key: str
+    """The one in which the two settings differ."""
+    first: Entry
+    second: Entry
+    metric: str
+    test: Paired
+    one_split: bool
+
+
+def paired_tables(entries: Sequence[Entry]) -> list[Block]:
+    """Of models at equal values of the other keys. In a sweep of one model, of settings that differ in one key."""
+    models = [entry for entry in entries if entry.lead]
+    if len(models) < 2:
+        return [Note("A comparison needs two models or settings with finished trials.")]
+    keys = swept_keys(models)
+    comparisons: list[_Comparison] = []
+    apart, unlike = 0, 0
+    for key, first, second in _rivals(models, ["model"] if "model" in keys else keys):
+        shared = [metric for metric in LEADS if metric in first.statistics and metric in second.statistics][:1]
+        found = [_compare(key, first, second, metric) for metric in (*shared, *_ALSO)]
+        comparisons += filter(None, found)
+        unlike += not shared
+        apart += bool(shared and not found[0])
+    by_metric = grouped(comparisons, lambda comparison: comparison.metric)
+    blocks: list[Block] = [_table(metric, by_metric[metric]) for metric in (*LEADS, *_ALSO) if metric in by_metric]
+    if apart:
+        blocks.append(
+            Note(
+                f"Not compared: {counted(apart, 'pair')} of settings with no seed at which both finished on data "
+                "with the same digests."
+            )
+        )
+    if unlike:
+        blocks.append(Note(f"Not compared: {counted(unlike, 'pair')} of models with no main metric in common."))
+    return blocks or [Note("No two models have finished trials at equal values of the other swept keys.")]
+
+
+def _rivals(entries: Sequence[Entry], keys: Sequence[str]) -> Iterator[tuple[str, Entry, Entry]]:
+    for key in keys:
+        others = {entry: tuple(value for name, value in entry.names.items() if name != key) for entry in entries}
+        for group in grouped(entries, others.__getitem__).values():
+            every = key == "model" or len(group) <= _FEW_VALUES
+            for first, second in itertools.combinations(group, 2) if every else itertools.pairwise(group):
+                yield key, first, second
+
+
+def _compare(key: str, first: Entry, second: Entry, metric: str) -> _Comparison | None:
+    ours, theirs = _trials(first, metric), _trials(second, metric)
+    shared = [trial for trial in ours if trial in theirs]
+    if not shared:
+        return None
+    test = paired_test([ours[trial] for trial in shared], [theirs[trial] for trial in shared])
+    return _Comparison(key, first, second, metric, test, len(shared) > 1 and len({data for _, data in shared}) == 1)
+
+
+def _trials(entry: Entry, metric: str) -> dict[tuple[int, frozenset[tuple[str, str]]], float]:
+    """By seed and digests. A job that recorded no digests cannot be shown to share its data."""
+    results = (result for result in entry.setting.finished.values() if result.data_digests)
+    return {(r.seed, frozenset(r.data_digests.items())): r.metrics[metric] for r in results if metric in r.metrics}
+
+
+def _table(metric: str, comparisons: Sequence[_Comparison]) -> Table:
+    measured = [entry.statistics[metric] for one in comparisons for entry in (one.first, one.second)]
+    scale = Scale.fitting(measured[0].unit, (statistic.mean for statistic in measured))
+    keys = [key for key in comparisons[0].first.keys if any(key != one.key for one in comparisons)]
+    corrected = holm([one.test.p for one in comparisons])
+    rows = []
+    for (key, first, second, _, test, _), p in zip(comparisons, corrected, strict=True):
+        wins, losses = (test.higher, test.lower) if higher_is_better(metric) else (test.lower, test.higher)
+        sides = [entry.names[key] if key == "model" else f"{key}={entry.names[key]}" for entry in (first, second)]
+        row = [Cell(text) for text in (*("" if name == key else first.names[name] for name in keys), *sides)]
+        clear = p is not None and p < _LEVEL
+        row += [Cell(str(wins + test.equal + losses)), Cell(scale.number(test.difference, "+"), clear)]
+        row += [Cell(scale.interval(test.interval, "+")), Cell(f"{wins} / {test.equal} / {losses}")]
+        rows.append([*row, Cell(_p_value(test.p)), Cell(_p_value(p), clear)])
+    columns = [Column(heading, "name") for heading in (*keys, "A", "B")]
+    columns += map(Column, ("pairs", "A − B", "95% interval", "A wins / ties / loses", "p", "p (Holm)"))
+    unit = "percentage points" if scale.unit == "fraction" else scale.unit
+    better = "positive" if higher_is_better(metric) else "negative"
+    caption = f"Mean paired difference in {metric} ({unit}), where a {better} one favours A"
+    notes = _notes(metric, comparisons, sum(p is not None for p in corrected))
+    return Table(slug("paired", metric), caption, columns, rows, notes, folded=metric in _ALSO)
+
+
+def _notes(metric: str, comparisons: Sequence[_Comparison], tests: int) -> list[str]:
+    notes = ["A pair is two trials with the same seed, whose splits have the same digests."]
+    if tests:
+        notes.append(
+            f"p is from the two-sided paired t-test. Holm's correction is over this table's {counted(tests, 'test')}, "
+            f"and bold marks a corrected p below {_LEVEL}. The intervals are not corrected."
+        )
+        notes.append("Trials share test data, so the intervals and p-values are optimistic.")
+    if tests < len(comparisons):
+        notes.append(f"{NOTHING} One pair, or pairs that all differ by the same amount, give no interval and no test.")
+    if any(one.one_split for one in comparisons):
+        notes.append("Some comparisons have the same split at every seed, so only training varies between their pairs.")
+    if metric.endswith("/log_likelihood"):
+        notes.append("The log-likelihood of a model of discrete values cannot be compared with that of a density.")
+    return notes
+
+
+def _p_value(p: float | None) -> str:
+    return NOTHING if p is None else f"{p:.4f}" if p >= 1e-4 else "< 0.0001"

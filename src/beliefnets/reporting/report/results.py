@@ -1,0 +1,120 @@
+"""The tables of results: the main ones, every metric, and every job."""
+
+__all__ = ["appendix_tables", "result_tables"]
+
+from collections.abc import Sequence
+
+from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, slug
+from beliefnets.reporting.report.entries import LEADS, Entry, grouped
+from beliefnets.reporting.report.footnotes import Footnotes
+from beliefnets.reporting.report.reading import Sweep
+from beliefnets.reporting.report.scale import NOTHING, Scale
+
+_MEANINGS = {
+    "error": "the percentage of samples misclassified",
+    "sse": "the squared error summed over a sample and averaged over the samples",
+    "log_likelihood": "the log-likelihood in nats per sample, for which higher is better",
+}
+_BESIDE = {
+    "error": ("validation/error", "test/log_loss", "test/novelty_auroc"),
+    "sse": ("validation/sse", "train/sse", "test/log_likelihood", "test/log_loss", "test/novelty_auroc"),
+    "log_likelihood": ("validation/log_likelihood", "test/log_loss", "test/novelty_auroc"),
+}
+_DEVIATION = "The deviation, also after ±, is the sample standard deviation over the seeds."
+_TIME = "Times are means of wall-clock time. Jobs that share a cached stage, or the machine, affect each other's."
+
+
+def result_tables(entries: Sequence[Entry]) -> list[Block]:
+    """One for each metric by which some model is shown, and one for the studies."""
+    finished = [entry for entry in entries if entry.statistics]
+    if not finished:
+        return [Note("No job has finished, so there are no results.")]
+    by_lead = grouped(finished, lambda entry: entry.lead)
+    # A setting without a trial goes where its model's other settings are, so that its gap shows.
+    homes = {entry.names["model"]: entry.lead for entry in finished}
+    first = next(lead for lead in (*LEADS, None) if lead in by_lead)
+    rows = grouped(entries, lambda entry: entry.lead if entry.statistics else homes.get(entry.names["model"], first))
+    tables: list[Block] = [_main_table(lead, rows[lead]) for lead in LEADS if lead in rows]
+    if None in rows:
+        tables.append(_long_table("results_studies", "What the studies and the other jobs measured", rows[None]))
+    return tables
+
+
+def appendix_tables(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
+    if not sweep.finished:
+        return []
+    everything = _long_table("all_metrics", "Every metric of every setting", entries)
+    everything.folded = True
+    return [everything, _job_table(sweep, entries)]
+
+
+def _main_table(lead: str, entries: Sequence[Entry]) -> Table:
+    family = lead.partition("/")[2]
+    measured = {
+        name: [e.statistics[name] for e in entries if name in e.statistics] for name in (lead, *_BESIDE[family])
+    }
+    scales = {name: Scale.fitting(all_[0].unit, (s.mean for s in all_)) for name, all_ in measured.items() if all_}
+    papers = [name for name in scales if any(statistic.published for statistic in measured[name])]
+    columns = [*(Column(key, "name") for key in entries[0].keys), Column("trials")]
+    for name, scale in scales.items():
+        columns.append(Column(scale.heading(name)))
+        columns += [Column("deviation"), Column("95% interval")] * (name == lead)
+        columns += [Column(scale.heading(f"paper's {name}"))] * (name in papers)
+    footnotes, rows = Footnotes(), []
+    for entry in entries:
+        row = [*(Cell(entry.names[key]) for key in entry.keys), footnotes.trials(entry, lead)]
+        for name, scale in scales.items():
+            if (value := entry.statistics.get(name)) is None:
+                row += [Cell("")] * (3 if name == lead else 1)
+            elif name == lead:
+                row += [Cell(scale.number(value.mean)), Cell(scale.number(value.deviation))]
+                row.append(footnotes.interval(entry, name, scale))
+            else:
+                row.append(Cell(scale.spread(value.mean, value.deviation)))
+            if name in papers:
+                row.append(footnotes.paper(entry, name, scale))
+        seconds = entry.statistics.get("seconds")
+        rows.append([*row, Cell(Scale("seconds", 1).number(seconds.mean) if seconds else "")])
+    data = "" if "data" in entries[0].keys else f" on {entries[0].names['data']}"
+    caption = f"Mean {lead}{data}: {_MEANINGS[family]}"
+    notes = [_DEVIATION, *footnotes.notes(), _TIME]
+    return Table(slug("results", lead), caption, [*columns, Column("seconds per trial")], rows, notes)
+
+
+def _long_table(name: str, caption: str, entries: Sequence[Entry]) -> Table:
+    has_paper = any(value.published for entry in entries for value in entry.statistics.values())
+    columns = [Column(heading, "name") for heading in (*entries[0].keys, "metric")]
+    columns += map(Column, ("mean", "deviation", "95% interval", *["paper's"] * has_paper))
+    columns += [Column("unit", "name"), Column("trials")]
+    footnotes, rows = Footnotes(), []
+    for entry in entries:
+        names = [Cell(entry.names[key]) for key in entry.keys]
+        if not entry.statistics:
+            rows.append([*names, *[Cell("")] * (5 + has_paper), footnotes.trials(entry, "")])
+        for metric, value in entry.statistics.items():
+            scale = Scale.fitting(value.unit, [value.mean])
+            row = [*names, Cell(metric), Cell(scale.number(value.mean)), Cell(scale.number(value.deviation))]
+            row.append(footnotes.interval(entry, metric, scale))
+            row += [footnotes.paper(entry, metric, scale)] * has_paper
+            rows.append([*row, Cell(scale.words), footnotes.trials(entry, metric)])
+    return Table(name, caption, columns, rows, [_DEVIATION, *footnotes.notes()])
+
+
+def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> Table:
+    measured = grouped((entry for entry in entries if entry.lead), lambda entry: str(entry.lead))
+    scales = {
+        lead: Scale.fitting(some[0].statistics[lead].unit, (entry.statistics[lead].mean for entry in some))
+        for lead, some in measured.items()
+    }
+    columns = [Column(heading, "name") for heading in ("job", *entries[0].keys)]
+    columns += map(Column, ("seed", *(scale.heading(name) for name, scale in scales.items()), "seconds", "attempts"))
+    columns += [Column(f"{split} digest", "name") for split in ("train", "test")]
+    rows = []
+    for entry in entries:
+        for job, result in entry.setting.finished.items():
+            texts = [sweep.job_name(job), *(entry.names[key] for key in entry.keys), str(result.seed)]
+            texts += [scale.number(result.metrics.get(name)) for name, scale in scales.items()]
+            texts += [Scale("seconds", 1).number(result.seconds), str(result.attempts or NOTHING)]
+            texts += [result.data_digests.get(split, NOTHING) for split in ("train", "test")]
+            rows.append([Cell(text) for text in texts])
+    return Table("jobs", "Every finished job", columns, rows, folded=True)

@@ -1,0 +1,92 @@
+"""From a sweep's folder to its report."""
+
+__all__ = ["REPORT_FILE", "write_report"]
+
+import itertools
+from collections.abc import Sequence
+
+from beliefnets.reporting.report.best import best_settings
+from beliefnets.reporting.report.blocks import Chart, Section, Table, counted
+from beliefnets.reporting.report.confusion import confusion_blocks
+from beliefnets.reporting.report.curves import curve_charts
+from beliefnets.reporting.report.drawing import drawing_style
+from beliefnets.reporting.report.entries import Entry, make_entries, swept_keys
+from beliefnets.reporting.report.files import FILES_FOLDER, replace_files
+from beliefnets.reporting.report.gallery import job_pictures, named_figures
+from beliefnets.reporting.report.markup import to_latex, to_markdown
+from beliefnets.reporting.report.page import render_page
+from beliefnets.reporting.report.paired import paired_tables
+from beliefnets.reporting.report.provenance import alerts, origin_blocks, problem_blocks
+from beliefnets.reporting.report.reading import Sweep
+from beliefnets.reporting.report.results import appendix_tables, result_tables
+from beliefnets.reporting.report.swept import swept_charts
+
+REPORT_FILE = "report.html"
+_NAMED_IN_TITLE = 3
+
+
+def write_report(sweep: Sweep) -> list[str]:
+    """Returns the names of the PNG files of ``report.figures``. The sweep's ``damage`` gains what was left out."""
+    entries = make_entries(sweep.settings)
+    with drawing_style():
+        named = named_figures(sweep)
+        sections = [section for section in _sections(sweep, entries, list(named.values())) if section.blocks]
+    figures = {f"{name}.png": chart.png for name, chart in named.items()}
+    files = figures | _block_files(sections)
+    page = render_page(_title(entries), _facts(sweep, entries), alerts(sweep, entries), sections)
+    replace_files(sweep.folder, files | {REPORT_FILE: page.encode(errors="backslashreplace")})
+    return list(figures)
+
+
+def _sections(sweep: Sweep, entries: Sequence[Entry], named: list[Chart]) -> list[Section]:
+    """The failures come after every section that may find a damaged file."""
+    has_models = any(entry.lead for entry in entries)
+    return [
+        Section("results", "Results", result_tables(entries)),
+        Section("swept", "Across the sweep", [*swept_charts(entries), *named]),
+        Section("paired", "Paired comparisons", paired_tables(entries) if has_models else []),
+        Section("best", "Best setting", best_settings(entries) if has_models else []),
+        Section("curves", "Learning curves", curve_charts(sweep, entries)),
+        Section("confusion", "Confusion matrices", confusion_blocks(sweep, entries)),
+        Section("pictures", "Samples and pictures", job_pictures(sweep, entries)),
+        Section("failures", "Failed jobs and warnings", problem_blocks(sweep, entries)),
+        Section("command", "Command and environment", origin_blocks(sweep)),
+        Section("appendix", "All the numbers", appendix_tables(sweep, entries)),
+    ]
+
+
+def _block_files(sections: Sequence[Section]) -> dict[str, bytes]:
+    """Also gives a number to each block whose name is taken."""
+    files: dict[str, bytes] = {}
+    taken = {section.anchor for section in sections}
+    for block in (block for section in sections for block in section.blocks if isinstance(block, Table | Chart)):
+        names = itertools.chain([block.name], (f"{block.name}_{number}" for number in itertools.count(2)))
+        block.name = next(name for name in names if name not in taken)
+        taken.add(block.name)
+        if isinstance(block, Table):
+            forms = {"md": to_markdown(block).encode(), "tex": to_latex(block).encode()}
+        else:
+            forms = {"png": block.png, "pdf": block.pdf}
+        files |= {f"{FILES_FOLDER}/{block.name}.{suffix}": content for suffix, content in forms.items()}
+    return files
+
+
+def _title(entries: Sequence[Entry]) -> str:
+    models = [entry for entry in entries if not entry.is_study]
+    if not models:
+        return _listed(entries, "model", "studies")
+    return f"{_listed(models, 'model', 'models')} on {_listed(models, 'data', 'data sets')}"
+
+
+def _listed(entries: Sequence[Entry], key: str, plural: str) -> str:
+    *others, last = dict.fromkeys(entry.names[key] for entry in entries)
+    if len(others) >= _NAMED_IN_TITLE:
+        return f"{len(others) + 1} {plural}"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _facts(sweep: Sweep, entries: Sequence[Entry]) -> list[str]:
+    facts = [sweep.folder.name, counted(len(sweep.finished), "finished job"), counted(len(entries), "setting")]
+    facts.append(counted(len({result.seed for result in sweep.results.values()}), "seed"))
+    keys = swept_keys(entries)
+    return [*facts, f"swept: {', '.join(keys)}"] if keys else facts

@@ -1,0 +1,73 @@
+"""Sweeps that are written straight to disk, and a report's page as its parser sees it."""
+
+import hashlib
+from html.parser import HTMLParser
+
+from beliefnets.storage.launch import Launch, PlannedJob
+from beliefnets.storage.results import Result
+
+UNITS = {"error": "fraction", "sse": "squared error per sample", "novelty_auroc": "area"}
+
+
+def job(model, seed, metrics, *overrides, **fields):
+    """Its data follows its seed and its overrides of the data, as a real job's does."""
+    data = repr([seed, *(override for override in overrides if override.startswith("data"))])
+    digest = hashlib.sha256(data.encode()).hexdigest()[:16]
+    config = {"model": {"name": model}, "data": {"name": "toy"}, "study": None, "seed": seed, "report": {"figures": []}}
+    usual = {
+        "status": "ok",
+        "seconds": 2.0 + seed,
+        "units": {name: UNITS.get(name.partition("/")[2], "nats per sample") for name in metrics},
+        "samples": {"train": 50, "test": 200},
+        "data_digests": {"train": digest, "test": digest[::-1]},
+        "config": config,
+    }
+    return Result(
+        seed=seed, overrides=[f"model={model}", *overrides, f"seed={seed}"], metrics=metrics, **usual | fields
+    )
+
+
+def write_sweep(folder, results, command=None, config_dir=None):
+    """With a ``launch.json`` if the command's overrides are given."""
+    for number, result in enumerate(results):
+        result.write(folder / str(number))
+    if command is not None:
+        planned = [PlannedJob(str(number), result.overrides, result.config) for number, result in enumerate(results)]
+        Launch(command, True, config_dir, "/home/me", planned, "0.1.0").write(folder)
+    return folder
+
+
+def rows(table):
+    return [{column.heading: cell.text for column, cell in zip(table.columns, row, strict=True)} for row in table.rows]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.cells, self.text, self.code = [], {}, "", ""
+        self._within = set()
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+        self._within.add(tag)
+        if tag == "table":
+            self._table = self.cells.setdefault(dict(attributes).get("id"), [])
+        elif tag == "tr":
+            self._table.append([])
+        elif tag in ("td", "th"):
+            self._table[-1].append("")
+
+    def handle_endtag(self, tag):
+        self._within.discard(tag)
+
+    def handle_data(self, data):
+        self.text += data
+        if self._within & {"td", "th"}:
+            self._table[-1][-1] += data
+        elif "pre" in self._within:
+            self.code += data
+
+    def rows(self, name):
+        headings, *body = self.cells[name]
+        return [dict(zip(headings, row, strict=True)) for row in body]
