@@ -26,6 +26,7 @@ class Gmm(Layerless):
     components: int = setting(2, at_least=1)  # d
     covariance: str = setting("full", choices=("full", "diagonal"))
     variance_floor: float = setting(0.85, above=0)  # ρ
+    least_variance: float = setting(0.1, above=0)  # of the features' mean variance: no floor follows a smaller one
     transform: str = setting("none", choices=("none", "logit"))  # logit gives the paper's "expanded" pixels
     squeeze: float = setting(0.05, above=0, below=0.5)  # δ, before the logit
 

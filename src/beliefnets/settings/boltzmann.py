@@ -175,6 +175,7 @@ class Dbn(Deep):
     pretrain: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
     top: Contrastive = setting(Contrastive(epochs=200, sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
+    free_labels: bool = False  # each of the top RBM's chains first draws its label from p(y | features)
     labelled_per_class: int | None = setting(None, at_least=1)  # the other training samples lose their labels
 
 

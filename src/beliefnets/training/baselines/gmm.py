@@ -3,7 +3,6 @@
 __all__ = ["GmmRecipe"]
 
 import warnings
-from typing import Any
 
 import torch
 from sklearn.exceptions import ConvergenceWarning
@@ -16,15 +15,13 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.gmm import GMM, DiagonalMixtures
 from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.models.pca import PCA
 from beliefnets.preprocessing.transforms import Logit, Squeeze, Transform
 from beliefnets.settings.baselines import Gmm
 from beliefnets.training.baselines.recipe import LayerlessRecipe, saved_model
 from beliefnets.training.pictures import sample_pictures
 from beliefnets.training.recipe import adopt_weights
 
-# The floor follows each feature's variance over all classes, and is at least that of this fraction of the mean
-# variance. With the variance within a class, a pixel that is always blank in one class would decide alone.
-_LEAST_VARIANCE = 0.01
 _MOST_STEPS = 500
 
 
@@ -57,8 +54,9 @@ class GmmRecipe(LayerlessRecipe[Gmm]):
         gmm = GMM((GaussianMixtures if full else DiagonalMixtures)(len(sizes), components, x.shape[1]))
         if start is not None:
             adopt_weights(gmm, saved_model(start, GMM))
+        # Over all classes. With the variance within a class, a pixel that is always blank in one would decide alone.
         variances = x.var(0, correction=0).double()
-        scale = variances.clamp(min=_LEAST_VARIANCE * variances.mean()).sqrt()
+        scale = variances.clamp(min=self.settings.least_variance * variances.mean()).sqrt()
         for label in range(len(sizes)):
             self._fit_class(gmm.mixtures, label, x[y == label], scale, start is not None)
         gmm.log_priors.copy_((sizes / len(y)).log())
@@ -69,19 +67,27 @@ class GmmRecipe(LayerlessRecipe[Gmm]):
     ) -> None:
         """EM runs on x / scale, where the floor is ρ² for every feature."""
         full = isinstance(mixtures, GaussianMixtures)
-        rows, first = scale[:, None] if full else scale, dict[str, Any]()
+        rows = scale[:, None] if full else scale
         if warm:
             whiteners = mixtures.whiteners[label] * rows
-            first["precisions_init"] = (whiteners @ whiteners.mT if full else whiteners.square()).numpy()
-            first["weights_init"] = mixtures.log_weights[label].double().softmax(0).numpy()
-            first["means_init"] = (mixtures.means[label] / scale).numpy()
+            precisions = whiteners @ whiteners.mT if full else whiteners.square()
+            weights, means = mixtures.log_weights[label].double().softmax(0), mixtures.means[label] / scale
+        else:
+            parts = [part / scale for part in _slices(x, self.settings.components)]
+            weights, means = (
+                scale.new_tensor([len(part) / len(x) for part in parts]),
+                torch.stack([p.mean(0) for p in parts]),
+            )
+            precisions = torch.stack([_precision(part, self.settings.variance_floor**2, full) for part in parts])
         em = GaussianMixture(
             self.settings.components,
             covariance_type="full" if full else "diag",
             reg_covar=self.settings.variance_floor**2,
             max_iter=_MOST_STEPS,
-            random_state=self.runner.generator("em", label).initial_seed() % 2**32,
-            **first,
+            weights_init=weights.numpy(),
+            means_init=means.numpy(),
+            precisions_init=precisions.numpy(),
+            random_state=0,
         )
         remedy = "Raise model.variance_floor or lower model.components."
         try:
@@ -94,3 +100,19 @@ class GmmRecipe(LayerlessRecipe[Gmm]):
         mixtures.log_weights[label] = torch.from_numpy(em.weights_).log()
         mixtures.means[label] = torch.from_numpy(em.means_) * scale
         mixtures.whiteners[label] = torch.from_numpy(em.precisions_cholesky_) / rows
+
+
+def _slices(x: Tensor, count: int) -> list[Tensor]:
+    """Equal parts along the principal axis. k-means often gives a few outliers a component, whose small volume then
+    draws other classes' samples."""
+    axis = PCA(x.shape[1], 1)
+    axis.fit(x)
+    return [x[rows] for rows in axis.encode(x)[:, 0].argsort(stable=True).tensor_split(count)]
+
+
+def _precision(x: Tensor, floor: float, full: bool) -> Tensor:
+    if not full:
+        return 1 / (x.var(0, correction=0) + floor)
+    centred = x - x.mean(0)
+    variances, axes = torch.linalg.eigh(centred.T @ centred / len(x))
+    return axes / (variances.clamp(min=0) + floor) @ axes.T

@@ -41,10 +41,12 @@ class DbnRecipe(DeepRecipe[Dbn]):
         if dbn.pending:
             mean = torch.cat([features.train.x.mean(0), dbn.priors])
             dbn.top.initialise(mean[None], self.runner.generator("top", "init"), settings.top.initial_bias)
-            self.train_rbm("top", dbn.top, supervised(features), settings.top, "model.top")
+            self.train_rbm(
+                "top", dbn.top, supervised(features), settings.top, "model.top", free_labels=settings.free_labels
+            )
             dbn.pending.zero_()
         data, up_down = supervised(data), settings.up_down
-        stage = UpDownStage(dbn, data.train.x, up_down, "model.up_down", self.noise("up_down"))
+        stage = UpDownStage(dbn, data.train.x, up_down, "model.up_down", self.noise("up_down"), settings.free_labels)
         self.runner.fit_epochs("up_down", stage, data, batch_size=up_down.batch_size, epochs=up_down.epochs)
         if up_down.epochs:
             warn_if_saturated(dbn.encode, data.train.x, "up_down", "model.up_down.learning_rate")

@@ -57,12 +57,20 @@ class BoltzmannRecipe(Recipe[B]):
         return partial(self.runner.generator, stage, "noise")
 
     def train_rbm(
-        self, name: str, rbm: RBM, data: Splits, settings: Contrastive, key: str, *, shared: bool = False
+        self,
+        name: str,
+        rbm: RBM,
+        data: Splits,
+        settings: Contrastive,
+        key: str,
+        *,
+        shared: bool = False,
+        free_labels: bool = False,
     ) -> None:
         """Contrastive divergence from the RBM's present weights. It sees the labels if it has columns for them."""
         classes = rbm.visible.size - data.train.x.shape[1]
         data = data if classes else without_labels(data)
-        stage = ContrastiveStage(rbm, data.train.x, settings, key, self.noise(name), classes)
+        stage = ContrastiveStage(rbm, data.train.x, settings, key, self.noise(name), classes, free_labels)
         decisive = (settings, [group.arguments for group in (*rbm.visible.groups, *rbm.hidden.groups)])
         self.runner.fit_epochs(
             name,

@@ -109,14 +109,23 @@ class ContrastiveStage(_SamplingStage):
 
     settings: Contrastive
 
-    def __init__(self, rbm: RBM, x: Tensor, settings: Contrastive, key: str, noise: Noise, classes: int = 0) -> None:
+    def __init__(
+        self,
+        rbm: RBM,
+        x: Tensor,
+        settings: Contrastive,
+        key: str,
+        noise: Noise,
+        classes: int = 0,
+        free_labels: bool = False,
+    ) -> None:
         gaussian = not (rbm.visible.bounded and rbm.hidden.bounded)
         super().__init__(x, gaussian, settings, settings.rate(gaussian), key, noise)
         self.classes, chains = classes, None
         if settings.persistent:
             independent = rbm.visible.natural(rbm.visible_mean).expand(settings.batch_size, -1)
             chains = rbm.visible.sample(independent, noise(-1))
-        self.update = ContrastiveUpdate(rbm, settings, chains)
+        self.update = ContrastiveUpdate(rbm, settings, chains, classes * free_labels)
 
     def momentum(self) -> float:
         early = self.current_epoch < self.settings.initial_epochs
@@ -138,11 +147,13 @@ class UpDownStage(_SamplingStage):
 
     settings: UpDown
 
-    def __init__(self, dbn: DBN, x: Tensor, settings: UpDown, key: str, noise: Noise) -> None:
+    def __init__(
+        self, dbn: DBN, x: Tensor, settings: UpDown, key: str, noise: Noise, free_labels: bool = False
+    ) -> None:
         gaussian = not (dbn.layers[0] if dbn.layers else dbn.top).visible.bounded
         super().__init__(x, gaussian, settings, settings.learning_rate, key, noise)
         self.dbn = dbn
-        self.top = ContrastiveUpdate(dbn.top, Contrastive())
+        self.top = ContrastiveUpdate(dbn.top, Contrastive(), None, dbn.classes * free_labels)
         self.updates = tuple(WakeSleepUpdate(layer) for layer in dbn.layers)
         self.stack = nn.ModuleList(self.updates)
 

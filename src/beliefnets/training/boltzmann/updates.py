@@ -16,6 +16,7 @@ from beliefnets.models.rbm import RBM
 from beliefnets.models.stack import DirectedLayer
 from beliefnets.settings.boltzmann import Contrastive
 from beliefnets.training.team import Team
+from beliefnets.units.softmax import Softmax
 
 # How far each batch moves the running mean of the hidden units.
 _SLIDE = 0.1
@@ -58,16 +59,19 @@ class _Velocity(nn.Module):
 
 
 class ContrastiveUpdate(nn.Module):
-    """Ascends ⟨vh′⟩ under the data less ⟨vh′⟩ at the ends of Gibbs chains: equation (7) of the dimensionality paper."""
+    """Ascends ⟨vh′⟩ under the data less ⟨vh′⟩ at the ends of Gibbs chains: equation (7) of the dimensionality paper.
+
+    If the last ``free_labels`` visible columns are a label, each chain begins by drawing it from p(y | features).
+    """
 
     chains: Tensor | None
     """The visible states of the persistent chains."""
     hidden_mean: Tensor
     """A running mean under the data, for centring and sparsity."""
 
-    def __init__(self, rbm: RBM, settings: Contrastive, chains: Tensor | None = None) -> None:
+    def __init__(self, rbm: RBM, settings: Contrastive, chains: Tensor | None = None, free_labels: int = 0) -> None:
         super().__init__()
-        self.rbm, self.settings = rbm, settings
+        self.rbm, self.settings, self.free_labels = rbm, settings, free_labels
         self.weight, self.visible_bias = _Velocity(rbm.weight), _Velocity(rbm.visible_bias)
         self.hidden_bias = _Velocity(rbm.hidden_bias)
         self.register_buffer("chains", chains)
@@ -81,7 +85,11 @@ class ContrastiveUpdate(nn.Module):
         rbm, chains = self.rbm, self.chains
         if spread is not None and chains is not None:
             chains = chains[spread.team.part(len(chains))]
-        h, drawn = rbm.hidden.mean_and_sample(rbm.up(v), generator)
+        if self.free_labels:
+            a = rbm.up(v)
+            h, drawn = rbm.hidden.mean(a), rbm.hidden.sample(self._relabelled(a, v, generator), generator)
+        else:
+            h, drawn = rbm.hidden.mean_and_sample(rbm.up(v), generator)
         below = rbm.down(drawn)
         if chains is not None:
             reconstruction = rbm.visible.mean(below)
@@ -96,6 +104,19 @@ class ContrastiveUpdate(nn.Module):
         states: Sequence[Tensor] = v, h, fantasy, rbm.encode(fantasy)
         self._ascend(*(states if spread is None else self._join(states, spread)), pace=pace)
         return reconstruction, fantasy
+
+    def _relabelled(self, a: Tensor, v: Tensor, generator: Generator) -> Tensor:
+        """The Bernoulli hidden units' natural parameters, with a label drawn in place of v's.
+
+        Given the hidden units a label is all but certain, so an ordinary chain never leaves its class. This step sums
+        them out. Like any Gibbs step, it leaves the model's distribution as it is.
+        """
+        count = self.free_labels
+        weights = self.rbm.weight[-count:]
+        shared = torch.addmm(a, v[:, -count:], weights, alpha=-1)
+        # softplus(s + w) − softplus(s) = log(1 + σ(s)(eʷ − 1)), which is the cheaper.
+        gains = (shared.sigmoid()[:, None] * weights.expm1()).add_(1).log_().sum(2)
+        return shared.addmm_(Softmax(count).sample(gains + self.rbm.visible_bias[-count:], generator), weights)
 
     def _join(self, states: Sequence[Tensor], spread: Spread) -> Sequence[Tensor]:
         if self.chains is None:

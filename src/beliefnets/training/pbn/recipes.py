@@ -4,7 +4,9 @@ __all__ = ["AutoencoderRecipe", "DeterministicRecipe", "GenerativeRecipe"]
 
 import copy
 import math
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import pytorch_lightning as pl
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from beliefnets.data.splits import Split, Splits
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.base import Model
 from beliefnets.models.csfm import CSFM
 from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
@@ -21,6 +23,7 @@ from beliefnets.settings.rules import known
 from beliefnets.training.pbn.building import build_network, build_transforms, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
+from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe, adopt_weights
 
 P = TypeVar("P", bound=Pbn)
@@ -73,6 +76,10 @@ class _CsfmRecipe(Recipe[P]):
         if snapshots.states and splits.test is not None:
             self._trace(pipeline, snapshots.states, splits.test)
         self._fit_outputs(self.csfm)
+        # A deep network may have no samples to give. That is no reason to lose it, and `sample` says why.
+        with suppress(BeliefnetsError), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
+            self.pictures |= reconstruction_pictures(pipeline, splits, self.runner)
+            self.pictures |= sample_pictures(pipeline, splits, self.runner, "mean", len(splits.classes))
         return pipeline
 
     def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
