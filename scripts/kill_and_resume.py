@@ -34,6 +34,8 @@ JOBS = [
     "model.trace=[0,5] calibration_folds=0",
     "model=pbn_deterministic model.steps=15 model.batch_size=10 model.schedule.name=cosine calibration_folds=0",
     "model=pbn_combined model.members.unit.steps=15 model.members.real.steps=30 calibration_folds=0",
+    "model=pbn_tuned model.starts=2 model.joint.steps=40 model.joint.batch_size=10 model.joint.alignment=0.5 "
+    "calibration_folds=2",
     "model=rbm model.persistent=true model.epochs=80",
     "model=harmonium model.epochs=80 model.annealing.steps=100",
     "model=harmonium_reducer model.epochs=80",

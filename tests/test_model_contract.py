@@ -22,8 +22,9 @@ MODELS = {
     "pbn_deterministic": (["model.steps=3"], EVERYTHING),
     "pbn_combined": (
         ["model.members.unit.steps=3", "model.members.real.steps=3"],
-        {"decision_function", "transform"},
+        EVERYTHING - {"reconstruct"},
     ),
+    "pbn_tuned": (["model.starts=2", "model.components=2", "model.search_folds=2"], EVERYTHING),
     "rbm": (["model.epochs=2"], EVERYTHING - {"decision_function"}),
     "harmonium": (["model.epochs=2", "model.annealing.steps=20"], EVERYTHING - {"decision_function"}),
     "harmonium_reducer": (["model.epochs=2"], {"transform", "reconstruct", "sample"}),

@@ -17,10 +17,11 @@ import beliefnets
 from beliefnets import BeliefnetsError
 
 SHORT_STACK = {"pretrain.epochs": 2, "pretrain.batch_size": 100, "top.batch_size": 100}
+SHORT_SEARCH = {"search_folds": 2, "starts": 2}
 # The defaults, but for schedules that are short enough for the checks' many fits.
 ESTIMATORS = [
-    beliefnets.PBNClassifier(steps=2, calibration_folds=0),
-    beliefnets.PBNDensity(steps=2),
+    beliefnets.PBNClassifier(calibration_folds=0, options=SHORT_SEARCH),
+    beliefnets.PBNDensity(calibration_folds=0, options=SHORT_SEARCH),
     beliefnets.RBM(6, epochs=2),
     beliefnets.Harmonium(epochs=2, options={"annealing.steps": 10}),
     beliefnets.DBNClassifier(

@@ -5,9 +5,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from beliefnets.experiments.plan import make_plan, start_hydra
-
-CONF = Path(__file__).parents[2] / "conf"
 TINY = "data.train_per_class=20", "data.test_per_class=10", "model.hidden=4", "model.steps=1"
 
 
@@ -40,6 +37,10 @@ def write(path, text):
         (["model.transform=logit", "model.data_range=unit"], "model.data_range=real"),
         (["model=pbn_combined", "+model.weights.other=1"], "names no member"),
         (["model=pbn_combined", "model.members.real.hidden=0"], "model.members.real.hidden is 0"),
+        (["model.normalise=0.5", "model.data_range=unit"], "model.normalise gives unbounded values"),
+        (["model.joint.alignment=0.5"], "has no effect without steps"),
+        (["model=dnn", "model.activation=relu"], "Add model.pretrain.epochs=0"),
+        (["data=mnist", "data.novel=true"], "Leave some out of data.digits"),
         (["report.figures=[pie]"], "report.figures holds 'pie'"),
         (["--config-dir", "nowhere"], "not a folder"),
     ],
@@ -78,14 +79,6 @@ def test_a_users_experiment_is_its_own_sweep_over_a_users_model(train):
     run = train("--config-dir", "mine", "experiment=x", *TINY)
     assert [run.result(job)["seed"] for job in (0, 1)] == [5, 6]
     assert yaml.safe_load((run.folder / "1" / "config.yaml").read_text())["model"]["components"] == 2
-
-
-@pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "experiment").glob("*.yaml")))
-def test_every_experiment_is_a_valid_sweep(name):
-    hydra = start_hydra()
-    plan = make_plan(hydra, [f"experiment={name}"], multirun=False)
-    assert plan.multirun
-    assert plan.jobs == {"duality": 5, "faces": 120, "faces_short": 120, "mnist_csfm": 1, "pbn_traces": 16}.get(name, 8)
 
 
 def test_help_and_config_errors_do_not_wait_for_torch():

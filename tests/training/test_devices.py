@@ -19,7 +19,7 @@ def test_the_stand_in_refuses_to_mix_devices():
 
 
 @pytest.mark.parametrize(
-    "case", ["calibrated", "pbn_generative", "harmonium", "dbn", "pca", "gmm", "svm", "dnn", "cnn"]
+    "case", ["calibrated", "pbn_generative", "pbn_tuned", "harmonium", "dbn", "pca", "gmm", "svm", "dnn", "cnn"]
 )
 def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
     with pretended_gpu() as gpu:

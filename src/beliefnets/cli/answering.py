@@ -1,9 +1,9 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches", "write_each"]
+__all__ = ["answer", "batches", "beside", "novelty_columns", "write_each"]
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -44,6 +44,18 @@ def write_each(arguments: Namespace, model: TrainedModel, method: Method, layout
     """The whole of a command that writes one answer for each input."""
     target = check_target(arguments, TEXT_ENDINGS + ARRAY_ENDINGS, model)
     write(target, (Answers(answer(method, batch), batch.carried) for batch in batches(arguments, model)), layout)
+
+
+def novelty_columns(model: TrainedModel, batch: Batch, rate: float | None) -> dict[str, Sequence[str]]:
+    if rate is None:
+        return {}
+    p_values = answer(model.novelty_p_values, batch).tolist()
+    return {"novel": [str(p <= rate).lower() for p in p_values], "novelty_p": list(map(repr, p_values))}
+
+
+def beside(batch: Batch, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+    """The carried columns, and then these. A carried column gives way to one of the same name."""
+    return {f"input_{name}" if name in columns else name: cells for name, cells in batch.carried.items()} | columns
 
 
 def _refusal(method: Method, x: NDArray[Any]) -> str | None:

@@ -1,6 +1,6 @@
 """The arguments that the commands which use a model have in common."""
 
-__all__ = ["add_input", "add_model", "add_output"]
+__all__ = ["add_input", "add_model", "add_novelty", "add_output"]
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
@@ -32,6 +32,15 @@ def add_input(parser: ArgumentParser, *, labelled: bool = False) -> None:
 
 def add_output(parser: ArgumentParser, help: str = "a .csv, .tsv, .npy or .npz file (default: CSV on stdout)") -> None:
     parser.add_argument("-o", "--output", type=_path, metavar="FILE", help=help)
+
+
+def add_novelty(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--false-alarm-rate",
+        type=float,
+        metavar="RATE",
+        help="flag inputs that are unlike every class, and about this fraction of ordinary ones, such as 0.05",
+    )
 
 
 def _line(text: str) -> int:

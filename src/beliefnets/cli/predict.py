@@ -5,6 +5,7 @@ Writes one row for each input, in order: its id, the prediction, and the probabi
 examples:
   beliefnets predict outputs/JOB new_cells.csv -o predictions.csv
   beliefnets predict outputs/JOB photos/ extra.jpg
+  beliefnets predict outputs/JOB new_cells.csv --false-alarm-rate 0.05
 """
 
 __all__ = ["add_arguments", "run"]
@@ -12,29 +13,32 @@ __all__ = ["add_arguments", "run"]
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from beliefnets.cli.options import add_input, add_model, add_output
+from beliefnets.cli.options import add_input, add_model, add_novelty, add_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_input(parser)
+    add_novelty(parser)
     add_output(parser, "a .csv or .tsv file (default: CSV on stdout)")
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.cli.answering import answer, batches
+    from beliefnets.cli.answering import answer, batches, beside, novelty_columns
     from beliefnets.cli.writing import check_target, write
     from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
     from beliefnets.storage.trained import load
 
     model = load(arguments.model)
     target = check_target(arguments, TEXT_ENDINGS, model)
+    if (rate := arguments.false_alarm_rate) is not None:
+        model.check_false_alarm_rate(rate)
     labels = [str(label) for label in model.classes_.tolist()]
 
     def blocks() -> Iterator[Answers]:
         for batch in batches(arguments, model):
             probabilities = answer(model.predict_proba, batch)
-            text = {"input_prediction" if name == "prediction" else name: ids for name, ids in batch.carried.items()}
-            yield Answers(probabilities, text | {"prediction": [labels[best] for best in probabilities.argmax(1)]})
+            columns = {"prediction": [labels[best] for best in probabilities.argmax(1)]}
+            yield Answers(probabilities, beside(batch, {**columns, **novelty_columns(model, batch, rate)}))
 
     write(target, blocks(), Layout("probability", [f"probability_{label}" for label in labels]))

@@ -4,10 +4,12 @@ __all__ = ["read_data"]
 
 import pkgutil
 
+from beliefnets.data.augmentation import with_copies
 from beliefnets.data.splits import Splits, with_validation
 from beliefnets.settings.job import DataSettings
 
 
 def read_data(settings: DataSettings, seed: int) -> Splits:
     """The test set depends on the seed alone: a validation set is taken out of the training set."""
-    return with_validation(pkgutil.resolve_name(settings.reader)(settings, seed), settings.validation, seed)
+    splits = with_validation(pkgutil.resolve_name(settings.reader)(settings, seed), settings.validation, seed)
+    return with_copies(splits, settings.augmentation, seed)

@@ -38,6 +38,11 @@ class Split:
     def __getitem__(self, rows: Tensor | slice) -> "Split":
         return Split(self.x[rows], None if self.y is None else self.y[rows])
 
+    @property
+    def labels(self) -> Tensor:
+        """``y``, with unlabelled data as one class."""
+        return torch.zeros(len(self), dtype=torch.long) if self.y is None else self.y
+
     def digest(self) -> str:
         """A fingerprint of the samples and labels."""
         digest = hashlib.sha256(self.x.contiguous().numpy().data)
@@ -60,12 +65,21 @@ class Splits:
     schema: Schema = dataclasses.field(default_factory=Schema)
     groups: Tensor | None = None
     """An integer for each training sample. Samples that share one, such as a patient's, are never split apart."""
+    copies: int = 0
+    """How many training samples, at the end, are distorted copies of the others."""
+    novel: Tensor | None = None
+    """Inputs of none of the classes, on which to measure the test of novelty."""
+
+    def fold(self, rows: Tensor) -> "Splits":
+        """With the training rows of a mask alone, and nothing to test on."""
+        groups, copies = None if self.groups is None else self.groups[rows], int(rows[len(rows) - self.copies :].sum())
+        return dataclasses.replace(self, train=self.train[rows], test=None, groups=groups, copies=copies, novel=None)
 
     def for_training(self, transform: Callable[[Tensor], Tensor]) -> "Splits":
         """The training and validation sets with x transformed. The test set is left out: no stage may see it."""
         train = Split(transform(self.train.x), self.train.y)
         validation = self.validation and Split(transform(self.validation.x), self.validation.y)
-        return dataclasses.replace(self, train=train, validation=validation, test=None)
+        return dataclasses.replace(self, train=train, validation=validation, test=None, novel=None)
 
 
 def take_per_class(
@@ -77,7 +91,7 @@ def take_per_class(
     """
     if counts is None:
         return split, split[:0]
-    labels = torch.zeros(len(split), dtype=torch.long) if split.y is None else split.y
+    labels = split.labels
     order = torch.randperm(len(split), generator=generator)
     taken = torch.zeros(len(split), dtype=torch.bool)
     sizes = torch.bincount(labels).tolist()

@@ -9,24 +9,43 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.estimators.base import Classifier, Density, Reducer
+from beliefnets.estimators.base import Classifier, Density, Estimator, Reducer
 from beliefnets.settings.job import ModelSettings
-from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn
+from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, TunedPbn
 
-_TRAININGS = {"generative": GenerativePbn, "autoencoder": AutoencoderPbn, "deterministic": DeterministicPbn}
+_TRAININGS = {
+    "generative": GenerativePbn,
+    "autoencoder": AutoencoderPbn,
+    "deterministic": DeterministicPbn,
+    "tuned": TunedPbn,
+}
 
 
-def _settings_of(training: str) -> ModelSettings:
-    if training not in _TRAININGS:
-        raise BeliefnetsError(f"training is {training!r}. Choose one of: {', '.join(_TRAININGS)}.")
-    return _TRAININGS[training]()
+class _Pbn(Estimator):
+    training: str
+
+    def novelty_p_values(self, X: ArrayLike) -> NDArray[Any]:
+        """For each row, the share of held-out training samples that looked at least as strange."""
+        rows = self._rows(X)
+        return self.model_.novelty_p_values(rows)
+
+    def is_novel(self, X: ArrayLike, false_alarm_rate: float = 0.05) -> NDArray[Any]:
+        """Whether each row is unlike every class. Of rows like the training data, about that share is flagged."""
+        rows = self._rows(X)
+        return self.model_.is_novel(rows, false_alarm_rate)
+
+    def _defaults(self) -> ModelSettings:
+        if self.training not in _TRAININGS:
+            raise BeliefnetsError(f"training is {self.training!r}. Choose one of: {', '.join(_TRAININGS)}.")
+        return _TRAININGS[self.training]()
 
 
-class PBNClassifier(Classifier):
+class PBNClassifier(Classifier, _Pbn):
     """One projected belief network per class, under a class-specific feature mixture.
 
-    ``training`` is "generative", "autoencoder" or "deterministic". Every other argument is the config key of the same
-    name, and None leaves its default, which may follow the data. ``options`` holds any other key below ``model``.
+    ``training`` is "tuned", or one of the paper's: "generative", "autoencoder" or "deterministic". Every other argument
+    is the config key of the same name, and None leaves its default, which may follow the data. ``options`` holds any
+    other key below ``model``.
     """
 
     def __init__(
@@ -40,7 +59,7 @@ class PBNClassifier(Classifier):
         temperature: float | None = None,
         preference: float | None = None,
         steps: int | None = None,
-        training: str = "generative",
+        training: str = "tuned",
         calibration_folds: int | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -63,11 +82,8 @@ class PBNClassifier(Classifier):
         rows = self._rows(X)
         return self.model_.score_samples(rows)
 
-    def _defaults(self) -> ModelSettings:
-        return _settings_of(self.training)
 
-
-class PBNDensity(Density, Reducer):
+class PBNDensity(Density, Reducer, _Pbn):
     """One projected belief network with a Gaussian mixture on its features. Arguments are as for ``PBNClassifier``."""
 
     def __init__(
@@ -79,7 +95,8 @@ class PBNDensity(Density, Reducer):
         components: int | None = None,
         variance_floor: float | None = None,
         steps: int | None = None,
-        training: str = "generative",
+        training: str = "tuned",
+        calibration_folds: int | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -90,8 +107,6 @@ class PBNDensity(Density, Reducer):
         self.variance_floor = variance_floor
         self.steps = steps
         self.training = training
+        self.calibration_folds = calibration_folds
         self.options = options
         self.random_state = random_state
-
-    def _defaults(self) -> ModelSettings:
-        return _settings_of(self.training)

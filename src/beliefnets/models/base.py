@@ -59,6 +59,10 @@ class Model(Storable):
         """(B,), in nats."""
         self._refuse("give a log-density")
 
+    def typicality(self, x: Tensor) -> Tensor:
+        """(B,), on a scale of the model's own: low for an input that is unlike every class."""
+        self._refuse("tell what is novel")
+
     def encode(self, x: Tensor) -> Tensor:
         """(B, features)."""
         self._refuse("encode")

@@ -1,17 +1,18 @@
 """A classifier whose scores are turned into calibrated log-probabilities."""
 
-__all__ = ["Calibrated", "uncalibrated"]
+__all__ = ["Calibrated"]
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
-from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.base import Assessment, Model
+from beliefnets.models.wrapper import Wrapper
 
 _MOST_SAMPLES_TIMES_CLASSES = 200_000
 _GRID, _ZOOMS = 9, 8
 
 
-class Calibrated(Model):
+class Calibrated(Wrapper):
     """log p(m | x) = log p(m) − β τ log(1 + gap_m / τ) + constant, where gap_m is how far class m's likelihood score
     lies below the best.
 
@@ -25,8 +26,7 @@ class Calibrated(Model):
     knee: Tensor
 
     def __init__(self, model: Model, classes: int) -> None:
-        super().__init__(model=model, classes=classes)
-        self.model = model
+        super().__init__(model, classes=classes)
         self.register_buffer("log_priors", torch.zeros(classes))
         self.register_buffer("slope", torch.ones(()))
         self.register_buffer("knee", torch.ones(()))
@@ -62,21 +62,6 @@ class Calibrated(Model):
         assessment.scores, assessment.calibrated = self._calibrate(assessment.scores), True
         return assessment
 
-    def log_density(self, x: Tensor) -> Tensor:
-        return self.model.log_density(x)
-
-    def encode(self, x: Tensor) -> Tensor:
-        return self.model.encode(x)
-
-    def reconstruct(self, x: Tensor) -> Tensor:
-        return self.model.reconstruct(x)
-
-    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
-        return self.model.sample(count, label, generator, method)
-
-    def filters(self) -> dict[str, Tensor]:
-        return self.model.filters()
-
     def _calibrate(self, scores: Tensor) -> Tensor:
         return self._log_probabilities(self._gaps(scores), self.slope, self.knee)
 
@@ -86,7 +71,3 @@ class Calibrated(Model):
 
     def _log_probabilities(self, gaps: Tensor, slope: Tensor, knee: Tensor) -> Tensor:
         return (self.log_priors - slope * knee * (gaps / knee).log1p()).log_softmax(1)
-
-
-def uncalibrated(model: Model) -> Model:
-    return model.model if isinstance(model, Calibrated) else model

@@ -5,13 +5,16 @@ __all__ = ["Combination"]
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
-from beliefnets.models.base import Assessment, Model
+from beliefnets.models.base import Assessment, Model, Samples
 
 
 class Combination(Model):
-    """The members share their classes, and each does its own preprocessing. The sum is a score, not a density."""
+    """The members share their classes, and each does its own preprocessing. The sum is a score, not a density.
+
+    The density, and the samples, are those of the mixture of the members with weights in the same proportion.
+    """
 
     kind = "combination"
 
@@ -25,8 +28,28 @@ class Combination(Model):
         return self._total({name: member.class_scores(x) for name, member in self.members.items()})
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        scores = {name: member.class_scores(x) for name, member in self.members.items()}
-        return Assessment(self._total(scores), scores)
+        parts = {name: member.assess(x, y) for name, member in self.members.items()}
+        scores = {
+            name: self.members[name].class_scores(x) if p.scores is None else p.scores for name, p in parts.items()
+        }
+        likelihoods = [part.log_likelihood for part in parts.values() if part.log_likelihood is not None]
+        return Assessment(
+            self._total(scores), scores, self._mix(likelihoods) if len(likelihoods) == len(parts) else None
+        )
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self._mix([member.log_density(x) for member in self.members.values()])
+
+    def typicality(self, x: Tensor) -> Tensor:
+        return self._total({name: member.typicality(x) for name, member in self.members.items()})
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        odds = torch.tensor([*self.weights.values()], dtype=torch.float64, device=generator.device)
+        chosen = torch.multinomial(odds, count, replacement=True, generator=generator)
+        sizes = zip(self.members.values(), chosen.bincount(minlength=len(odds)).tolist(), strict=True)
+        parts = [member.sample(size, label, generator, method) for member, size in sizes if size]
+        x = torch.cat([part.x for part in parts])[chosen.argsort(stable=True).argsort()]
+        return Samples(x, count / sum(len(part.x) / part.efficiency for part in parts))
 
     def encode(self, x: Tensor) -> Tensor:
         return torch.cat([member.encode(x) for member in self.members.values()], 1)
@@ -40,3 +63,8 @@ class Combination(Model):
 
     def _total(self, scores: dict[str, Tensor]) -> Tensor:
         return torch.stack([self.weights[name] * score for name, score in scores.items()]).sum(0)
+
+    def _mix(self, log_densities: list[Tensor]) -> Tensor:
+        stacked = torch.stack(log_densities, 1)
+        weights = stacked.new_tensor([*self.weights.values()])
+        return (stacked + (weights / weights.sum()).log()).logsumexp(1)

@@ -1,17 +1,28 @@
 """The class-specific feature mixture (CSFM), §V-B of the duality paper."""
 
-__all__ = ["CSFM"]
+__all__ = ["CSFM", "Fitting"]
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
 
 from beliefnets.models.base import Assessment, Model, Samples
-from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.models.mixture import GaussianMixtures, choose
 from beliefnets.models.pbn import PBN
 from beliefnets.models.rejection import sample_by_rejection
+
+
+class Fitting(NamedTuple):
+    """How the mixtures are fitted."""
+
+    variance_floor: float
+    """ρ: each feature gets ρ² of its own variance in the class."""
+    noise_floor: float = 0.0
+    """The same for a variance that is equal in all directions of the top layer's input."""
+    tolerance: float = 1e-3
 
 
 class CSFM(Model):
@@ -20,13 +31,22 @@ class CSFM(Model):
     G_lm(x) is network l's projected density with the mixture fitted to class m. ``classifier`` says what decides:
     "annealed" is equation (23), "csfm" the same at C = 1, and "straight" G_mm alone. Densities always use C = 1,
     since the annealed score is not a density.
+
+    With several ``starts`` of EM, each network counts that many times, with other mixtures each time.
     """
 
     kind = "csfm"
     log_priors: Tensor
 
     def __init__(
-        self, networks: Sequence[PBN], components: int, temperature: float, preference: float, classifier: str
+        self,
+        networks: Sequence[PBN],
+        components: int,
+        temperature: float,
+        preference: float,
+        classifier: str,
+        starts: int = 1,
+        tails: int | None = None,
     ) -> None:
         super().__init__(
             networks=list(networks),
@@ -34,39 +54,75 @@ class CSFM(Model):
             temperature=temperature,
             preference=preference,
             classifier=classifier,
+            starts=starts,
+            tails=tails,
         )
         self.stack = nn.ModuleList(networks)
         self.networks = tuple(networks)
         self.temperature, self.preference, self.classifier = temperature, preference, classifier
-        self.classes = len(networks)
-        self.mixtures = GaussianMixtures(self.classes**2, components, networks[0].features)
+        self.classes, self.starts = len(networks), starts
+        self.mixtures = GaussianMixtures(starts * self.classes**2, components, networks[0].features, tails)
         self.register_buffer("log_priors", torch.full((self.classes,), -math.log(self.classes)))
 
     @torch.no_grad()
     def fit_mixtures(self, x: Tensor, y: Tensor, variance_floor: float) -> None:
         """Fit the output densities and the class priors, with the networks as they stand."""
-        members = [y == label for label in range(self.classes)]
-        features = (network.encode(x) for network in self.networks)
-        self.mixtures.fit([z[chosen] for z in features for chosen in members], variance_floor)
+        self.fit_features([network.encode(x) for network in self.networks], y, Fitting(variance_floor))
+
+    @torch.no_grad()
+    def fit_features(
+        self, features: Sequence[Tensor], y: Tensor, fitting: Fitting, generator: Generator | None = None
+    ) -> None:
+        """The same, from each network's features. The generator serves the starts after the first."""
+        samples = [z[y == label] for z in features for label in range(self.classes)]
+        floors = self._noise(samples, fitting) if fitting.noise_floor else None
+        for start in range(self.starts):
+            self.mixtures.fit(
+                samples,
+                fitting.variance_floor,
+                floors=floors,
+                generator=generator if start else None,
+                first=start * len(samples),
+                tolerance=fitting.tolerance,
+            )
         self.log_priors.copy_((torch.bincount(y, minlength=self.classes) / len(y)).log())
 
+    @torch.no_grad()
+    def floors(self, x: Tensor, y: Tensor, fitting: Fitting) -> Tensor:
+        """What EM adds to each mixture's variances: (groups, features)."""
+        samples = [network.encode(x[y == label]) for network in self.networks for label in range(self.classes)]
+        own = fitting.variance_floor**2 * torch.stack([z.var(0, correction=0) for z in samples])
+        return (own + self._noise(samples, fitting)).repeat(self.starts, 1)
+
+    def _noise(self, samples: Sequence[Tensor], fitting: Fitting) -> Tensor:
+        variances = [self.networks[pair // self.classes].even_variances(z) for pair, z in enumerate(samples)]
+        return fitting.noise_floor**2 * torch.stack(variances)
+
     def log_table(self, x: Tensor) -> Tensor:
-        """log G_lm(x): (B, networks, classes)."""
-        rows = []
-        for index, network in enumerate(self.networks):
-            log_ratio, features = network.project(x)
-            own = slice(index * self.classes, (index + 1) * self.classes)
-            rows.append(log_ratio[:, None] + self.mixtures.log_prob(features, own))
-        return torch.stack(rows, 1)
+        """log G_lm(x): (B, starts × networks, classes)."""
+        return torch.add(*self.terms([network.project(x) for network in self.networks]))
+
+    def terms(self, projections: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+        """The table's two terms, from each network's ``project``: the log-ratios, and log g_lm of the features."""
+        ratios, densities = [], []
+        for row, (log_ratio, features) in enumerate([*projections] * self.starts):
+            ratios.append(log_ratio[:, None])
+            densities.append(self.mixtures.log_prob(features, slice(row * self.classes, (row + 1) * self.classes)))
+        return torch.stack(ratios, 1), torch.stack(densities, 1)
+
+    def typicality(self, x: Tensor) -> Tensor:
+        """The best class's mean of log g over the networks. The log-ratios would favour plain inputs of any kind."""
+        _, densities = self.terms([(x.new_zeros(len(x)), network.encode(x)) for network in self.networks])
+        return densities.mean(1).amax(1)
 
     def class_scores(self, x: Tensor) -> Tensor:
-        return self._scores(self.log_table(x))[self.classifier]
+        return self.scores(self.log_table(x))[self.classifier]
 
     def log_density(self, x: Tensor) -> Tensor:
-        return self._scores(self.log_table(x))["csfm"].logsumexp(1)
+        return self.scores(self.log_table(x))["csfm"].logsumexp(1)
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        scores = self._scores(self.log_table(x))
+        scores = self.scores(self.log_table(x))
         joint = scores["csfm"]
         likelihood = joint.logsumexp(1) if y is None else (joint - self.log_priors).gather(1, y[:, None])[:, 0]
         if self.classes == 1:
@@ -93,7 +149,10 @@ class CSFM(Model):
 
         def draw(size: int) -> Tensor:
             labels = torch.multinomial(odds, size, replacement=True, generator=generator).to(self.log_priors.device)
-            features = self.mixtures.sample(labels * (self.classes + 1), generator)
+            groups = labels * (self.classes + 1)
+            if self.starts > 1:
+                groups += self.classes**2 * choose(self.log_priors.new_ones(size, self.starts), generator)
+            features = self.mixtures.sample(groups, generator)
             parts, places = [], []
             for index, network in enumerate(self.networks):
                 rows = (labels == index).nonzero()[:, 0]
@@ -107,18 +166,19 @@ class CSFM(Model):
     def filters(self) -> dict[str, Tensor]:
         return {f"weights_{label}": network.filters()["weights"] for label, network in enumerate(self.networks)}
 
-    def _scores(self, table: Tensor) -> dict[str, Tensor]:
+    def scores(self, table: Tensor) -> dict[str, Tensor]:
         """Each classifier's log p(x | m) + log p(m). The normaliser K of (23) is left out, as in the paper."""
-        log_weights = self._mixing_weights().log()
+        log_weights, own = self._mixing_weights().log(), table.unflatten(1, (self.starts, -1)).diagonal(dim1=2, dim2=3)
         return {
             "annealed": self.temperature * (table / self.temperature + log_weights).logsumexp(1) + self.log_priors,
             "csfm": (table + log_weights).logsumexp(1) + self.log_priors,
-            "straight": table.diagonal(dim1=1, dim2=2) + self.log_priors,
+            "straight": own.logsumexp(1) - math.log(self.starts) + self.log_priors,
         }
 
     def _mixing_weights(self) -> Tensor:
-        """w_lm = (1 + εδ_lm)/(n + ε). The paper divides by 1 + ε, which does not make them sum to 1."""
-        return (1 + self.preference * self._identity()) / (self.classes + self.preference)
+        """w_lm = (1 + εδ_lm)/(n + ε), shared by the starts. The paper's divisor, 1 + ε, does not make them sum to 1."""
+        weights = (1 + self.preference * self._identity()) / (self.classes + self.preference)
+        return weights.repeat(self.starts, 1) / self.starts
 
     def _identity(self) -> Tensor:
         return torch.ones_like(self.log_priors).diag()

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from beliefnets.errors import BeliefnetsWarning
 from beliefnets.projection.backend import can_compile
 from beliefnets.projection.frame import row_blocks
+from beliefnets.units.base import uniform_like
 
 if TYPE_CHECKING:
     from beliefnets.projection.compiled.parts import CompiledSamples
@@ -32,7 +33,14 @@ _FLOAT32_MARGIN = 100
 
 
 def fit_groups(
-    z: Tensor, present: Tensor, components: int, floor: float, dtype: torch.dtype, tolerance: float, max_steps: int
+    z: Tensor,
+    present: Tensor,
+    components: int,
+    floor: float,
+    dtype: torch.dtype,
+    tolerance: float,
+    max_steps: int,
+    generator: Generator | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The log-weights, means and whiteners of each group's mixture.
 
@@ -41,6 +49,7 @@ def fit_groups(
         present: (groups, n): 1 for a sample, and 0 for padding.
         floor: added to every variance.
         dtype: the least precision for the products.
+        generator: picks the samples that the components start from. Without it they start from slices.
     """
     z = z * present[..., None]
     if _FLOAT32_MARGIN * torch.finfo(dtype).eps * torch.linalg.vector_norm(z, dim=-1).max() ** 2 > floor:
@@ -49,7 +58,9 @@ def fit_groups(
     if components == 1:
         log_weights, factors = _maximise(_Samples(u).moments(torch.arange(len(u), device=u.device), u[:, :1]), floor)
     else:
-        log_weights, factors = _iterate(u, _first_shares(u[:, 1:], u[:, 0], components), floor, tolerance, max_steps)
+        start = u[:, 1:], u[:, 0], components
+        shares = _first_shares(*start) if generator is None else _random_shares(*start, generator)
+        log_weights, factors = _iterate(u, shares, floor, tolerance, max_steps)
     return log_weights, factors[..., 1:, 0], _inverses(factors[..., 1:, 1:]).mT
 
 
@@ -152,3 +163,11 @@ def _first_shares(z: Tensor, present: Tensor, components: int) -> Tensor:
         # The index of the largest, by arithmetic, since argmax along this axis would take most of the time.
         nearest = closeness.eq_(closeness.amax(1, keepdim=True)).mul_(numbers).amax(1, keepdim=True).long()
     return shares
+
+
+def _random_shares(z: Tensor, present: Tensor, components: int, generator: Generator) -> Tensor:
+    """Hard shares by the nearest of d random samples. k-means would undo the variety that such starts are for."""
+    rows = (uniform_like(present, generator) + present).topk(components).indices
+    centres = z.gather(2, rows[:, None].expand(-1, z.shape[1], -1)).mT
+    nearest = (centres @ z).sub_(centres.square().sum(-1, keepdim=True) / 2).max(1, keepdim=True).indices
+    return z.new_zeros(len(z), components, z.shape[-1]).scatter_(1, nearest, present[:, None])

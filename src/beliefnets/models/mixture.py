@@ -1,6 +1,6 @@
 """A batch of full-covariance Gaussian mixtures, with the variance floor of §V-A of the duality paper."""
 
-__all__ = ["GaussianMixtures", "choose"]
+__all__ = ["GaussianMixtures", "choose", "log_joint"]
 
 import math
 from collections.abc import Sequence
@@ -24,6 +24,8 @@ _JITTER = 1e-6
 class GaussianMixtures(Storable):
     """``groups`` independent mixtures, each of d components on D features.
 
+    With ``tails``, each component is a Student's t with that many degrees of freedom, and the same centre and scale.
+
     Attributes:
         log_weights: (groups, d).
         means: (groups, d, D).
@@ -35,8 +37,9 @@ class GaussianMixtures(Storable):
     means: Tensor
     whiteners: Tensor
 
-    def __init__(self, groups: int, components: int, features: int) -> None:
-        super().__init__(groups=groups, components=components, features=features)
+    def __init__(self, groups: int, components: int, features: int, tails: int | None = None) -> None:
+        super().__init__(groups=groups, components=components, features=features, tails=tails)
+        self.tails = tails
         self.register_buffer("log_weights", torch.full((groups, components), -math.log(components)))
         self.register_buffer("means", torch.zeros(groups, components, features))
         self.register_buffer("whiteners", torch.eye(features).repeat(groups, components, 1, 1))
@@ -45,13 +48,15 @@ class GaussianMixtures(Storable):
         """Each chosen mixture's log-density at each row: (B, D) -> (B, groups)."""
         parameters = self.log_weights[groups], self.means[groups], self.whiteners[groups]
         blocks = row_blocks(len(z), parameters[1].numel(), z.device)
-        return torch.cat([_log_joint(z[None, rows], *parameters).logsumexp(1).T for rows in blocks])
+        return torch.cat([log_joint(z[None, rows], *parameters, self.tails).logsumexp(2).T for rows in blocks])
 
     def sample(self, groups: Tensor, generator: Generator) -> Tensor:
         """One draw from each listed group: (B,) -> (B, D)."""
         component = choose(self.log_weights[groups].exp(), generator)
         means = self.means[groups, component]
         noise = normal_like(means, generator)[:, None, :]
+        if self.tails:
+            noise /= normal_like(means.new_empty(len(means), 1, self.tails), generator).square().mean(2, True).sqrt()
         whiteners = self.whiteners[groups, component]
         return means + torch.linalg.solve_triangular(whiteners, noise, upper=True, left=False)[:, 0]
 
@@ -61,13 +66,17 @@ class GaussianMixtures(Storable):
         samples: Sequence[Tensor],
         variance_floor: float,
         *,
+        floors: Tensor | None = None,
+        generator: Generator | None = None,
+        first: int = 0,
         tolerance: float = 1e-3,
         max_steps: int = 500,
     ) -> None:
-        """Fit each group to its own (n, D) sample by EM. Nothing in it is random.
+        """Fit each group to its own (n, D) sample by EM, beginning with the group ``first``.
 
-        Every M-step adds ρ² times each feature's variance within the group to the diagonal. A group stops when a step
-        changes its mean log-likelihood by less than ``tolerance``.
+        Every M-step adds to the diagonal ρ² times each feature's variance within the group, and any ``floors``,
+        (groups, D). A group stops when a step changes its mean log-likelihood by less than ``tolerance``. Given a
+        generator EM starts from random samples, and otherwise nothing in it is random.
         """
         _, components, features = self.means.shape
         smallest = min(len(sample) for sample in samples)
@@ -80,6 +89,11 @@ class GaussianMixtures(Storable):
         variances = torch.stack([widen(sample).var(0, correction=0) for sample in samples])
         least = _LEAST_VARIANCE * variances.mean(0)
         deviations = torch.where(variances > 1e-8 * least, variances, torch.where(least > 0, least, 1e-12)).sqrt()
+        floor = variance_floor**2 + _JITTER
+        if floors is not None:
+            total = floor * deviations.square() + floors
+            floor = float((total / deviations.square()).mean())
+            deviations = (total / floor).sqrt()
 
         # EM runs on standardised features, where the floor is the same number for all of them.
         largest = max(len(sample) for sample in samples)
@@ -88,18 +102,33 @@ class GaussianMixtures(Storable):
             z = (pad_sequence(parts, batch_first=True) - centres[block, None]) / deviations[block, None]
             present = pad_sequence([part.new_ones(len(part)) for part in parts], batch_first=True)
             log_weights, means, whiteners = fit_groups(
-                z, present, components, variance_floor**2 + _JITTER, samples[0].dtype, tolerance, max_steps
+                z, present, components, floor, samples[0].dtype, tolerance, max_steps, generator
             )
-            self.log_weights[block] = log_weights.to(self.means)
-            self.means[block] = (centres[block, None] + deviations[block, None] * means).to(self.means)
-            self.whiteners[block] = (whiteners / deviations[block, None, :, None]).to(self.means)
+            place = slice(first + block.start, first + block.start + len(parts))
+            self.log_weights[place] = log_weights.to(self.means)
+            self.means[place] = (centres[block, None] + deviations[block, None] * means).to(self.means)
+            self.whiteners[place] = (whiteners / deviations[block, None, :, None]).to(self.means)
 
 
-def _log_joint(z: Tensor, log_weights: Tensor, means: Tensor, whiteners: Tensor) -> Tensor:
-    """log w + log N(z; μ, Σ): z of (groups or 1, n, D) -> (groups, d, n)."""
-    white = (z[:, None] - means[:, :, None]) @ whiteners
-    constant = whiteners.diagonal(dim1=-2, dim2=-1).log().sum(-1) - z.shape[-1] / 2 * math.log(2 * math.pi)
-    return (log_weights + constant)[..., None] - torch.linalg.vector_norm(white, dim=-1).square() / 2
+def log_joint(
+    z: Tensor, log_weights: Tensor, means: Tensor, whiteners: Tensor, tails: int | None, spread: Tensor | None = None
+) -> Tensor:
+    """log w + each component's log-density: z of (groups or 1, n, D) -> (groups, n, d).
+
+    ``spread``, (groups, d), is added to the squared distances.
+    """
+    # About each group's own middle, so that one product serves all its components and rounding stays small.
+    middle, size = means.mean(1, keepdim=True), z.shape[-1]
+    shifts = ((middle - means)[:, :, None] @ whiteners).flatten(1)[:, None]
+    white = torch.baddbmm(shifts, z - middle, whiteners.transpose(1, 2).flatten(2)).unflatten(2, (-1, size))
+    squares = torch.linalg.vector_norm(white, dim=-1).square()
+    if spread is not None:
+        squares = squares + spread[:, None]
+    constants = (log_weights + whiteners.diagonal(dim1=-2, dim2=-1).log().sum(-1))[:, None]
+    if tails is None:
+        return constants - size / 2 * math.log(2 * math.pi) - squares / 2
+    volume = math.lgamma((tails + size) / 2) - math.lgamma(tails / 2) - size / 2 * math.log(tails * math.pi)
+    return constants + volume - (tails + size) / 2 * (squares / tails).log1p()
 
 
 def choose(odds: Tensor, generator: Generator) -> Tensor:

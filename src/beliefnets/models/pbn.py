@@ -174,5 +174,15 @@ class PBN(Model):
                 layer.fixed_hidden.copy_(layer.project(x).h[:, layer.hidden].mean())
             x = layer.activate(layer(x))
 
+    def even_variances(self, features: Tensor) -> Tensor:
+        """The variance that each feature would get from white noise on the top layer's input, (features,).
+
+        The noise is as strong as these rows of features are along the weights' directions, on average. The side
+        statistics get none.
+        """
+        gains = self.layers[-1].weight.square().sum(0)
+        strength = (features[:, : self.top].var(0, correction=0) / gains).mean()
+        return nn.functional.pad(strength * gains, (0, self.features - self.top))
+
     def filters(self) -> dict[str, Tensor]:
         return {"weights": self.layers[0].weight.detach().T}

@@ -61,6 +61,9 @@ class Pipeline(Model):
             assessment.log_likelihood = assessment.log_likelihood + log_det
         return assessment
 
+    def typicality(self, x: Tensor) -> Tensor:
+        return self.model.typicality(self(x)[0])
+
     def encode(self, x: Tensor) -> Tensor:
         return self.model.encode(self(x)[0])
 

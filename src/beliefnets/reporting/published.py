@@ -23,6 +23,13 @@ class Published:
     """The values that a job's config must have, by dotted key."""
 
 
+# What no paper has, with the values that leave it out. Older results lack these keys.
+_OUR_OWN = {"normalise": (0,), "noise_floor": (0,), "tails": (), "starts": (1,), "joint.steps": (0,)}
+_BEYOND = {"data.augmentation.copies": (0,)} | {
+    f"{model}.{key}": usual
+    for model in ("model", "model.members.unit", "model.members.real")
+    for key, usual in _OUR_OWN.items()
+}
 _IN_FULL = {"data.test_per_class": None, "data.validation": 0, "start_from": None, "study": None, "max_steps": None}
 _MNIST389R = _IN_FULL | {"data.name": "mnist389r", "data.train_per_class": 200}
 _MNIST = _IN_FULL | {
@@ -45,7 +52,7 @@ def _csfm(name: str, data_range: str, *values: float, below: str = "model") -> d
 
 
 def _gmm(transform: str) -> dict[str, Any]:
-    return _model("gmm", components=2, variance_floor=0.85, covariance="full", transform=transform)
+    return _model("gmm", components=2, variance_floor=0.85, least_variance=0.1, covariance="full", transform=transform)
 
 
 def _table_ii(mean: float, deviation: float, note: str, model: dict[str, Any]) -> Published:
@@ -90,6 +97,8 @@ _PUBLISHED = [
 
 def published_figure(config: dict[str, Any], metric: str) -> Published | None:
     """The paper's value of a metric for a job with this config, if the paper ran that experiment."""
+    if any(_at(config, key) not in (None, *usual) for key, usual in _BEYOND.items()):
+        return None
     for figure in _PUBLISHED:
         if figure.metric == metric and all(_at(config, key) == value for key, value in figure.settings.items()):
             return figure

@@ -1,6 +1,7 @@
 """The settings of one job, and the bases of its config groups."""
 
 __all__ = [
+    "Augmentation",
     "DataSettings",
     "DdpTrainer",
     "GpuTrainer",
@@ -22,6 +23,17 @@ _FROM_GROUP = "???"
 
 
 @dataclass
+class Augmentation(Settings):
+    """Affine copies of each training image. Each distortion is drawn evenly between plus and minus its limit."""
+
+    copies: int = setting(0, at_least=0)
+    rotation: float = setting(15.0, at_least=0, at_most=180)  # in degrees
+    scale: float = setting(0.12, at_least=0, below=1)  # the change in width, and in height
+    shear: float = setting(0.2, at_least=0)
+    shift: float = setting(0.05, at_least=0, below=1)  # a fraction of the image's side
+
+
+@dataclass
 class DataSettings(Settings):
     """The base of the ``data`` group."""
 
@@ -30,6 +42,7 @@ class DataSettings(Settings):
 
     name: str = _FROM_GROUP
     validation: float = setting(0.0, at_least=0, below=1)  # the fraction of each class's training set to hold out
+    augmentation: Augmentation = setting(Augmentation())
 
 
 @dataclass
@@ -118,7 +131,7 @@ class JobSettings(Settings):
     report: ReportSettings = field(default_factory=ReportSettings)
     study: StudySettings | None = None
     seed: int = setting(0, at_least=0, below=2**63)
-    # Of the cross-validation that calibrates a classifier's probabilities. 0 skips it; null follows model and data.
+    # Of the cross-validation that calibrates probabilities and novelty. 0 skips it; null follows model and data.
     calibration_folds: int | None = setting(None, at_least=0)
     start_from: str | None = None  # a model file or a job's folder, whose weights training starts from
     max_steps: int | None = setting(None, at_least=1)  # cuts every stage short, to try a sweep out before running it

@@ -1,6 +1,6 @@
 """The MNIST data sets."""
 
-__all__ = ["Mnist", "Mnist389r"]
+__all__ = ["FashionMnist", "Mnist", "Mnist389r"]
 
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ class Mnist389r(DataSettings):
     name: str = "mnist389r"
     train_per_class: int = setting(200, at_least=2)
     test_per_class: int | None = setting(None, at_least=1)  # null tests on all
+    novel: bool = False  # measures the test of novelty on the other seven digits of MNIST's test set
 
 
 @dataclass
@@ -32,9 +33,21 @@ class Mnist(DataSettings):
     downsample: int = setting(1, at_least=1)  # the side of the squares of pixels that are averaged
     train_per_class: int | None = setting(None, at_least=2)  # null trains on all
     test_per_class: int | None = setting(None, at_least=1)
+    novel: bool = False  # measures the test of novelty on the test images of the digits that are left out
 
     def check_together(self, prefix: str) -> None:
+        if self.novel and len(set(self.digits)) == 10:
+            raise BeliefnetsError(f"{prefix}novel needs classes to be novel. Leave some out of {prefix}digits.")
         if not self.digits or len(set(self.digits)) < len(self.digits):
             raise BeliefnetsError(f"{prefix}digits is {self.digits}. List one digit or more, each once.")
         if self.downsample not in (1, 2, 4, 7, 14):
             raise BeliefnetsError(f"{prefix}downsample is {self.downsample}. It must divide 28: use 1, 2, 4, 7 or 14.")
+
+
+@dataclass
+class FashionMnist(Mnist):
+    """Zalando's ten kinds of clothing, numbered 0 to 9, in the form of MNIST."""
+
+    reader = "beliefnets.data.fashion_mnist:read_fashion_mnist"
+
+    name: str = "fashion_mnist"

@@ -3,24 +3,29 @@
 __all__ = [
     "PAPER_COMPONENTS",
     "PAPER_HIDDEN",
+    "UNBOUNDED",
     "AutoencoderPbn",
     "CombinedPbn",
     "DeterministicPbn",
     "GenerativePbn",
+    "Joint",
     "Pbn",
     "PbnStage",
+    "TunedPbn",
 ]
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.settings.descent import Descent, Optimizer
+from beliefnets.settings.descent import Descent, Optimizer, Schedule
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.rules import setting
 
 PAPER_HIDDEN, PAPER_COMPONENTS = 36, 3
 """Table III's M and d, which the defaults are wherever the data supports them."""
+UNBOUNDED = "logit", "sqrt", "learned"
+"""The transforms that lead to the real range."""
 
 
 @dataclass
@@ -30,10 +35,30 @@ class PbnStage(Descent):
 
 
 @dataclass
+class Joint(Descent):
+    """Training the networks and the mixtures together, after each has been trained alone."""
+
+    steps: int = setting(0, at_least=0)
+    batch_size: int = setting(25, at_least=1)  # samples of each class in a step, on average
+    alignment: float = setting(0.0, at_least=0, below=1)  # the weight of classifying; the rest is the likelihood's
+    softness: float = setting(3.0, above=0)  # divides the scores in the classifying term, which widens its margin
+    optimizer: Optimizer = setting(Optimizer(learning_rate=0.001))
+    schedule: Schedule = setting(Schedule("cosine"))
+
+    def check_together(self, prefix: str) -> None:
+        if self.alignment and not self.steps:
+            raise BeliefnetsError(
+                f"{prefix}alignment has no effect without steps. Add {prefix}steps=200, for instance."
+            )
+
+
+@dataclass
 class Pbn(PbnStage, ModelSettings):
     """What the training methods share. The paper's symbols are in the comments."""
 
     paper_floor: ClassVar[float] = 0.5
+    tuned: ClassVar[bool] = False
+    """Whether nulls are filled in by our rules, and not by the paper's values."""
 
     hidden: int | None = setting(None, at_least=1)  # M of the top layer; null: 36, or less if the data needs it
     layers: list[int] = setting([], at_least=1)  # the sizes of the layers below it
@@ -42,7 +67,8 @@ class Pbn(PbnStage, ModelSettings):
     form: int = setting(1, at_least=1, at_most=2)  # Type I, or Type II with the bias column b
     constant_column: bool = False  # adds Σx as a feature; the positive range always has it
 
-    transform: str = setting("auto", choices=("auto", "none", "logit"))  # auto: logit for pixels on the real range
+    transform: str = setting("auto", choices=("auto", "none", *UNBOUNDED))  # auto: logit for pixels on the real range
+    normalise: float | None = setting(0.0, at_least=0, at_most=0.9)  # divides each row by this power of its length
     squeeze: float = setting(0.05, at_least=0, below=0.5)  # δ in x -> δ + (1 − 2δ)x
     dither: bool = False  # spreads each pixel over its quantisation step
 
@@ -51,13 +77,21 @@ class Pbn(PbnStage, ModelSettings):
 
     components: int | None = setting(None, at_least=1)  # d; null: 3, or less for small classes
     variance_floor: float | None = setting(None, at_least=0)  # ρ; null: Table III's for pixels, and 0.35 for tables
-    temperature: float = setting(150.0, above=0)  # C
-    preference: float = setting(0.3, at_least=0)  # ε
+    noise_floor: float | None = setting(0.0, at_least=0)  # like ρ, but the same in every direction of the input
+    tails: int | None = setting(None, at_least=3, at_most=1000)  # makes each component a Student's t of this freedom
+    starts: int | None = setting(1, at_least=1)  # of EM. The model holds the mixtures of them all
+    em_tolerance: float = setting(1e-3, above=0)  # the change in nats per sample at which EM stops
+    temperature: float | None = setting(150.0, above=0)  # C
+    preference: float | None = setting(0.3, at_least=0)  # ε
+    search_folds: int = setting(0, at_least=0)  # of the cross-validation that chooses d, the floors, C and ε if null
+    joint: Joint = setting(Joint())
     classifier: str = setting("annealed", choices=("annealed", "csfm", "straight"))
 
     trace: list[int] = setting([], at_least=0)  # optimiser steps at which to measure the test set, for figures
 
     def needs_validation(self) -> str | None:
+        if self.joint.steps and self.joint.early_stopping.patience:
+            return "joint.early_stopping.patience"
         return "early_stopping.patience" if self.early_stopping.patience else None
 
     def check_together(self, prefix: str) -> None:
@@ -67,8 +101,11 @@ class Pbn(PbnStage, ModelSettings):
                 f"{prefix}layers is {self.layers} and {prefix}hidden is {self.hidden}. Each layer of a PBN must be "
                 "smaller than the one below it."
             )
-        if self.transform == "logit" and self.data_range not in ("real", None):
-            raise BeliefnetsError(f"{prefix}transform=logit gives unbounded values. Add {prefix}data_range=real.")
+        if self.data_range not in ("real", None) and (self.transform in UNBOUNDED or self.normalise):
+            cause = f"transform={self.transform}" if self.transform in UNBOUNDED else "normalise"
+            raise BeliefnetsError(f"{prefix}{cause} gives unbounded values. Add {prefix}data_range=real.")
+        if self.search_folds == 1:
+            raise BeliefnetsError(f"{prefix}search_folds is 1, which leaves nothing to train on. Give 0, or 2 or more.")
 
 
 @dataclass
@@ -80,8 +117,8 @@ class AutoencoderPbn(Pbn):
 
     name: str = "pbn_autoencoder"
     optimizer: Optimizer = setting(Optimizer(weight_decay=2e-4))
-    temperature: float = setting(100.0, above=0)
-    preference: float = setting(0.02, at_least=0)
+    temperature: float | None = setting(100.0, above=0)
+    preference: float | None = setting(0.02, at_least=0)
 
 
 @dataclass
@@ -99,6 +136,24 @@ class GenerativePbn(Pbn):
         if self.init == "autoencoder" and self.autoencoder.early_stopping.patience:
             return "autoencoder.early_stopping.patience"
         return super().needs_validation()
+
+
+@dataclass
+class TunedPbn(GenerativePbn):
+    """The classifier to use where the paper's settings are not the point. Its nulls follow the data."""
+
+    tuned = True
+
+    name: str = "pbn_tuned"
+    normalise: float | None = setting(None, at_least=0, at_most=0.9)
+    squeeze: float = setting(0.01, at_least=0, below=0.5)
+    noise_floor: float | None = setting(None, at_least=0)
+    tails: int | None = setting(20, at_least=3, at_most=1000)
+    starts: int | None = setting(None, at_least=1)
+    em_tolerance: float = setting(0.05, above=0)
+    temperature: float | None = setting(None, above=0)
+    preference: float | None = setting(None, at_least=0)
+    search_folds: int = setting(5, at_least=0)
 
 
 @dataclass

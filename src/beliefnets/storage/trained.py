@@ -4,6 +4,7 @@ __all__ = ["TrainedModel", "as_rows", "combine", "load"]
 
 import dataclasses
 import math
+import numbers
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -18,8 +19,10 @@ from torch import Tensor
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
 from beliefnets.models.base import Model
-from beliefnets.models.calibrated import Calibrated, uncalibrated
+from beliefnets.models.calibrated import Calibrated
 from beliefnets.models.combination import Combination
+from beliefnets.models.novelty import NoveltyTest, novelty_test_of
+from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
@@ -84,6 +87,33 @@ class TrainedModel:
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, with the Jacobian of the preprocessing."""
         return self._apply(self.module.log_density, x)
+
+    def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
+        """For each row, the share of held-out training samples that looked at least as strange."""
+        return self._apply(self._novelty_test().p_values, x)
+
+    def is_novel(self, x: ArrayLike, false_alarm_rate: float = 0.05) -> NDArray[Any]:
+        """Whether each row is unlike every class. Of rows like the training data, about that share is flagged."""
+        self.check_false_alarm_rate(false_alarm_rate)
+        return self.novelty_p_values(x) <= false_alarm_rate
+
+    def check_false_alarm_rate(self, rate: float) -> None:
+        """Raise unless the model can flag inputs at this rate."""
+        if not isinstance(rate, numbers.Real) or not 0 < rate < 1:
+            raise BeliefnetsError(f"The false-alarm rate is {rate!r}. Give a fraction between 0 and 1, such as 0.05.")
+        if rate < 1 / ((count := len(self._novelty_test().references)) + 1):
+            raise BeliefnetsError(
+                f"With {count} held-out samples, no input could be flagged at a false-alarm rate of {rate:g}. Give a "
+                f"rate of at least 1/{count + 1}, or train on more data."
+            )
+
+    def _novelty_test(self) -> NoveltyTest:
+        if (test := novelty_test_of(self.module)) is None:
+            raise NotOfferedError(
+                "This model cannot flag novel inputs, since it holds no scores of held-out samples to compare them "
+                "with. Train model=pbn_tuned with calibration_folds above 0, or any PBN with data.validation=0.2."
+            )
+        return test
 
     def transform(self, x: ArrayLike) -> NDArray[Any]:
         """(rows, features) codes."""
@@ -196,5 +226,5 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
         ):
             raise BeliefnetsError(f"{first} and {other} differ in classes or inputs. Combine models of the same data.")
     names = [str(index) for index in range(len(models))]
-    module = Combination([uncalibrated(model.module) for model in models], names, weights)
+    module = Combination([unwrapped(model.module) for model in models], names, weights)
     return TrainedModel(module, first.classes_.tolist(), first.shape, schema=first.schema)

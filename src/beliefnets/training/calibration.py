@@ -1,19 +1,27 @@
-"""Calibrating a classifier's probabilities by cross-validation within the training data."""
+"""Calibrating a model's probabilities and its test of novelty, by cross-validation within the training data."""
 
-__all__ = ["calibrate", "folds_of"]
+__all__ = ["calibrate", "folds_of", "held_out", "offers"]
 
 import warnings
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
 from beliefnets.models.base import Model
 from beliefnets.models.calibrated import Calibrated
+from beliefnets.models.novelty import NoveltyTest
 from beliefnets.storage.atomic import WriteError
+from beliefnets.training.novelty import in_blocks
 from beliefnets.training.team import Team
+
+if TYPE_CHECKING:
+    from beliefnets.training.recipe import Recipe
+
+T = TypeVar("T")
 
 
 def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator) -> Tensor:
@@ -27,44 +35,69 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
     return torch.empty_like(order).scatter_(0, order, torch.arange(len(order)) % count)[groups]
 
 
-def calibrate(
-    model: Model,
-    splits: Splits,
-    count: int,
-    generator: Generator,
-    refit: Callable[[Tensor], Model],
-    team: Team,
-    *,
-    priors: bool = True,
-) -> Model:
-    """The model with calibrated scores. ``refit`` gives it as trained on the rows of a mask alone.
+def held_out(
+    splits: Splits, count: int, generator: Generator, team: Team, work: Callable[[Tensor, Tensor], T]
+) -> tuple[list[T], str]:
+    """What ``work`` makes of each fold's masks of the rows to train on and to test; and why it failed, if it did.
 
     A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes of a
-    team take the folds in turn. ``priors`` says whether the model's scores include the classes' log-priors.
+    team take the folds in turn. Distorted copies of images are never tested.
     """
-    x, y = splits.train.x, splits.train.y
-    assert y is not None
-    folds, sizes = folds_of(y, splits.groups, count, generator), torch.bincount(y, minlength=len(splits.classes))
-    own: dict[int, Tensor | str] = {}
+    y = splits.train.labels
+    folds, real = folds_of(y, splits.groups, count, generator), torch.arange(len(y)) < len(y) - splits.copies
+    own: dict[int, T | str] = {}
     for fold in folds.unique().tolist()[team.rank :: team.size]:
         held = folds == fold
-        if (torch.bincount(y[~held], minlength=len(sizes)) < 2).any():
+        if (torch.bincount(y[~held], minlength=int(y.max()) + 1) < 2).any():
             continue
         try:
             with warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
-                fitted = refit(~held)
-            with torch.no_grad(), team.holding(fitted) as device:
-                own[fold] = torch.cat([fitted.class_scores(part.to(device)) for part in x[held].split(4096)]).cpu()
+                own[fold] = work(~held, held & real)
         except WriteError:
             raise
         except BeliefnetsError as error:
             own[fold] = str(error).rstrip(".")
-    outcomes = dict(sorted(outcome for part in team.from_all(own) for outcome in part.items()))
-    scores = {fold: outcome for fold, outcome in outcomes.items() if isinstance(outcome, Tensor)}
-    if not scores:
-        cause = ["some class has too few samples or groups", *outcomes.values()][-1]
-        warnings.warn(f"The probabilities could not be calibrated: {cause}.", BeliefnetsWarning, stacklevel=2)
-        return model
-    labels = torch.cat([y[folds == fold] for fold in scores])
-    shares = sizes / len(y) if priors else torch.ones(len(sizes)) / len(sizes)
-    return Calibrated(model, len(sizes)).fit(torch.cat([*scores.values()]), labels, shares)
+    outcomes = [outcome for _, outcome in sorted(item for part in team.from_all(own) for item in part.items())]
+    causes = ["some class has too few samples or groups", *(cause for cause in outcomes if isinstance(cause, str))]
+    return [outcome for outcome in outcomes if not isinstance(outcome, str)], causes[-1]
+
+
+def calibrate(model: Model, splits: Splits, count: int, recipe: "Recipe[Any]") -> Model:
+    """The model with calibrated scores if it classifies, and with a test of novelty if it can have one."""
+    x, y, team = splits.train.x, splits.train.labels, recipe.runner.team
+    typical = offers(model.typicality, x)
+    wanted = {
+        "class_scores": len(splits.classes) > 1 and splits.train.y is not None and offers(model.class_scores, x),
+        "typicality": typical and recipe.folds_are_blind,
+    }
+
+    def answer(rows: Tensor, held: Tensor) -> dict[str, Tensor]:
+        with team.holding(fitted := recipe.refit(model, splits, rows)) as device:
+            answers = {name: in_blocks(getattr(fitted, name), x[held], device) for name in wanted if wanted[name]}
+        return answers | {"y": y[held]}
+
+    found: dict[str, Tensor] = {}
+    if count and any(wanted.values()):
+        folds, cause = held_out(splits, count, recipe.runner.generator("folds"), team, answer)
+        found = {name: torch.cat([fold[name] for fold in folds]) for name in (folds[0] if folds else ())}
+        if not folds:
+            what = "probabilities" if wanted["class_scores"] else "test of novelty"
+            warnings.warn(f"The {what} could not be calibrated: {cause}.", BeliefnetsWarning, stacklevel=2)
+    if typical and "typicality" not in found and splits.validation is not None:
+        with team.holding(model) as device:
+            found["typicality"] = in_blocks(model.typicality, splits.validation.x, device)
+    if "typicality" in found:
+        model = NoveltyTest(model, len(found["typicality"])).fit(found["typicality"])
+    if "class_scores" in found:
+        sizes = torch.bincount(y) if recipe.scores_hold_priors else torch.ones(len(splits.classes))
+        model = Calibrated(model, len(sizes)).fit(found["class_scores"], found["y"], sizes / sizes.sum())
+    return model
+
+
+@torch.no_grad()
+def offers(method: Callable[[Tensor], Tensor], x: Tensor) -> bool:
+    try:
+        method(x[:1])
+    except NotOfferedError:
+        return False
+    return True

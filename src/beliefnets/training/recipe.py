@@ -6,21 +6,21 @@ import dataclasses
 import pkgutil
 import warnings
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from torch import Tensor, nn
 
 from beliefnets import __version__
 from beliefnets.data.splits import Splits
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.base import Model
-from beliefnets.models.calibrated import uncalibrated
+from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.job import ModelSettings
 from beliefnets.storage.model_file import describe
 from beliefnets.storage.trained import TrainedModel
-from beliefnets.training.calibration import calibrate
+from beliefnets.training.calibration import calibrate, offers
 from beliefnets.training.evaluation import Metrics
+from beliefnets.training.novelty import novelty_metrics
 from beliefnets.training.runner import Runner
 
 S = TypeVar("S", bound=ModelSettings)
@@ -45,8 +45,10 @@ class Recipe(Generic[S]):
     scores_hold_priors: ClassVar[bool] = True
     """Whether a class's score includes the logarithm of its share of the training set, as a log-probability does."""
 
-    def __init__(self, settings: S, runner: Runner) -> None:
-        self.settings, self.runner = settings, runner
+    def __init__(self, settings: S, runner: Runner, own_data: bool = False) -> None:
+        self.settings, self.runner, self.own_data = settings, runner, own_data
+        self.folds_are_blind = True
+        """Whether ``refit`` knows nothing of the rows left out. Only then can they calibrate the test of novelty."""
         self.metrics: Metrics = {}
         """Whatever the recipe measures beyond the standard metrics."""
         self.notes: dict[str, Any] = {}
@@ -60,8 +62,12 @@ class Recipe(Generic[S]):
 
     def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
         """The fitted model as it would be from the training rows of a mask alone, for cross-validation."""
-        fold = dataclasses.replace(splits, train=splits.train[rows], test=None, groups=None)
-        return type(self)(self.settings, self.runner.for_fold(f"fold_{fold.train.digest()}")).fit(fold, None)
+        fold = splits.fold(rows)
+        return self.for_fold(fold).fit(fold, None)
+
+    def for_fold(self, fold: Splits) -> Self:
+        """A recipe with the settings as they stand, to train on part of the data."""
+        return type(self)(self.settings, self.runner.for_fold(f"fold_{fold.train.digest()}"), self.own_data)
 
 
 @dataclasses.dataclass
@@ -74,8 +80,8 @@ class Outcome:
     confusion: dict[str, list[list[int]]] = dataclasses.field(default_factory=dict)
 
 
-def recipe_for(settings: ModelSettings, runner: Runner) -> Recipe[Any]:
-    return pkgutil.resolve_name(settings.recipe)(settings, runner)
+def recipe_for(settings: ModelSettings, runner: Runner, own_data: bool = False) -> Recipe[Any]:
+    return pkgutil.resolve_name(settings.recipe)(settings, runner, own_data)
 
 
 def train(
@@ -88,7 +94,7 @@ def train(
     own_data: bool = False,
     measure: bool = True,
 ) -> Outcome:
-    """Fit a model to the training set, calibrate it if it classifies, and measure it on the other sets."""
+    """Fit a model to the training set, calibrate it, and measure it on the other sets."""
     origin: dict[str, Any] = {
         "model": settings.name,
         "seed": runner.seed,
@@ -98,14 +104,11 @@ def train(
     if start is not None:
         _check_start(start, splits)
         origin["trained_on"] = sorted({splits.train.digest(), *start.origin.get("trained_on", [])})
-    recipe = recipe_for(settings, runner)
+    recipe = recipe_for(settings, runner, own_data)
     with runner.threads():
-        model = recipe.fit(splits, None if start is None else uncalibrated(start.module)).eval()
+        model = recipe.fit(splits, None if start is None else unwrapped(start.module)).eval()
         folds = _default_folds(recipe, splits, own_data) if calibration_folds is None else calibration_folds
-        if folds and _classifies(model, splits):
-            refit = partial(recipe.refit, model, splits)
-            generator = runner.generator("folds")
-            model = calibrate(model, splits, folds, generator, refit, runner.team, priors=recipe.scores_hold_priors)
+        model = calibrate(model, splits, folds, recipe)
         origin["chosen"] = dict(_changes(dataclasses.asdict(settings), dataclasses.asdict(recipe.settings), "model"))
         origin["chosen"] |= recipe.notes
         trained = TrainedModel(model, splits.classes, splits.shape, origin, splits.schema)
@@ -118,6 +121,8 @@ def train(
             outcome.metrics.update({f"{name}/{key}": metric for key, metric in evaluation.metrics().items()})
             if confusion := evaluation.confusion():
                 outcome.confusion[name] = confusion
+        if measure and offers(model.typicality, splits.train.x):
+            outcome.metrics.update(novelty_metrics(model, splits, runner.team))
     outcome.metrics.update(recipe.metrics)
     return outcome
 
@@ -127,16 +132,6 @@ def _default_folds(recipe: Recipe[Any], splits: Splits, own_data: bool) -> int:
     if recipe.calibrates_cheaply:
         return _FOLDS if len(splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
     return _FEWER_FOLDS if own_data else 0
-
-
-def _classifies(model: Model, splits: Splits) -> bool:
-    if len(splits.classes) < 2 or splits.train.y is None:
-        return False
-    try:
-        model.class_scores(splits.train.x[:1])
-    except NotOfferedError:
-        return False
-    return True
 
 
 def _changes(before: Any, after: Any, key: str) -> Iterator[tuple[str, Any]]:

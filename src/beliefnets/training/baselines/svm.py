@@ -28,6 +28,7 @@ _CACHE_MEGABYTES, _MOST_STEPS = 1000, 10_000_000
 
 
 class SvmRecipe(LayerlessRecipe[Svm]):
+    calibrates_cheaply = True
     scores_hold_priors = False
 
     def fit_scaled(self, x: Tensor, splits: Splits, start: Model | None) -> Model:

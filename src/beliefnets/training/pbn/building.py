@@ -1,7 +1,8 @@
 """From settings and data to a PBN's preprocessing and its untrained networks."""
 
-__all__ = ["build_network", "build_transforms", "initialise"]
+__all__ = ["build_csfm", "build_network", "build_transforms", "fitting_of", "initialise"]
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,13 +10,16 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
+from beliefnets.models.csfm import CSFM, Fitting
 from beliefnets.models.layer import ProjectedLayer
 from beliefnets.models.pbn import PBN
 from beliefnets.preprocessing.pipeline import apply_transforms
+from beliefnets.preprocessing.shaping import Normalise, Power
 from beliefnets.preprocessing.tables import SCALINGS, drop_redundant, into_range
 from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze, Transform
-from beliefnets.settings.pbn import Pbn
+from beliefnets.settings.pbn import UNBOUNDED, Pbn
 from beliefnets.settings.rules import known
+from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES
 
 # The unbounded ranges' densities do not depend on the data's scale, but a good learning rate does. This is the
 # deviation of a pixel, so one rate serves all ranges.
@@ -24,22 +28,33 @@ _RANDOM_DEVIATION = 0.01
 # A principal direction with less deviation than this fraction of the first is scaled as if it had that much.
 _LEAST_DEVIATION = 0.01
 _LEAST_LEAD = 0.2
+_LEAST_KNEE = 0.001
 
 
 def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], dict[str, Any]]:
     """The fitted transforms, and what to tell the user about them."""
     if settings.dither and splits.levels is None:
         raise BeliefnetsError("model.dither needs pixels, and this data is a table. Set model.dither=false.")
-    logit = settings.data_range == "real" and settings.transform != "none"
+    transform = settings.transform
     if splits.levels is None:
-        logit = settings.transform == "logit"
-        transforms, notes = _for_table(splits, "unit" if logit else known(settings.data_range), settings.squeeze)
+        if transform == "sqrt":
+            raise BeliefnetsError("model.transform=sqrt needs pixels, and this data is a table. Use learned or none.")
+        transforms, notes = _for_table(
+            splits, "unit" if transform == "logit" else known(settings.data_range), settings.squeeze
+        )
     else:
+        transform = "logit" if transform == "auto" and settings.data_range == "real" else transform
         transforms, notes = [Dither(splits.levels)] * settings.dither, {}
         transforms += [Squeeze(settings.squeeze)] * (settings.squeeze > 0)
-    if logit:
+    if transform == "logit":
         transforms.append(Logit())
-    if settings.data_range != "unit" and (logit or splits.levels is not None):
+    elif transform in UNBOUNDED:
+        x = apply_transforms(transforms, splits.train.x)[0]
+        power = Power(x.shape[1], _INPUT_DEVIATION if splits.levels is None else max(settings.squeeze, _LEAST_KNEE))
+        transforms.append(power.fit(x, splits.train.labels) if transform == "learned" else power)
+    if settings.normalise:
+        transforms.append(Normalise(settings.normalise))
+    if settings.data_range != "unit" and (transform in UNBOUNDED or settings.normalise or splits.levels is not None):
         transforms.append(Rescale().fit(apply_transforms(transforms, splits.train.x)[0], _INPUT_DEVIATION))
     return transforms, notes
 
@@ -56,6 +71,21 @@ def _for_table(splits: Splits, data_range: str, margin: float) -> tuple[list[Tra
             "vary independently. Give it two or more, or use a model of the RBM family."
         )
     return transforms + into_range(x, data_range, _INPUT_DEVIATION, margin), notes | {"scaling": SCALINGS[data_range]}
+
+
+def build_csfm(settings: Pbn, networks: Sequence[PBN]) -> CSFM:
+    components, starts = known(settings.components), known(settings.starts)
+    if (values := starts * components * (len(networks) * networks[0].features) ** 2) > MOST_MIXTURE_VALUES:
+        raise BeliefnetsError(
+            f"The mixtures of {len(networks)} classes would hold {values:,} values, and the limit is "
+            f"{MOST_MIXTURE_VALUES:,}. Lower model.hidden, model.components or model.starts."
+        )
+    scoring = known(settings.temperature), known(settings.preference), settings.classifier
+    return CSFM(networks, components, *scoring, starts, settings.tails)
+
+
+def fitting_of(settings: Pbn) -> Fitting:
+    return Fitting(known(settings.variance_floor), known(settings.noise_floor), settings.em_tolerance)
 
 
 def build_network(settings: Pbn, inputs: int) -> PBN:

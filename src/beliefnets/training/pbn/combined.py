@@ -3,8 +3,8 @@
 __all__ = ["CombinedRecipe"]
 
 import dataclasses
+from contextlib import suppress
 
-import torch
 from torch import Tensor
 
 from beliefnets.data.splits import Split, Splits
@@ -12,8 +12,9 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.settings.pbn import CombinedPbn
-from beliefnets.training.datamodule import Batches
 from beliefnets.training.evaluation import Metric
+from beliefnets.training.novelty import in_blocks
+from beliefnets.training.pictures import sample_pictures
 from beliefnets.training.recipe import Recipe, recipe_for
 
 
@@ -27,15 +28,20 @@ class CombinedRecipe(Recipe[CombinedPbn]):
         if start is not None and not (isinstance(start, Combination) and list(start.members) == names):
             raise BeliefnetsError(f"start_from must be a combination of the members {', '.join(names)}, and is not.")
         starts = start.members if isinstance(start, Combination) else {}
-        self._recipes = {name: recipe_for(self.settings.members[name], self.runner.within(name)) for name in names}
+        self._recipes = {
+            name: recipe_for(self.settings.members[name], self.runner.within(name), self.own_data) for name in names
+        }
         members = [recipe.fit(splits, starts.get(name)) for name, recipe in self._recipes.items()]
         chosen = {name: recipe.settings for name, recipe in self._recipes.items()}
         self.settings = dataclasses.replace(self.settings, members=chosen)
         self.notes = {f"{name} {key}": note for name in names for key, note in self._recipes[name].notes.items()}
+        self.folds_are_blind = all(recipe.folds_are_blind for recipe in self._recipes.values())
         combination = Combination(members, names, [self.settings.weights.get(name, 1.0) for name in names])
         for name, split in {"validation": splits.validation, "test": splits.test}.items():
             if split is not None and self.settings.factors and not self.runner.fold:
                 self._measure_factors(combination, name, split)
+        with suppress(BeliefnetsError):
+            self.pictures |= sample_pictures(combination, splits, self.runner, "mean", len(splits.classes))
         return combination
 
     def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
@@ -43,14 +49,12 @@ class CombinedRecipe(Recipe[CombinedPbn]):
         members = [self._recipes[name].refit(member, splits, rows) for name, member in model.members.items()]
         return Combination(members, list(model.members), list(model.weights.values()))
 
-    @torch.no_grad()
     def _measure_factors(self, combination: Combination, name: str, split: Split) -> None:
         """Figure 16: the error as the last member's weight is multiplied by each factor."""
         weighted = []
         with self.runner.team.holding(combination) as device:
             for member, weight in zip(combination.members.values(), combination.weights.values(), strict=True):
-                scores = [member.class_scores(batch.x.to(device)) for batch in Batches(split)]
-                weighted.append(weight * torch.cat(scores).cpu())
+                weighted.append(weight * in_blocks(member.class_scores, split.x, device))
         for factor in self.settings.factors:
             wrong = sum(weighted[:-1], factor * weighted[-1]).argmax(1) != split.y
             self.metrics[f"{name}/error_factor_{factor:g}"] = Metric(float(wrong.double().mean()), "fraction")

@@ -4,10 +4,11 @@ __all__ = ["MOST_MIXTURE_VALUES", "choose_range", "choose_rest"]
 
 import dataclasses
 import math
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from beliefnets.data.splits import Splits
-from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, Pbn
+from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, UNBOUNDED, Pbn
 
 P = TypeVar("P", bound=Pbn)
 
@@ -18,34 +19,70 @@ _SAMPLES_PER_FEATURE = 5
 _SAMPLES_PER_COMPONENT = 30
 _TABLE_FLOOR = 0.35
 _PIXEL_STEPS, _TABLE_STEPS, _STEPS_FROM_AFAR = 60, 20, 300
+_NORMALISE, _TABLE_NOISE = 0.8, 0.2
+_TUNED_HIDDEN = 40
+_MOST_TUNED_COMPONENTS, _TUNED_STARTS = 32, 8
+# It keeps a model file to about 100 MB.
+_TUNED_MIXTURE_VALUES = 25_000_000
 
 
 def choose_range(settings: P, splits: Splits) -> P:
-    """Pixels have the unit range. A table's columns have no known bounds."""
-    unbounded = splits.levels is None or settings.transform == "logit"
-    return dataclasses.replace(settings, data_range=settings.data_range or ("real" if unbounded else "unit"))
+    """Pixels have the unit range, unless they are transformed. A table's columns have no known bounds."""
+    pixels = splits.levels is not None
+    unbounded = not pixels or settings.tuned or settings.transform in UNBOUNDED or settings.normalise
+    settings = _fill(settings, {"data_range": "real" if unbounded else "unit"})
+    shaped = settings.tuned and settings.data_range == "real"
+    if shaped and settings.transform == "auto":
+        settings = dataclasses.replace(settings, transform="sqrt" if pixels else "learned")
+    return _fill(settings, {"normalise": _NORMALISE if shaped and pixels else 0.0})
 
 
-def choose_rest(settings: P, splits: Splits, inputs: int, smallest_class: int) -> P:
-    """Table III's settings, with smaller sizes where the inputs or the smallest class cannot support them."""
-    table = splits.levels is None
+def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
+    """Table III's settings or our own, with smaller sizes where the inputs or the smallest class need them."""
+    table, smallest = splits.levels is None, int(splits.train.labels.bincount().min())
     below = settings.layers[-1] if settings.layers else inputs
     positive = settings.activation == "softplus" if settings.layers else settings.data_range == "positive"
     room = below - 1 - (settings.form == 2) - (settings.constant_column or positive)
     if settings.init != "pca":
         steps = _STEPS_FROM_AFAR
+    elif settings.tuned and settings.data_range == "real" and not settings.layers:
+        steps = 0
     elif table:
         # With more columns than a class has rows, raising its likelihood only fits the noise.
-        steps = _TABLE_STEPS if smallest_class >= inputs else 0
+        steps = _TABLE_STEPS if smallest >= inputs else 0
     else:
         steps = _PIXEL_STEPS
     classes = max(1, len(splits.classes))
     affordable = math.isqrt(MOST_MIXTURE_VALUES // (4 * PAPER_COMPONENTS)) // classes - 1
     choices = {
-        "hidden": max(1, min(PAPER_HIDDEN, room, affordable, smallest_class // _SAMPLES_PER_FEATURE)),
-        "components": max(1, min(PAPER_COMPONENTS, smallest_class // _SAMPLES_PER_COMPONENT)),
+        "hidden": max(1, min(PAPER_HIDDEN, room, affordable, smallest // _SAMPLES_PER_FEATURE)),
+        "components": max(1, min(PAPER_COMPONENTS, smallest // _SAMPLES_PER_COMPONENT)),
         "variance_floor": _TABLE_FLOOR if table else settings.paper_floor,
+        "noise_floor": 0.0,
+        "temperature": 150.0,
+        "preference": 0.3,
+        "starts": 1,
         "steps": steps,
     }
-    wanted = {name: value for name, value in choices.items() if getattr(settings, name) is None}
-    return dataclasses.replace(settings, **wanted)  # type: ignore[arg-type]
+    if not settings.tuned:
+        return _fill(settings, choices)
+    # Even half of a class must not lie in the span of its own network.
+    hidden = settings.hidden or max(1, min(_TUNED_HIDDEN, room, affordable, smallest // 2 - 1))
+    # The more samples, the more components, and the less their covariances need a floor.
+    components = min(round(math.sqrt(smallest / 5)), smallest // 20, _MOST_TUNED_COMPONENTS)
+    room_for = max(1, _TUNED_MIXTURE_VALUES // (classes * (hidden + 1)) ** 2)
+    components = settings.components or max(1, min(components, room_for))
+    choices |= {
+        "hidden": hidden,
+        "components": components,
+        "starts": 1 if components == 1 else max(1, min(_TUNED_STARTS, room_for // components)),
+        "variance_floor": 0.25,
+        "noise_floor": _TABLE_NOISE if table else round(min(0.8, max(0.15, 0.35 * (200 / smallest) ** 0.3)), 2),
+        "temperature": 1000.0,
+        "preference": 0.0,
+    }
+    return _fill(settings, choices)
+
+
+def _fill(settings: P, choices: Mapping[str, Any]) -> P:
+    return dataclasses.replace(settings, **{k: value for k, value in choices.items() if getattr(settings, k) is None})

@@ -3,6 +3,7 @@
 __all__ = ["AutoencoderRecipe", "DeterministicRecipe", "GenerativeRecipe"]
 
 import copy
+import dataclasses
 import math
 import warnings
 from collections.abc import Sequence
@@ -18,17 +19,24 @@ from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.base import Model
 from beliefnets.models.csfm import CSFM
 from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
-from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Pbn, PbnStage
+from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Joint, Pbn, PbnStage
 from beliefnets.settings.rules import known
-from beliefnets.training.pbn.building import build_network, build_transforms, initialise
+from beliefnets.training.calibration import held_out
+from beliefnets.training.descent import DescentStage
+from beliefnets.training.novelty import in_blocks
+from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
+from beliefnets.training.pbn.joint import JointStage
+from beliefnets.training.pbn.search import SEARCHED, Fold, search
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
 from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe, adopt_weights
+from beliefnets.training.team import Team
 
 P = TypeVar("P", bound=Pbn)
 
 _SAMPLES_TO_KEEP_NETWORKS = 100
+_PLENTY_PER_FEATURE = 50
 
 
 class _CsfmRecipe(Recipe[P]):
@@ -46,18 +54,53 @@ class _CsfmRecipe(Recipe[P]):
         """Whatever comes between a fresh start and that stage."""
 
     def fit(self, splits: Splits, start: Model | None) -> Model:
+        open_keys = [
+            field.name for field in dataclasses.fields(self.settings) if getattr(self.settings, field.name) is None
+        ]
+        pipeline = self._train_networks(splits, start)
+        if self.settings.search_folds and set(open_keys) & set(SEARCHED):
+            self._search(splits, pipeline, open_keys)
+            self.csfm = build_csfm(self.settings, self.csfm.networks)
+            pipeline = _around(self.csfm, pipeline)
+        self._fit_outputs(self.csfm)
+        if (joint := self.settings.joint).steps:
+            floors = self.csfm.floors(self.splits.train.x, self.labels, fitting_of(self.settings))
+            self.run("joint", stage := JointStage(self.csfm, floors, joint, "model.joint"), joint)
+            stage.finish()
+        # A deep network may have no samples to give. That is no reason to lose it, and `sample` says why.
+        with suppress(BeliefnetsError), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
+            self.pictures |= reconstruction_pictures(pipeline, splits, self.runner)
+            self.pictures |= sample_pictures(pipeline, splits, self.runner, "mean", len(splits.classes))
+        self.folds_are_blind = self._has_plenty() or not self._keeps_networks()
+        return pipeline
+
+    def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
+        if not self._keeps_networks() or self.settings.joint.steps:
+            return super().refit(model, splits, rows)
+        assert isinstance(model, Pipeline)
+        csfm = CSFM(**self.csfm.arguments)
+        self._fit_mixtures(csfm, self.splits.train.x[rows], self.labels[rows])
+        return _around(csfm, model)
+
+    def _has_plenty(self) -> bool:
+        """Whether the networks hardly depend on any one fold. Copies of an image count as one."""
+        real = self.labels[: len(self.labels) - self.splits.copies]
+        return int(real.bincount().min()) >= _PLENTY_PER_FEATURE * known(self.settings.hidden)
+
+    def _keeps_networks(self) -> bool:
+        """Whether a fold fits only the mixtures again. In a benchmark, the paper's models do so from fewer samples."""
+        enough = self.labels.bincount().min() >= max(_SAMPLES_TO_KEEP_NETWORKS, self.splits.train.x.shape[1])
+        hurried = not (self.own_data or self.settings.tuned or self.splits.copies or self.settings.joint.steps)
+        return self._has_plenty() or (hurried and bool(enough))
+
+    def _train_networks(self, splits: Splits, start: Model | None) -> Pipeline:
+        """The model with its networks trained, and its mixtures not yet fitted."""
         settings = choose_range(self.settings, splits)
         transforms, self.notes = build_transforms(settings, splits)
         inputs = apply_transforms(transforms, splits.train.x[:1])[0].shape[1]
-        self.settings = settings = choose_rest(settings, splits, inputs, int(_labels(splits.train).bincount().min()))
-        components = known(settings.components)
+        self.settings = settings = choose_rest(settings, splits, inputs)
         networks = [build_network(settings, inputs) for _ in splits.classes or [None]]
-        if (values := components * (len(networks) * networks[0].features) ** 2) > MOST_MIXTURE_VALUES:
-            raise BeliefnetsError(
-                f"The mixtures of {len(networks)} classes would hold {values:,} values, and the limit is "
-                f"{MOST_MIXTURE_VALUES:,}. Lower model.hidden or model.components."
-            )
-        self.csfm = CSFM(networks, components, settings.temperature, settings.preference, settings.classifier)
+        self.csfm = build_csfm(settings, networks)
         pipeline = Pipeline(transforms, self.csfm, *((-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)))
         if start is not None:
             if not (isinstance(start, Pipeline) and isinstance(start.model, CSFM)):
@@ -75,23 +118,35 @@ class _CsfmRecipe(Recipe[P]):
         self.run(self.stage_name, self.stage(), settings, [snapshots])
         if snapshots.states and splits.test is not None:
             self._trace(pipeline, snapshots.states, splits.test)
-        self._fit_outputs(self.csfm)
-        # A deep network may have no samples to give. That is no reason to lose it, and `sample` says why.
-        with suppress(BeliefnetsError), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
-            self.pictures |= reconstruction_pictures(pipeline, splits, self.runner)
-            self.pictures |= sample_pictures(pipeline, splits, self.runner, "mean", len(splits.classes))
         return pipeline
 
-    def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
-        """With enough samples the networks hardly depend on any one fold, and only the mixtures are fitted again."""
-        if self.labels.bincount().min() < max(_SAMPLES_TO_KEEP_NETWORKS, self.splits.train.x.shape[1]):
-            return super().refit(model, splits, rows)
-        assert isinstance(model, Pipeline)
-        csfm = CSFM(**self.csfm.arguments)
-        self._fit_mixtures(csfm, self.splits.train.x[rows], self.labels[rows])
-        return Pipeline(model.transforms, csfm, model.support.lower, model.support.upper)
+    def _search(self, splits: Splits, pipeline: Pipeline, keys: Sequence[str]) -> None:
+        def project(rows: Tensor, held: Tensor) -> Fold:
+            fitted = pipeline
+            if not self._has_plenty():
+                fitted = self.for_fold(fold := splits.fold(rows))._train_networks(fold, None)
+            assert isinstance(fitted.model, CSFM)
+            networks, (x, _), (held_x, _) = (
+                fitted.model.networks,
+                fitted(splits.train.x[rows]),
+                fitted(splits.train.x[held]),
+            )
+            with torch.no_grad():
+                features, projections = [n.encode(x) for n in networks], [n.project(held_x) for n in networks]
+            return Fold(networks, features, self.labels[rows], projections, self.labels[held])
 
-    def run(self, name: str, stage: NetworksStage, settings: PbnStage, callbacks: Sequence[pl.Callback] = ()) -> None:
+        # Every process searches alone, on its CPU, and all take the leader's result.
+        folds, cause = held_out(splits, self.settings.search_folds, self.runner.generator("search"), Team(), project)
+        if folds:
+            values = known(self.settings.starts) * (self.csfm.classes * self.csfm.networks[0].features) ** 2
+            found = search(self.settings, keys, folds, MOST_MIXTURE_VALUES // 4 // values)
+            self.settings = self.runner.team.from_leader(found)
+        else:
+            self.notes["search"] = f"skipped, since {cause}"
+
+    def run(
+        self, name: str, stage: DescentStage, settings: PbnStage | Joint, callbacks: Sequence[pl.Callback] = ()
+    ) -> None:
         self.runner.fit(
             name,
             stage,
@@ -107,7 +162,7 @@ class _CsfmRecipe(Recipe[P]):
 
     @property
     def labels(self) -> Tensor:
-        return _labels(self.splits.train)
+        return self.splits.train.labels
 
     def _members(self, label: int) -> Tensor:
         return self.splits.train.x[self.labels == label]
@@ -119,12 +174,13 @@ class _CsfmRecipe(Recipe[P]):
 
     def _fit_mixtures(self, csfm: CSFM, x: Tensor, labels: Tensor) -> None:
         with self.runner.team.holding(csfm) as device:
-            csfm.fit_mixtures(x.to(device), labels.to(device), known(self.settings.variance_floor))
+            features = [in_blocks(network.encode, x, device).to(device) for network in csfm.networks]
+            csfm.fit_features(features, labels.to(device), fitting_of(self.settings), self.runner.generator("starts"))
 
     @torch.no_grad()
     def _trace(self, pipeline: Pipeline, states: dict[int, dict[str, Tensor]], test: Split) -> None:
         """Figures 13 and 14: the test error, and the likelihood (21), of the networks as they were at each step."""
-        final, labels = copy.deepcopy(self.csfm.stack.state_dict()), _labels(test)
+        final, labels = copy.deepcopy(self.csfm.stack.state_dict()), test.labels
         x, log_det = pipeline(test.x)
         for step, state in states.items():
             self.csfm.stack.load_state_dict(state)
@@ -188,6 +244,6 @@ class _Snapshots(pl.Callback):
             self.states[step] = copy.deepcopy(self._module.state_dict())
 
 
-def _labels(split: Split) -> Tensor:
-    """Unlabelled data is one class."""
-    return torch.zeros(len(split), dtype=torch.long) if split.y is None else split.y
+def _around(csfm: CSFM, pipeline: Pipeline) -> Pipeline:
+    """Another model behind the same preprocessing."""
+    return Pipeline(pipeline.transforms, csfm, pipeline.support.lower, pipeline.support.upper)

@@ -1,0 +1,8 @@
+# The networks and the mixtures trained together, mostly to classify.
+defaults:
+  - /model/ablation/base@_here_
+  - _self_
+
+joint:
+  steps: 50
+  alignment: 0.9

@@ -1,0 +1,7 @@
+# The paper's logit in place of the square root.
+defaults:
+  - /model/ablation/base@_here_
+  - _self_
+
+transform: logit
+squeeze: 0.05

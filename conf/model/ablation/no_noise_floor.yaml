@@ -1,0 +1,7 @@
+# The paper's floor alone.
+defaults:
+  - /model/ablation/base@_here_
+  - _self_
+
+noise_floor: 0
+variance_floor: 0.5

@@ -1,0 +1,223 @@
+"""Keeps the summaries of real sweeps in docs/results/, and writes the tables of the docs from them.
+
+Usage: .venv/bin/python scripts/results_page.py [SWEEP_DIR ...]
+
+Each sweep that is given replaces the record of its experiment. Then every marked table is written again.
+"""
+
+import argparse
+import csv
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.reporting.report.reading import read_sweep
+from beliefnets.reporting.summary import SUMMARY_FILE, write_summary
+
+ROOT = Path(__file__).resolve().parents[1]
+RECORDS = ROOT / "docs" / "results"
+PAGES = ROOT / "README.md", ROOT / "docs" / "results.md"
+MARKED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+NAMES = {
+    "gmm": "GMM",
+    "mnist389r/gmm_expanded": "GMM, expanded",
+    "mnist389r/gmm_diagonal": "GMM, diagonal",
+    "mnist389r/gmm_diagonal_expanded": "GMM, diagonal and expanded",
+    "mnist389r/gmm_even_floor": "GMM, expanded, with an even floor",
+    "svm": "SVM, polynomial",
+    "svm_rbf": "SVM, RBF",
+    "dbn": "DBN",
+    "dnn": "DNN",
+    "pbn_autoencoder": "PBN, auto-encoder",
+    "pbn_generative": "PBN, generative",
+    "pbn_tuned": "PBN, tuned",
+    "harmonium": "Harmonium",
+    "harmonium_reducer": "Harmonium",
+    "dbn_autoencoder": "DBN",
+    "pca": "PCA",
+    "mnist/dbn": "DBN",
+    "mnist/dnn": "DNN",
+    "mnist/cnn": "CNN",
+    "mnist/mlp": "MLP",
+    "mnist/csfm_unit": "CSFM, unit range",
+    "mnist/csfm_real": "CSFM, real range",
+    "mnist/csfm_combined": "CSFM, combined",
+    "mnist/pbn_tuned": "PBN, tuned",
+    "mnist/dbn_autoencoder": "DBN 784-1000-500-250-30",
+    "mnist389r/pbn_augmented": "PBN, tuned, with affine copies",
+    "mnist": "MNIST",
+    "fashion_mnist": "Fashion-MNIST",
+}
+
+
+def record(folder):
+    sweep = read_sweep(folder)
+    if sweep.problems or sweep.launch is None:
+        raise BeliefnetsError(f"Not every job in {folder} has finished. Finish them with `beliefnets resume`.")
+    overrides = [item for item in sweep.launch.overrides if not item.startswith("hydra.")]
+    if len(overrides) != 1 or not overrides[0].startswith("experiment="):
+        raise BeliefnetsError(f"{folder} is not of one experiment as its file stands. Run it without other overrides.")
+    results, target = list(sweep.results.values()), RECORDS / overrides[0].removeprefix("experiment=")
+    target.mkdir(parents=True, exist_ok=True)
+    write_summary(target, sweep.settings)
+    facts = {
+        "command": shlex.join(["beliefnets", "train", *overrides]),
+        "hardware": sorted({f"{result.device['name']}, {result.device['threads']} thread(s)" for result in results}),
+        "jobs": len(results),
+        "seconds": round(sum(result.seconds for result in results)),
+        "versions": {name: results[0].versions[name] for name in ("beliefnets", "python", "torch")},
+    }
+    (target / "run.json").write_text(json.dumps(facts, indent=2) + "\n")
+
+
+class Record:
+    def __init__(self, name):
+        with (RECORDS / name / SUMMARY_FILE).open(encoding="utf-8") as file:
+            self.rows = list(csv.DictReader(file))
+        self.facts = json.loads((RECORDS / name / "run.json").read_text())
+
+    def values(self, key):
+        return list(dict.fromkeys(row[key] for row in self.rows))
+
+    def cell(self, metric, setting, *, paper=False, deviation=True, places=2):
+        for row in self.rows:
+            if row["metric"] == metric and setting.items() <= row.items():
+                scale = 100 if row["unit"] == "fraction" else 1
+                numbers = [row["paper_mean"], row["paper_std"]] if paper else [row["mean"], row["std"]]
+                return " ± ".join(f"{scale * float(value):.{places}f}" for value in numbers[: 1 + deviation] if value)
+        return ""
+
+    def table(self, headings, rows, words=1):
+        minutes = self.facts["seconds"] / 60
+        origin = (
+            f"`{self.facts['command']}`: {self.facts['jobs']} job(s), {minutes:.0f} minutes in all, each on "
+            f"{' or '.join(self.facts['hardware'])}."
+        )
+        return f"{markdown(headings, rows, words)}\n{origin}\n"
+
+
+def markdown(headings, rows, words=1):
+    lines = [headings, ["---"] * words + ["--:"] * (len(headings) - words), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def by_model(name, columns):
+    """``columns`` holds each heading's metric, and the options of its cells."""
+    kept = Record(name)
+    columns = columns | {"Seconds": ("seconds", {"deviation": False, "places": 0})}
+    rows = [
+        [NAMES[model], *(kept.cell(metric, {"model": model}, **options) for metric, options in columns.values())]
+        for model in kept.values("model")
+    ]
+    return kept.table(["Model", *columns], rows)
+
+
+def beside_paper(name, metric, heading):
+    return by_model(name, {heading: (metric, {}), "The paper's": (metric, {"paper": True})})
+
+
+def hidden_sizes():
+    kept = Record("hidden_sizes")
+    sizes, rows = kept.values("model.hidden"), []
+    for model in kept.values("model"):
+        metric, heading = ("test/sse", "squared error") if model == "harmonium" else ("test/error", "error, %")
+        rows.append([NAMES[model], heading, *(kept.cell(metric, {"model": model, "model.hidden": n}) for n in sizes)])
+    return kept.table(["Model", "Test", *sizes], rows, 2)
+
+
+def faces():
+    kept = Record("faces")
+    models = kept.values("model")[::-1]
+
+    def cell(setting):
+        return " / ".join(kept.cell(metric, setting, places=0) for metric in ("train/sse", "test/sse"))
+
+    sizes = "2", "5", "10", "20", "50", "100", "300"
+    rows = [[size, *(cell({"model": model, "model.hidden": size}) for model in models)] for size in sizes]
+    return kept.table(["Size", *map(NAMES.get, models)], rows, 0)
+
+
+def ablation():
+    kept = Record("ablation")
+    triples, rows = kept.values("data.digits"), []
+    for model in kept.values("model"):
+        settings = [{"model": model, "data.digits": triple} for triple in triples]
+        errors = [kept.cell("validation/error", setting) for setting in settings]
+        likelihood = kept.cell("validation/log_likelihood", settings[0], deviation=False, places=0)
+        rows.append([f"`{model}`", *errors, likelihood, kept.cell("seconds", settings[0], deviation=False, places=0)])
+    headings = [f"Error on {triple.strip('[]').replace(',', ', ')}" for triple in triples]
+    return kept.table(["`model=`", *headings, "Log-likelihood", "Seconds"], rows)
+
+
+def training_sizes():
+    kept = Record("training_sizes")
+    sizes, rows = kept.values("data.train_per_class"), []
+    for data in kept.values("data"):
+        for model in kept.values("model"):
+            settings = ({"data": data, "model": model, "data.train_per_class": size} for size in sizes)
+            rows.append([NAMES[data], NAMES[model], *(kept.cell("test/error", one, places=1) for one in settings)])
+    return kept.table(["Data", "Model", *sizes], rows, 2)
+
+
+def headline():
+    models = {
+        "PBN, tuned (`pbn_tuned`)": (("mnist389r_tuned", "pbn_tuned"), ("mnist_tuned", "mnist/pbn_tuned")),
+        "PBN, the paper's": (("mnist389r", "pbn_generative"), ("mnist", "mnist/csfm_unit")),
+        "DBN": (("mnist389r", "dbn"), ("mnist", "mnist/dbn")),
+        "DNN": (("mnist389r", "dnn"), ("mnist", "mnist/dnn")),
+        "SVM, RBF": (("mnist389r", "svm_rbf"), ("mnist", "svm_rbf")),
+    }
+    rows = []
+    for name, places in models.items():
+        cells = [(Record(kept), {"model": model}, paper) for kept, model in places for paper in (False, True)]
+        rows.append([name, *(kept.cell("test/error", setting, paper=paper) for kept, setting, paper in cells)])
+    return markdown(["Model", "MNIST-389R", "The paper's", "Full MNIST", "The paper's"], rows)
+
+
+ERROR = {"Test error, %": ("test/error", {})}
+TABLES = {
+    "headline": headline,
+    "mnist389r": lambda: beside_paper("mnist389r", "test/error", "Test error, %"),
+    "mnist": lambda: beside_paper("mnist", "test/error", "Test error, %"),
+    "mnist_autoencoder": lambda: beside_paper("mnist_autoencoder", "test/sse", "Test squared error"),
+    "hidden_sizes": hidden_sizes,
+    "faces": faces,
+    "mnist389r_tuned": lambda: by_model(
+        "mnist389r_tuned",
+        ERROR
+        | {
+            "Log-loss": ("test/log_loss", {"places": 3}),
+            "Novelty AUROC": ("test/novelty_auroc", {"places": 3}),
+            "False alarms, %": ("test/false_alarms", {"places": 1}),
+            "Novel found, %": ("test/novel_found", {"places": 0}),
+        },
+    ),
+    "mnist389r_augmented": lambda: by_model("mnist389r_augmented", ERROR),
+    "mnist_tuned": lambda: by_model("mnist_tuned", ERROR),
+    "ablation": ablation,
+    "training_sizes": training_sizes,
+}
+
+
+def written(page):
+    return MARKED.sub(lambda match: f"{match[1]}{TABLES[match[2]]()}{match[3]}", page.read_text(encoding="utf-8"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sweeps", nargs="*", type=Path, metavar="SWEEP_DIR")
+    try:
+        for folder in parser.parse_args().sweeps:
+            record(folder)
+        for page in PAGES:
+            page.write_text(written(page), encoding="utf-8")
+    except (BeliefnetsError, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""More training images, by small affine distortions of those that there are."""
+
+__all__ = ["with_copies"]
+
+import dataclasses
+import math
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.data import limits
+from beliefnets.data.splits import Split, Splits, seeded_generator
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.job import Augmentation
+
+
+def with_copies(splits: Splits, settings: Augmentation, seed: int) -> Splits:
+    """An image and its copies form a group, so that cross-validation never puts them on different sides."""
+    if not settings.copies:
+        return splits
+    if splits.levels is None or len(splits.shape) < 2:
+        raise BeliefnetsError("Only images can be distorted, and this is a table. Set data.augmentation.copies=0.")
+    (x, y), times = (splits.train.x, splits.train.y), settings.copies + 1
+    limits.check_values(len(x) * times, x.shape[1], "With data.augmentation.copies, the training set")
+    generator = seeded_generator(seed, "augmentation")
+    copies = [_distort(x, splits.shape, settings, generator) for _ in range(settings.copies)]
+    pixels = torch.cat([x, *((copy.clamp(0, 1) * splits.levels).round() / splits.levels for copy in copies)])
+    groups = torch.arange(len(x)) if splits.groups is None else splits.groups
+    train = Split(pixels, None if y is None else y.repeat(times))
+    return dataclasses.replace(splits, train=train, groups=groups.repeat(times), copies=len(train) - len(x))
+
+
+def _distort(x: Tensor, shape: tuple[int, ...], settings: Augmentation, generator: Generator) -> Tensor:
+    height, width = shape[:2]
+    turn, wider, taller, slant, right, down = 2 * torch.rand(6, len(x), generator=generator) - 1
+    cos, sin = (turn * math.radians(settings.rotation)).cos(), (turn * math.radians(settings.rotation)).sin()
+    # The grid runs from −1 to 1 along both sides, whatever their lengths.
+    rows = (
+        (
+            cos * (1 + settings.scale * wider),
+            (settings.shear * slant - sin) * height / width,
+            2 * settings.shift * right,
+        ),
+        (sin * width / height, cos * (1 + settings.scale * taller), 2 * settings.shift * down),
+    )
+    matrices = torch.stack([torch.stack(row, 1) for row in rows], 1)
+    images = x.view(len(x), height, width, -1).permute(0, 3, 1, 2)
+    grid = nn.functional.affine_grid(matrices, list(images.shape), align_corners=False)
+    # Bilinear copies would be blurrier than any test image.
+    distorted = nn.functional.grid_sample(images, grid, "bicubic", "border", align_corners=False)
+    return distorted.permute(0, 2, 3, 1).flatten(1)

@@ -1,0 +1,44 @@
+"""A model that adds something to another, and leaves every other question to it."""
+
+__all__ = ["Wrapper", "unwrapped"]
+
+from typing import Any
+
+from torch import Generator, Tensor
+
+from beliefnets.models.base import Assessment, Model, Samples
+
+
+class Wrapper(Model):
+    def __init__(self, model: Model, **arguments: Any) -> None:
+        super().__init__(model=model, **arguments)
+        self.model = model
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        return self.model.class_scores(x)
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        return self.model.assess(x, y)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self.model.log_density(x)
+
+    def typicality(self, x: Tensor) -> Tensor:
+        return self.model.typicality(x)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.model.encode(x)
+
+    def reconstruct(self, x: Tensor) -> Tensor:
+        return self.model.reconstruct(x)
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        return self.model.sample(count, label, generator, method)
+
+    def filters(self) -> dict[str, Tensor]:
+        return self.model.filters()
+
+
+def unwrapped(model: Model) -> Model:
+    """The model as its recipe made it, without what calibration added."""
+    return unwrapped(model.model) if isinstance(model, Wrapper) else model
