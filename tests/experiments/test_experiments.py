@@ -18,7 +18,7 @@ TWO_DIGITS = ["data.digits=[0,1]", "data.downsample=2", "data.test_per_class=5"]
 PAIR = [*TWO_DIGITS, "data.train_per_class=40"]
 # For each file: its number of jobs, the overrides that make it tiny, and the figures that it must draw.
 EXPERIMENTS = {
-    "ablation": (130, [*PAIR, "data.validation=0.2", "model.hidden=3", "model.components=2"], []),
+    "ablation": (140, [*PAIR, "data.validation=0.2", "model.hidden=3", "model.components=2"], []),
     "dbn_trials": (8, SMALL, []),
     "duality": (5, [*FEW, "study=activations,tied_autoencoder"], []),
     "faces": (120, [*FEW, "data=mnist389r", "model.hidden=3"], ["faces"]),

@@ -130,3 +130,12 @@ def test_a_combination_is_the_mixture_of_its_members():
 def test_a_blank_image_gets_an_answer(digits):
     model = fit(digits, hidden=5).model
     assert np.isfinite(model.score_samples(np.stack([np.zeros(196), np.ones(196)]))).all()
+
+
+def test_shuffling_the_pixels_changes_no_score(digits):
+    order = torch.randperm(196)
+    train_set, test_set = (Split(split.x[:, order], split.y) for split in (digits.train, digits.test))
+    plain, shuffled = (fit(s, hidden=6) for s in (digits, dataclasses.replace(digits, train=train_set, test=test_set)))
+    assert plain.settings.strokes > 0
+    scores = plain.model.decision_function(digits.test.x)
+    np.testing.assert_allclose(shuffled.model.decision_function(test_set.x), scores, atol=0.02)

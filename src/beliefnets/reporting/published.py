@@ -24,7 +24,7 @@ class Published:
 
 
 # What no paper has, with the values that leave it out. Older results lack these keys.
-_OUR_OWN = {"normalise": (0,), "noise_floor": (0,), "tails": (), "starts": (1,), "joint.steps": (0,)}
+_OUR_OWN = {"normalise": (0,), "strokes": (0,), "noise_floor": (0,), "tails": (), "starts": (1,), "joint.steps": (0,)}
 _BEYOND = {"data.augmentation.copies": (0,)} | {
     f"{model}.{key}": usual
     for model in ("model", "model.members.unit", "model.members.real")

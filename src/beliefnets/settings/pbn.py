@@ -71,6 +71,7 @@ class Pbn(PbnStage, ModelSettings):
     normalise: float | None = setting(0.0, at_least=0, at_most=0.9)  # divides each row by this power of its length
     squeeze: float = setting(0.05, at_least=0, below=0.5)  # δ in x -> δ + (1 − 2δ)x
     dither: bool = False  # spreads each pixel over its quantisation step
+    strokes: float | None = setting(0.0, at_least=0, at_most=1)  # how much bolder and lighter two more versions are
 
     init: str = setting("pca", choices=("pca", "random"))
     feature_deviation: float = setting(1.7, above=0)  # of each feature, at the start from PCA
@@ -146,6 +147,7 @@ class TunedPbn(GenerativePbn):
 
     name: str = "pbn_tuned"
     normalise: float | None = setting(None, at_least=0, at_most=0.9)
+    strokes: float | None = setting(None, at_least=0, at_most=1)
     squeeze: float = setting(0.01, at_least=0, below=0.5)
     noise_floor: float | None = setting(None, at_least=0)
     tails: int | None = setting(20, at_least=3, at_most=1000)

@@ -21,6 +21,8 @@ _TABLE_FLOOR = 0.35
 _PIXEL_STEPS, _TABLE_STEPS, _STEPS_FROM_AFAR = 60, 20, 300
 _NORMALISE, _TABLE_NOISE = 0.8, 0.2
 _TUNED_HIDDEN = 40
+# With fewer samples the correlations are mostly chance, and with more the versions cost time and add nothing new.
+_STROKES, _STROKE_SAMPLES, _STROKE_INPUTS = 0.7, range(50, 501), 4096
 _MOST_TUNED_COMPONENTS, _TUNED_STARTS = 32, 8
 # It keeps a model file to about 100 MB.
 _TUNED_MIXTURE_VALUES = 25_000_000
@@ -62,6 +64,7 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
         "temperature": 150.0,
         "preference": 0.3,
         "starts": 1,
+        "strokes": 0.0,
         "steps": steps,
     }
     if not settings.tuned:
@@ -72,12 +75,14 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     components = min(round(math.sqrt(smallest / 5)), smallest // 20, _MOST_TUNED_COMPONENTS)
     room_for = max(1, _TUNED_MIXTURE_VALUES // (classes * (hidden + 1)) ** 2)
     components = settings.components or max(1, min(components, room_for))
+    few_images = not (table or splits.copies) and smallest in _STROKE_SAMPLES and inputs <= _STROKE_INPUTS
     choices |= {
         "hidden": hidden,
         "components": components,
         "starts": 1 if components == 1 else max(1, min(_TUNED_STARTS, room_for // components)),
         "variance_floor": 0.25,
         "noise_floor": _TABLE_NOISE if table else round(min(0.8, max(0.15, 0.35 * (200 / smallest) ** 0.3)), 2),
+        "strokes": _STROKES if few_images else 0.0,
         "temperature": 1000.0,
         "preference": 0.0,
     }

@@ -29,6 +29,7 @@ from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, 
 from beliefnets.training.pbn.joint import JointStage
 from beliefnets.training.pbn.search import SEARCHED, Fold, search
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
+from beliefnets.training.pbn.strokes import with_strokes
 from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe, adopt_weights
 from beliefnets.training.team import Team
@@ -79,8 +80,13 @@ class _CsfmRecipe(Recipe[P]):
             return super().refit(model, splits, rows)
         assert isinstance(model, Pipeline)
         csfm = CSFM(**self.csfm.arguments)
-        self._fit_mixtures(csfm, self.splits.train.x[rows], self.labels[rows])
+        kept = self._rows(rows)
+        self._fit_mixtures(csfm, kept.x, kept.labels)
         return _around(csfm, model)
+
+    def _rows(self, rows: Tensor) -> Split:
+        """Those of a mask over the raw training set, in the model's space, with their bolder and lighter versions."""
+        return self.splits.train[rows.repeat(len(self.splits.train) // len(rows))]
 
     def _has_plenty(self) -> bool:
         """Whether the networks hardly depend on any one fold. Copies of an image count as one."""
@@ -107,7 +113,7 @@ class _CsfmRecipe(Recipe[P]):
                 raise BeliefnetsError(f"start_from is not a single PBN. Start {settings.name} from one that is.")
             adopt_weights(networks, start.model.networks)
             adopt_weights(pipeline.transforms, start.transforms)
-        self.splits = splits.for_training(lambda x: pipeline(x)[0])
+        self.splits = with_strokes(splits, known(settings.strokes)).for_training(lambda x: pipeline(x)[0])
 
         if start is None:
             deviation = settings.feature_deviation if settings.init == "pca" else None
@@ -122,18 +128,16 @@ class _CsfmRecipe(Recipe[P]):
 
     def _search(self, splits: Splits, pipeline: Pipeline, keys: Sequence[str]) -> None:
         def project(rows: Tensor, held: Tensor) -> Fold:
-            fitted = pipeline
-            if not self._has_plenty():
-                fitted = self.for_fold(fold := splits.fold(rows))._train_networks(fold, None)
-            assert isinstance(fitted.model, CSFM)
-            networks, (x, _), (held_x, _) = (
-                fitted.model.networks,
-                fitted(splits.train.x[rows]),
-                fitted(splits.train.x[held]),
-            )
+            if self._has_plenty():
+                recipe, fitted, kept = self, pipeline, self._rows(rows)
+            else:
+                recipe = self.for_fold(fold := splits.fold(rows))
+                fitted, kept = recipe._train_networks(fold, None), recipe.splits.train
+            networks, tested = recipe.csfm.networks, splits.train[held]
             with torch.no_grad():
-                features, projections = [n.encode(x) for n in networks], [n.project(held_x) for n in networks]
-            return Fold(networks, features, self.labels[rows], projections, self.labels[held])
+                x = fitted(tested.x)[0]
+                features, projections = [net.encode(kept.x) for net in networks], [net.project(x) for net in networks]
+            return Fold(networks, features, kept.labels, projections, tested.labels)
 
         # Every process searches alone, on its CPU, and all take the leader's result.
         folds, cause = held_out(splits, self.settings.search_folds, self.runner.generator("search"), Team(), project)
