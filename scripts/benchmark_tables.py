@@ -16,6 +16,11 @@ import beliefnets
 
 DATA = ("iris", "wine", "breast_cancer", "digits")
 CLASSIFIERS = ("PBNClassifier", "DBNClassifier")
+VARIANTS = {
+    "  no search": {"options": {"search_folds": 0}},
+    "  no transform": {"options": {"transform": "none"}},
+    "  the paper's": {"training": "generative"},
+}
 
 
 def main():
@@ -26,6 +31,8 @@ def main():
         parser.error(f"choose from {', '.join(CLASSIFIERS)}")
     models = {"RBF SVM": make_pipeline(StandardScaler(), SVC())}
     models |= {name: getattr(beliefnets, name)(random_state=0) for name in chosen}
+    if "PBNClassifier" in chosen:
+        models |= {name: beliefnets.PBNClassifier(random_state=0, **change) for name, change in VARIANTS.items()}
     print(f"{'data':<15}{'model':<15}{'accuracy, %':>12}{'log-loss':>10}{'s a fold':>10}")
     for data in DATA:
         x, y = getattr(datasets, f"load_{data}")(return_X_y=True)

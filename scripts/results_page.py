@@ -46,9 +46,8 @@ NAMES = {
     "mnist/csfm_unit": "CSFM, unit range",
     "mnist/csfm_real": "CSFM, real range",
     "mnist/csfm_combined": "CSFM, combined",
-    "mnist/pbn_tuned": "PBN, tuned",
+    "pbn_combined": "Four tuned PBNs, combined",
     "mnist/dbn_autoencoder": "DBN 784-1000-500-250-30",
-    "mnist389r/pbn_augmented": "PBN, tuned, with affine copies",
     "mnist": "MNIST",
     "fashion_mnist": "Fashion-MNIST",
 }
@@ -165,7 +164,7 @@ def training_sizes():
 
 def headline():
     models = {
-        "PBN, tuned (`pbn_tuned`)": (("mnist389r_tuned", "pbn_tuned"), ("mnist_tuned", "mnist/pbn_tuned")),
+        "PBN, tuned": (("mnist389r_tuned", "pbn_tuned"), ("mnist_tuned", "pbn_combined")),
         "PBN, the paper's": (("mnist389r", "pbn_generative"), ("mnist", "mnist/csfm_unit")),
         "DBN": (("mnist389r", "dbn"), ("mnist", "mnist/dbn")),
         "DNN": (("mnist389r", "dnn"), ("mnist", "mnist/dnn")),

@@ -1,6 +1,7 @@
 """The docs' examples run, their commands hold only real keys, and their links lead somewhere."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -55,3 +56,11 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_marked_tables_are_those_of_the_recorded_runs():
+    script = runpy.run_path(ROOT / "scripts" / "results_page.py")
+    marked = {name for page in script["PAGES"] for _, name, _ in script["MARKED"].findall(page.read_text())}
+    assert marked == script["TABLES"].keys()
+    for page in script["PAGES"]:
+        assert script["written"](page) == page.read_text(), "Run scripts/results_page.py"

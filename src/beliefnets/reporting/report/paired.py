@@ -36,7 +36,9 @@ def paired_tables(entries: Sequence[Entry]) -> list[Block]:
     comparisons: list[_Comparison] = []
     apart, unlike = 0, 0
     for key, first, second in _rivals(models, ["model"] if "model" in keys else keys):
-        shared = [metric for metric in LEADS if metric in first.statistics and metric in second.statistics][:1]
+        # Not by a metric that is the main one of neither, such as a classifier's and a reducer's likelihoods.
+        both = first.statistics.keys() & second.statistics.keys() & {first.lead, second.lead}
+        shared = [metric for metric in LEADS if metric in both][:1]
         found = [_compare(key, first, second, metric) for metric in (*shared, *_ALSO)]
         comparisons += filter(None, found)
         unlike += not shared

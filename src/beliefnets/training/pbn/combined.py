@@ -56,5 +56,5 @@ class CombinedRecipe(Recipe[CombinedPbn]):
             for member, weight in zip(combination.members.values(), combination.weights.values(), strict=True):
                 weighted.append(weight * in_blocks(member.class_scores, split.x, device))
         for factor in self.settings.factors:
-            wrong = sum(weighted[:-1], factor * weighted[-1]).argmax(1) != split.y
+            wrong = sum(weighted[:-1], factor * weighted[-1]).argmax(1) != split.labels
             self.metrics[f"{name}/error_factor_{factor:g}"] = Metric(float(wrong.double().mean()), "fraction")
