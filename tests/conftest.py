@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import json
 import os
 import socket
@@ -10,6 +11,12 @@ import torch
 from beliefnets.cli.main import main
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    """Composing a config makes much garbage, and each collection would walk every imported module again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):

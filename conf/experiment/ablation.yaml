@@ -17,6 +17,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      model: ablation/base,pbn_tuned,ablation/no_transform,ablation/logit,ablation/learned,ablation/no_normalise,ablation/no_strokes,ablation/no_noise_floor,ablation/no_tails,ablation/one_start,ablation/trained,ablation/joint,ablation/aligned,pbn_generative
+      model: pbn_tuned,ablation/no_transform,ablation/logit,ablation/learned,ablation/no_normalise,ablation/no_strokes,ablation/no_noise_floor,ablation/no_tails,ablation/one_start,ablation/search,ablation/trained,ablation/joint,ablation/aligned,pbn_generative
       data.digits: "[2,4,7],[0,5,6]"
       seed: range(5)

@@ -51,10 +51,11 @@ def test_many_zeros_and_values_beyond_the_training_range(data_range):
     assert fitted.score_samples(beyond)[[0, 1, 3]].max() < np.median(fitted.score_samples(X))
 
 
-def test_four_thousand_columns_and_sixty_rows():
+@pytest.mark.parametrize(("training", "rows_per_feature"), [("generative", 5), ("tuned", 2)])
+def test_four_thousand_columns_and_sixty_rows(training, rows_per_feature):
     X, y = blobs(160, 4000, gap=12)
-    fitted = classifier().fit(X[:60], y[:60])
-    assert fitted.settings_.hidden <= np.bincount(y[:60]).min() // 5
+    fitted = classifier().set_params(training=training).fit(X[:60], y[:60])
+    assert fitted.settings_.hidden <= np.bincount(y[:60]).min() // rows_per_feature
     assert fitted.score(X[60:], y[60:]) > 0.95
 
 

@@ -49,7 +49,7 @@ def test_the_noise_floor_is_white_noise_on_the_input():
     x = torch.randn(300, 6) * torch.tensor([9, 5, 3, 2, 1, 1.0])
     splits = dataclasses.replace(table(x), train=Split(x.sigmoid()), levels=255)
     plain, floored = (
-        fit(splits, hidden=3, components=1, starts=1, variance_floor=0.0, noise_floor=floor).model.module
+        fit(splits, hidden=3, components=1, starts=1, variance_floor=0.0, noise_floor=floor, strokes=0.0).model.module
         for floor in (0.0, 0.7)
     )
     before, after = ((w := model.model.mixtures.whiteners[0, 0]).matmul(w.T).inverse() for model in (plain, floored))
@@ -81,7 +81,9 @@ def test_the_alignment_trades_likelihood_for_fewer_training_errors(digits):
         Joint(Optimizer(learning_rate=0.01), steps=steps, alignment=weight, batch_size=100)
         for steps, weight in ((0, 0.0), (30, 0.0), (30, 0.999))
     )
-    start, generative, aligned = (fit(own, hidden=3, components=1, starts=1, joint=joint).metrics for joint in joints)
+    start, generative, aligned = (
+        fit(own, hidden=3, components=1, starts=1, strokes=0.0, joint=joint).metrics for joint in joints
+    )
     assert generative["test/log_likelihood"].value > max(m["test/log_likelihood"].value for m in (start, aligned)) + 0.5
     assert aligned["test/error"].value < 0.6 * min(m["test/error"].value for m in (start, generative))
 

@@ -1,6 +1,6 @@
 # The networks and the mixtures trained together, mostly to classify.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 joint:

@@ -1,6 +1,6 @@
 # The paper's logit in place of the square root.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 transform: logit

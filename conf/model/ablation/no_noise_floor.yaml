@@ -1,6 +1,6 @@
 # The paper's floor alone.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 noise_floor: 0

@@ -1,6 +1,6 @@
 # Images keep their lengths.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 normalise: 0

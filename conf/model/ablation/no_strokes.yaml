@@ -1,6 +1,6 @@
 # Without the bolder and lighter versions of each image.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 strokes: 0

@@ -1,6 +1,6 @@
 # Gaussian components.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 tails: null

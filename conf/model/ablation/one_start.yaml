@@ -1,6 +1,6 @@
 # One start of EM.
 defaults:
-  - /model/ablation/base@_here_
+  - /model/pbn_tuned@_here_
   - _self_
 
 starts: 1

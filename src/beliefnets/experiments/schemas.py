@@ -3,6 +3,7 @@
 __all__ = ["register_schemas", "to_settings"]
 
 import dataclasses
+import functools
 import importlib
 import pkgutil
 from collections.abc import Iterator
@@ -36,12 +37,17 @@ def register_schemas() -> None:
     """Store each dataclass that gives itself a name as "schema/GROUP/NAME", for that option's YAML file to extend."""
     for module in pkgutil.iter_modules(beliefnets.settings.__path__, "beliefnets.settings."):
         importlib.import_module(module.name)
-    store = ConfigStore.instance()
-    store.store("job", JobSettings, group="schema", package="_global_")
+    _store("job", JobSettings, "schema", "_global_")
     for group, base in _GROUPS.items():
         for schema in _family(base):
             if (name := vars(schema).get("name", "???")) != "???":
-                store.store(name, schema, group=f"schema/{group}")
+                _store(name, schema, f"schema/{group}")
+
+
+@functools.cache
+def _store(name: str, schema: type, group: str, package: str | None = None) -> None:
+    """Once for each: OmegaConf takes milliseconds to read a dataclass."""
+    ConfigStore.instance().store(name, schema, group=group, package=package)
 
 
 def to_settings(config: DictConfig) -> JobSettings:

@@ -84,7 +84,7 @@ class Pbn(PbnStage, ModelSettings):
     em_tolerance: float = setting(1e-3, above=0)  # the change in nats per sample at which EM stops
     temperature: float | None = setting(150.0, above=0)  # C
     preference: float | None = setting(0.3, at_least=0)  # ε
-    search_folds: int = setting(0, at_least=0)  # of the cross-validation that chooses d, the floors, C and ε if null
+    search_folds: int | None = setting(0, at_least=0)  # of the search for d, the floors, C and ε, where those are null
     joint: Joint = setting(Joint())
     classifier: str = setting("annealed", choices=("annealed", "csfm", "straight"))
 
@@ -155,7 +155,7 @@ class TunedPbn(GenerativePbn):
     em_tolerance: float = setting(0.05, above=0)
     temperature: float | None = setting(None, above=0)
     preference: float | None = setting(None, at_least=0)
-    search_folds: int = setting(5, at_least=0)
+    search_folds: int | None = setting(None, at_least=0)
 
 
 @dataclass

@@ -20,7 +20,7 @@ _SAMPLES_PER_COMPONENT = 30
 _TABLE_FLOOR = 0.35
 _PIXEL_STEPS, _TABLE_STEPS, _STEPS_FROM_AFAR = 60, 20, 300
 _NORMALISE, _TABLE_NOISE = 0.8, 0.2
-_TUNED_HIDDEN = 40
+_TUNED_HIDDEN, _SEARCH_FOLDS = 40, 5
 # With fewer samples the correlations are mostly chance, and with more the versions cost time and add nothing new.
 _STROKES, _STROKE_SAMPLES, _STROKE_INPUTS = 0.7, range(50, 501), 4096
 _MOST_TUNED_COMPONENTS, _TUNED_STARTS = 32, 8
@@ -65,6 +65,7 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
         "preference": 0.3,
         "starts": 1,
         "strokes": 0.0,
+        "search_folds": 0,
         "steps": steps,
     }
     if not settings.tuned:
@@ -83,6 +84,8 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
         "variance_floor": 0.25,
         "noise_floor": _TABLE_NOISE if table else round(min(0.8, max(0.15, 0.35 * (200 / smallest) ** 0.3)), 2),
         "strokes": _STROKES if few_images else 0.0,
+        # On images the rules are so near the best that a search only adds the noise of its folds.
+        "search_folds": _SEARCH_FOLDS if table else 0,
         "temperature": 1000.0,
         "preference": 0.0,
     }

@@ -140,7 +140,9 @@ class _CsfmRecipe(Recipe[P]):
             return Fold(networks, features, kept.labels, projections, tested.labels)
 
         # Every process searches alone, on its CPU, and all take the leader's result.
-        folds, cause = held_out(splits, self.settings.search_folds, self.runner.generator("search"), Team(), project)
+        folds, cause = held_out(
+            splits, known(self.settings.search_folds), self.runner.generator("search"), Team(), project
+        )
         if folds:
             values = known(self.settings.starts) * (self.csfm.classes * self.csfm.networks[0].features) ** 2
             found = search(self.settings, keys, folds, MOST_MIXTURE_VALUES // 4 // values)
