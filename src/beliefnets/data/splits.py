@@ -157,7 +157,7 @@ def _hold_out(splits: Splits, counts: list[int], key: str, generator: Generator)
 def _take_groups(split: Split, groups: Tensor, counts: list[int], generator: Generator) -> Tensor:
     """A mask of whole groups. In random order, each is taken if it brings a new class, or the counts nearer."""
     members = groups.unique(return_inverse=True)[1]
-    labels = torch.zeros_like(members) if split.y is None else split.y
+    labels = split.labels
     contents = labels[members.argsort()].split(torch.bincount(members).tolist())
     sizes, wanted = torch.bincount(labels), torch.tensor(counts)
     held, chosen = torch.zeros_like(sizes), torch.zeros(len(contents), dtype=torch.bool)

@@ -1,6 +1,6 @@
 """How one kind of model is trained, and the one path from data to a trained model with its metrics."""
 
-__all__ = ["Grid", "Outcome", "Recipe", "adopt_weights", "recipe_for", "train"]
+__all__ = ["Grid", "Outcome", "Recipe", "adopt_weights", "labels_of", "recipe_for", "train"]
 
 import dataclasses
 import pkgutil
@@ -140,6 +140,12 @@ def _changes(before: Any, after: Any, key: str) -> Iterator[tuple[str, Any]]:
             yield from _changes(before[name], after[name], f"{key}.{name}")
     elif before != after:
         yield key, after
+
+
+def labels_of(splits: Splits, name: str) -> Tensor:
+    if splits.train.y is None or len(splits.classes) < 2:
+        raise BeliefnetsError(f"{name} only classifies. Give it data with two classes or more.")
+    return splits.train.y
 
 
 def adopt_weights(fresh: Any, saved: Any) -> None:

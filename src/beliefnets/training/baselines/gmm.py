@@ -39,7 +39,7 @@ class GmmRecipe(LayerlessRecipe[Gmm]):
         return [Squeeze(self.settings.squeeze), Logit()]
 
     def fit_scaled(self, x: Tensor, splits: Splits, start: Model | None) -> Model:
-        y = torch.zeros(len(x), dtype=torch.long) if splits.train.y is None else splits.train.y
+        y = splits.train.labels
         sizes, components, full = y.bincount(), self.settings.components, self.settings.covariance == "full"
         if sizes.min() < max(2, components):
             raise BeliefnetsError(

@@ -14,11 +14,11 @@ from beliefnets.models.unit_groups import Side, UnitGroup
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.baselines import BackPropagation, Cnn, Dnn
 from beliefnets.settings.rules import known
-from beliefnets.training.baselines.recipe import labels_of, saved_model
+from beliefnets.training.baselines.recipe import saved_model
 from beliefnets.training.boltzmann.recipe import BoltzmannRecipe
 from beliefnets.training.datamodule import Batch
 from beliefnets.training.descent import DescentStage
-from beliefnets.training.recipe import Recipe, adopt_weights
+from beliefnets.training.recipe import Recipe, adopt_weights, labels_of
 from beliefnets.training.runner import Runner
 
 

@@ -1,6 +1,6 @@
 """What the baselines' recipes share."""
 
-__all__ = ["LayerlessRecipe", "labels_of", "saved_model"]
+__all__ = ["LayerlessRecipe", "saved_model"]
 
 import math
 from typing import TypeVar
@@ -12,7 +12,7 @@ from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.preprocessing.columns import Standardise
-from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.preprocessing.transforms import Transform
 from beliefnets.settings.baselines import Layerless
 from beliefnets.training.recipe import Recipe
@@ -31,8 +31,7 @@ class LayerlessRecipe(Recipe[L]):
         if splits.levels is None:
             bounds, self.notes["scaling"] = (-math.inf, math.inf), "each column standardised"
             transforms = [Standardise(x.shape[1]).set(x.mean(0), x.std(0, correction=0))]
-        for transform in transforms:
-            x = transform(x)[0]
+        x = apply_transforms(transforms, x)[0]
         if not x.var(0, correction=0).any():
             raise BeliefnetsError("All training samples are the same. Give samples that differ.")
         with threadpool_limits(get_num_threads()):
@@ -45,12 +44,6 @@ class LayerlessRecipe(Recipe[L]):
     def fit_scaled(self, x: Tensor, splits: Splits, start: Model | None) -> Model:
         """The model of x, which is the training set after the transforms."""
         raise NotImplementedError
-
-
-def labels_of(splits: Splits, name: str) -> Tensor:
-    if splits.train.y is None or len(splits.classes) < 2:
-        raise BeliefnetsError(f"{name} only classifies. Give it data with two classes or more.")
-    return splits.train.y
 
 
 def saved_model(start: Model, kind: type[M]) -> M:

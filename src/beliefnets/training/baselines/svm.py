@@ -18,8 +18,9 @@ from beliefnets.models.base import Model
 from beliefnets.models.svm import SVM, kernel_matrix
 from beliefnets.settings.baselines import Svm
 from beliefnets.settings.rules import known
-from beliefnets.training.baselines.recipe import LayerlessRecipe, labels_of, saved_model
+from beliefnets.training.baselines.recipe import LayerlessRecipe, saved_model
 from beliefnets.training.calibration import folds_of
+from beliefnets.training.recipe import labels_of
 
 # Of equally good values the first wins, so the usual ones come first.
 _COSTS, _GAMMAS = (10.0, 1.0, 100.0), (1.0, 0.5, 2.0, 0.25, 4.0, 0.1)

@@ -15,7 +15,7 @@ from beliefnets.settings.pbn import CombinedPbn
 from beliefnets.training.evaluation import Metric
 from beliefnets.training.novelty import in_blocks
 from beliefnets.training.pictures import sample_pictures
-from beliefnets.training.recipe import Recipe, recipe_for
+from beliefnets.training.recipe import Recipe, labels_of, recipe_for
 
 
 class CombinedRecipe(Recipe[CombinedPbn]):
@@ -23,8 +23,7 @@ class CombinedRecipe(Recipe[CombinedPbn]):
 
     def fit(self, splits: Splits, start: Model | None) -> Model:
         names = list(self.settings.members)
-        if len(splits.classes) < 2:
-            raise BeliefnetsError(f"{self.settings.name} only classifies. Give it data with two classes or more.")
+        labels_of(splits, self.settings.name)
         if start is not None and not (isinstance(start, Combination) and list(start.members) == names):
             raise BeliefnetsError(f"start_from must be a combination of the members {', '.join(names)}, and is not.")
         starts = start.members if isinstance(start, Combination) else {}
