@@ -4,6 +4,7 @@ defaults:
   - data: mnist389r
   - model: pbn_generative
   - trainer: cpu
+  - callbacks: none
   - logger: wandb
   - study: null
   - _self_

@@ -52,7 +52,7 @@ def control_c(pid: int, _: Path) -> None:
 
 def pre_empt(_: int, folder: Path) -> None:
     for number in (signal.SIGTERM, signal.SIGUSR2):
-        for pid in {*workers(folder, "submitit.core._submit"), *workers(folder, "experiments.ranks")}:
+        for pid in {*workers(folder, "submitit.core._submit"), *workers(folder, "experiments.execution.spawn")}:
             os.kill(pid, number)
         time.sleep(0.2)
 
@@ -75,7 +75,7 @@ CASES = {
     "submitit-sigterm": Case(ALONE, SUBMITIT, to_command(signal.SIGTERM), foreign_traceback=True),
     "ddp-ctrl-c": Case(DDP, "", control_c),
     "ddp-sigkill": Case(DDP, "", to_command(signal.SIGKILL)),
-    "ddp-process-killed": Case(DDP, "", to_last("experiments.ranks", signal.SIGKILL)),
+    "ddp-process-killed": Case(DDP, "", to_last("experiments.execution.spawn", signal.SIGKILL)),
     "ddp-joblib-sigterm": Case(DDP, f"{JOBLIB} seed=0,1", to_command(signal.SIGTERM)),
     "ddp-pre-empted": Case(DDP, SUBMITIT, pre_empt, recovers=True),
     "ddp-tasks-pre-empted": Case(DDP, f"{SUBMITIT} hydra.launcher.tasks_per_node=2", pre_empt, recovers=True),

@@ -91,7 +91,7 @@ def pretended_gpu():
     replacements = {
         "pytorch_lightning.Trainer": lambda **options: trainer(**options | {"accelerator": "cpu", "devices": 1}),
         "pytorch_lightning.accelerators.CPUAccelerator.setup_device": lambda *_: None,
-        "beliefnets.training.team.Generator": lambda device: _Generator(),
+        "beliefnets.training.collectives.Generator": lambda device: _Generator(),
     }
     with ExitStack() as stack:
         for name, replacement in replacements.items():

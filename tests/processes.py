@@ -20,7 +20,14 @@ from tests.steps import before_steps
 ROOT = Path(__file__).parents[1]
 PATIENCE = 180
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["beliefnets.experiments.crew", "beliefnets.experiments.sweep", "torch._dynamo"])
+_SERVER.set_forkserver_preload(
+    [
+        "beliefnets.experiments.execution.run",
+        "beliefnets.experiments.sweeps.run",
+        "beliefnets.lightning",
+        "torch._dynamo",
+    ]
+)
 
 
 @dataclasses.dataclass
@@ -82,7 +89,7 @@ def at_step(stage, step, action, *arguments, passes=0):
     waiting = [passes]
 
     def before_step(running):
-        if running.logger.name.endswith(stage) and running.global_step == step:
+        if running.title.endswith(stage) and running.step == step:
             waiting[0] -= 1
             if waiting[0] == -1:
                 action(*arguments)

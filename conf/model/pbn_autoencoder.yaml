@@ -1,3 +1,12 @@
 # One PBN per class, trained as an auto-encoder, under a class-specific feature mixture.
 defaults:
   - /schema/model/pbn_autoencoder@_here_
+  - _self_
+
+_target_: beliefnets.lightning.AutoencoderPBNModule
+hidden: null # features of each class's network; null: 36, or fewer if the data needs it
+layers: [] # the sizes of any layers below that one
+steps: 300 # of the optimiser
+components: null # of each Gaussian mixture; null follows the data
+optimizer:
+  learning_rate: 0.01

@@ -5,6 +5,9 @@ defaults:
   - /schema/model/pbn_generative@members.real
   - _self_
 
+_target_: beliefnets.lightning.CombinedPBNModule
+hidden: null # features of each network; null follows the data
+
 members:
   unit:
     hidden: ${model.hidden}

@@ -8,7 +8,6 @@ from beliefnets.data.reading import read_data
 from beliefnets.settings.mnist import Mnist, Mnist389r
 from beliefnets.settings.pbn import GenerativePbn
 from beliefnets.training.recipe import recipe_for
-from beliefnets.training.runner import Runner
 
 SIZES = ("196×36", "784×32")
 

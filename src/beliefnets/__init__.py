@@ -1,11 +1,13 @@
 """Projected belief networks, RBMs and deep belief networks.
 
-The names in ``__all__`` are the public interface; every submodule is internal. They are imported on first use, so that
-the command line starts without torch.
+The public interface is the names in ``__all__``, and the submodules ``lightning`` and ``plugins``. Every other
+submodule is internal. The names are imported on first use, so that the command line starts without torch.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from beliefnets.version import __version__ as __version__
 
 __all__ = [
     "RBM",
@@ -26,7 +28,6 @@ __all__ = [
     "saddle_point",
     "sample_manifold",
 ]
-__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from beliefnets.duality import dual, recover_hidden

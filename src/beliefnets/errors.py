@@ -1,6 +1,8 @@
 """The errors and warnings that a user can act on. Each message names the cause and the remedy."""
 
-__all__ = ["BeliefnetsError", "BeliefnetsWarning", "NotOfferedError", "SaddlePointError", "describe_error"]
+__all__ = ["BeliefnetsError", "BeliefnetsWarning", "NotOfferedError", "SaddlePointError", "describe_error", "warn"]
+
+import warnings
 
 
 class BeliefnetsError(ValueError):
@@ -17,6 +19,11 @@ class NotOfferedError(BeliefnetsError):
 
 class BeliefnetsWarning(UserWarning):
     """The result stands, but there is something to know about it. A job records these in its ``result.json``."""
+
+
+def warn(message: str) -> None:
+    """The warning belongs to the caller. Given to the caller's caller, it could be silenced as one of Lightning's."""
+    warnings.warn(message, BeliefnetsWarning, stacklevel=2)
 
 
 def describe_error(error: BaseException) -> str:

@@ -11,8 +11,7 @@ import beliefnets
 from beliefnets.data.reading import read_data
 from beliefnets.settings.mnist import FashionMnist, Mnist389r
 from beliefnets.settings.pbn import TunedPbn
-from beliefnets.training import recipe
-from beliefnets.training.runner import Runner
+from tests import fitting
 
 QUICK = {"search_folds": 0, "starts": 2}
 
@@ -66,7 +65,7 @@ def test_networks_that_saw_the_folds_give_no_references_but_a_validation_split_d
 def test_the_auroc_is_scikit_learns():
     splits = read_data(Mnist389r(train_per_class=40, test_per_class=50), 0)
     splits = dataclasses.replace(splits, novel=splits.test.x.view(-1, 14, 14).mT.flatten(1))
-    outcome = recipe.train(TunedPbn(**QUICK), splits, Runner(), None, 2)
+    outcome = fitting.train(TunedPbn(**QUICK), splits, None, 2)
     with torch.no_grad():
         typicality = outcome.model.module.typicality(torch.cat([splits.test.x, splits.novel]))
     expected = roc_auc_score(np.arange(300) >= 150, -typicality)

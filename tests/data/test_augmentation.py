@@ -8,7 +8,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.job import Augmentation
 from beliefnets.settings.mnist import Mnist389r
 from beliefnets.training.calibration import held_out
-from beliefnets.training.team import Team
+from beliefnets.training.strategy import JobStrategy
 
 STILL = {"rotation": 0, "scale": 0, "shear": 0, "shift": 0}
 
@@ -43,7 +43,9 @@ def test_copies_touch_only_the_training_set_and_never_cross_a_fold():
     assert (more.test.digest(), more.validation.digest()) == (plain.test.digest(), plain.validation.digest())
     assert more.train[:24].digest() == plain.train.digest()
     assert more.train.y.equal(plain.train.y.repeat(4))
-    folds, _ = held_out(more, 3, seeded_generator(0), Team(), lambda rows, held: (rows.view(4, 24), held.view(4, 24)))
+    folds, _ = held_out(
+        more, 3, seeded_generator(0), JobStrategy(), lambda rows, held: (rows.view(4, 24), held.view(4, 24))
+    )
     assert len(folds) == 3
     for rows, held in folds:
         assert (rows == ~held[0]).all()

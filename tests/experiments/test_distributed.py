@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from beliefnets.experiments.seats import Seat, outside_seat
+from beliefnets.experiments.distributed.placement import Placement, outside_placement
 from beliefnets.storage.results import Result
 from tests.processes import at_step, command
 from tests.tiny import tiny
@@ -81,7 +81,7 @@ def test_the_wrong_number_of_processes_is_a_clear_error(train):
 def test_a_batch_script_is_one_process_and_srun_makes_several(monkeypatch):
     for name, value in {"SLURM_PROCID": "1", "SLURM_LOCALID": "1", "SLURM_NTASKS": "4", "SLURM_JOB_ID": "7"}.items():
         monkeypatch.setenv(name, value)
-    assert outside_seat() is None
+    assert outside_placement() is None
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     monkeypatch.setenv("SLURM_STEP_NODELIST", "node[3-4]")
-    assert outside_seat() == Seat(1, 4, 1, "node[3-4]", 15_007)
+    assert outside_placement() == Placement(1, 4, 1, "node[3-4]", 15_007)

@@ -8,7 +8,8 @@ import pytest
 from hydra.types import RunMode
 
 from beliefnets.data import idx_sets, mnist
-from beliefnets.experiments import plan
+from beliefnets.experiments.config import plan
+from beliefnets.experiments.config.hydra_app import HydraApp
 from beliefnets.reporting.published import _PUBLISHED, published_figure
 
 NAMES = sorted(path.stem for path in (Path(__file__).parents[2] / "conf" / "experiment").glob("*.yaml"))
@@ -48,8 +49,8 @@ def _random_images(monkeypatch):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_experiment_runs_through_to_its_report(name, train):
     count, tiny, figures = EXPERIMENTS[name]
-    hydra = plan.start_hydra()
-    whole = plan._expand(hydra, hydra.compose_config(plan.CONFIG_NAME, [f"experiment={name}"], RunMode.MULTIRUN))
+    hydra = HydraApp()
+    whole = hydra.expand(hydra.compose([f"experiment={name}"], RunMode.MULTIRUN))
     assert len(whole) == count
 
     run = train(f"experiment={name}", *tiny, "seed=0", "max_steps=1", "calibration_folds=0", "hydra/launcher=basic")
@@ -75,7 +76,7 @@ def test_each_published_figure_belongs_to_one_row_of_the_papers_experiments():
     }
     found = []
     for name in ("mnist389r", "mnist", "mnist_autoencoder"):
-        for job in plan.make_plan(plan.start_hydra(), [f"experiment={name}", "seed=0"], multirun=True).planned:
+        for job in plan.make_plan(HydraApp(), [f"experiment={name}", "seed=0"], multirun=True).planned:
             model = job.config["model"]
             model |= {key: value for key, value in chosen.get(model["name"], {}).items() if model[key] is None}
             found += filter(None, (published_figure(job.config, metric) for metric in ("test/error", "test/sse")))

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from beliefnets.experiments import hardware, on_joblib
-from beliefnets.settings.job import DdpTrainer, GpuTrainer, TrainerSettings
+from beliefnets.experiments import hardware
+from beliefnets.experiments.sweeps import on_joblib
+from beliefnets.settings.trainer import DdpTrainer, GpuTrainer, TrainerSettings
 from beliefnets.storage.launch import JobRecord
 from beliefnets.storage.results import Result
 from tests.processes import Pause, assert_same_job, command, exit_with, start, wait_until

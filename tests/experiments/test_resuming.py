@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import beliefnets
-from beliefnets.experiments.differences import config_differences
-from beliefnets.storage.checkpoint import Checkpoint
+from beliefnets.experiments.config.differences import config_differences
 from beliefnets.storage.launch import launch_lock
 from beliefnets.storage.results import Result
 from beliefnets.training import checkpoints
@@ -34,7 +34,7 @@ def stopped(arguments, stage, step, number=signal.SIGKILL, passes=0):
 def steps(monkeypatch):
     """The stage and number of every step that is taken in this process."""
     taken = []
-    before_steps(lambda stage: taken.append((stage.logger.name, stage.global_step)), monkeypatch.setattr)
+    before_steps(lambda stage: taken.append((stage.title, stage.step)), monkeypatch.setattr)
     return taken
 
 
@@ -145,10 +145,10 @@ def test_a_full_disk_is_a_clear_error_and_leaves_the_last_checkpoint_whole(train
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
         patch.setattr(checkpoints, "SECONDS_BETWEEN_WRITES", 0)
-        before_steps(lambda stage: stage.global_step == 4 and patch.setattr(os, "fsync", full), patch.setattr)
-        run = train("-m", *tiny("rbm"), "seed=0,1", error="rbm.pt: No space left on device. Free some space")
+        before_steps(lambda stage: stage.step == 4 and patch.setattr(os, "fsync", full), patch.setattr)
+        run = train("-m", *tiny("rbm"), "seed=0,1", error="last.ckpt: No space left on device. Free some space")
     assert "2 of 2 jobs did not finish" in run.err
-    assert Checkpoint.read(run.folder / "0" / "checkpoints" / "rbm.pt").step == 3
+    assert torch.load(run.folder / "0" / "checkpoints" / "last.ckpt")["beliefnets"]["stage"]["step"] == 3
     cli("resume", run.folder)
     assert_same_job(run.folder / "0", train(*tiny("rbm")).folder)
 

@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from beliefnets.experiments import sweep, work
-from beliefnets.experiments.plan import Plan
+from beliefnets.experiments.config.plan import Plan
+from beliefnets.experiments.sweeps import run as sweep
 from beliefnets.storage.results import read_curves
+from beliefnets.training import datamodule
 
 TINY = "data.train_per_class=20", "data.test_per_class=15", "model.steps=2", "calibration_folds=0"
 
@@ -53,7 +54,7 @@ def test_a_failed_job_is_recorded_and_the_others_go_on(train):
 
 
 def test_a_bug_in_a_job_leaves_its_traceback_in_a_file(train, monkeypatch):
-    monkeypatch.setattr(work, "read_data", lambda *_: 1 / 0)
+    monkeypatch.setattr(datamodule, "read_data", lambda *_: 1 / 0)
     assert "1 / 0" in (train(error="This is a bug").folder / "traceback.txt").read_text()
 
 

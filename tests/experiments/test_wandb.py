@@ -40,7 +40,7 @@ def before_step(monkeypatch, step, action):
     """Once only."""
     actions = [action]
     monkeypatch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
-    before_steps(lambda stage: stage.global_step == step and actions and actions.pop()(), monkeypatch.setattr)
+    before_steps(lambda stage: stage.step == step and actions and actions.pop()(), monkeypatch.setattr)
 
 
 def interrupt():

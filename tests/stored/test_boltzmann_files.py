@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import beliefnets
-from beliefnets.storage.checkpoint import Checkpoint
+from beliefnets.storage.stage_file import StageFile
 
 FOLDER = Path(__file__).parent / "boltzmann"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -23,7 +23,7 @@ def test_a_stored_model_gives_its_stored_answers(name):
 
 
 def test_a_stored_checkpoint_holds_its_models_weights():
-    checkpoint = Checkpoint.read(FOLDER / "checkpoint.pt")
+    checkpoint = StageFile.read(FOLDER / "checkpoint.pt")
     assert (checkpoint.stage, checkpoint.step, checkpoint.finished) == ("rbm", 80, True)
     assert checkpoint.state["update.rbm.weight"].equal(beliefnets.load(FOLDER / "rbm.pt").module.model.weight)
     assert len(checkpoint.curves["train_squared_error_per_sample"]) == 40

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from beliefnets.data.splits import Split, Splits
+from beliefnets.data.splits import Split
 from beliefnets.settings.descent import Descent, EarlyStopping, Optimizer, Schedule
 from beliefnets.storage.launch import JobRecord, Launch
 from beliefnets.training.descent import DescentStage
-from beliefnets.training.runner import Runner
+from tests.fitting import run_stage
 
 FOLDER = Path(__file__).parent / "resuming"
 
@@ -19,24 +19,24 @@ class Walk(DescentStage):
     loss_name = "squared_error_per_sample"
 
     def __init__(self):
-        super().__init__(Descent(Optimizer("adam", 0.1, 0.9, 0.0), Schedule("cosine", 0.01), EarlyStopping(9)), "model")
-        self.place, self.steps = torch.nn.Parameter(torch.zeros(())), []
+        settings = Descent(Optimizer("adam", 0.1, 0.9, 0.0), Schedule("cosine", 0.01), EarlyStopping(9, every=3))
+        super().__init__("walk", settings, batch_size=2, steps=10)
+        self.place, self.taken = torch.nn.Parameter(torch.zeros(())), []
 
     def loss(self, batch):
-        self.steps += [self.global_step] * self.training
+        self.taken += [self.step] * self.training
         return (batch.x - self.place).square().mean()
 
 
 def walk(stage, folder):
-    data = Splits(Split(torch.ones(4, 1)), Split(torch.ones(2, 1)), None, [], (1,))
-    Runner(folder=folder, resumes=True).fit("walk", stage, data, batch_size=2, steps=10, validate_every=3)
+    run_stage(stage, Split(torch.ones(4, 1)), Split(torch.ones(2, 1)), folder=folder)
     return stage
 
 
 def test_a_stored_unfinished_checkpoint_resumes(tmp_path):
     shutil.copytree(FOLDER / "checkpoints", tmp_path / "checkpoints")
     resumed, whole = walk(Walk(), tmp_path), walk(Walk(), None)
-    assert resumed.steps == [6, 7, 8, 9]
+    assert resumed.taken == [6, 7, 8, 9]
     assert resumed.place.item() == pytest.approx(whole.place.item())
 
 

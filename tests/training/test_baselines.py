@@ -17,8 +17,7 @@ from beliefnets.models.networks import CNN
 from beliefnets.settings.baselines import BackPropagation, Cnn, Dnn, Gmm, Svm
 from beliefnets.settings.boltzmann import Contrastive, Dbn, UpDown
 from beliefnets.settings.mnist import Mnist389r
-from beliefnets.training.recipe import train
-from beliefnets.training.runner import Runner
+from tests.fitting import train
 
 
 def blobs(sizes, columns=4, spread=1.5):
@@ -28,7 +27,7 @@ def blobs(sizes, columns=4, spread=1.5):
 
 
 def fit(settings, splits, folds=0, start=None):
-    return train(settings, splits, Runner(), start, folds)
+    return train(settings, splits, start, folds)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +67,7 @@ def test_the_expanded_gmm_counts_the_jacobian_of_the_logit():
 def test_a_gmm_started_from_itself_stays_where_it_is():
     splits = blobs([80, 80])
     first = fit(Gmm(variance_floor=0.1), splits).model
-    again = train(Gmm(variance_floor=0.1), splits, Runner(seed=5), first, 0).model
+    again = train(Gmm(variance_floor=0.1), splits, first, 0, seed=5).model
     assert again.score_samples(splits.train.x).mean() == pytest.approx(
         first.score_samples(splits.train.x).mean(), abs=0.01
     )

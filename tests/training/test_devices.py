@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import beliefnets
-from beliefnets.training.team import Team
+from beliefnets.training.strategy import JobStrategy
 from tests.pretended_gpu import GPU, pretended_gpu
+from tests.ranks import CASES, outcome_of
 from tests.steps import before_steps
-from tests.teams import CASES, outcome_of
 from tests.tiny import CONFIGS, tiny
 
 
@@ -23,7 +23,7 @@ def test_the_stand_in_refuses_to_mix_devices():
 )
 def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
     with pretended_gpu() as gpu:
-        outcome = outcome_of(case, Team(GPU), noise=True, folder=tmp_path)
+        outcome = outcome_of(case, JobStrategy(GPU), noise=True, folder=tmp_path)
         assert all(tensor.is_cpu for tensor in outcome["state"].values())
     assert gpu.operations > 0
 
@@ -32,8 +32,8 @@ def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
 def test_no_step_waits_for_the_gpu(case, monkeypatch):
     steps = []
     with pretended_gpu() as gpu:
-        before_steps(lambda stage: steps.append(((stage, stage.current_epoch), gpu.waits)), monkeypatch.setattr)
-        outcome_of(case, Team(GPU), noise=True)
+        before_steps(lambda stage: steps.append(((stage, stage.epoch), gpu.waits)), monkeypatch.setattr)
+        outcome_of(case, JobStrategy(GPU), noise=True)
     waits = [after - before for (epoch, before), (same, after) in pairwise(steps) if same == epoch]
     # A curve's first value makes its running mean, and moves that to the GPU.
     assert sum(map(bool, waits)) <= 1 < len(waits)
@@ -42,7 +42,7 @@ def test_no_step_waits_for_the_gpu(case, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES)
 def test_a_gpu_matches_the_cpu(case):
-    ours, theirs = outcome_of(case, Team(GPU)), outcome_of(case, Team())
+    ours, theirs = outcome_of(case, JobStrategy(GPU)), outcome_of(case, JobStrategy())
     torch.testing.assert_close(ours["curves"], theirs["curves"], rtol=1e-2, atol=1e-2)
 
 

@@ -7,8 +7,7 @@ from beliefnets.data.reading import read_data
 from beliefnets.settings.mnist import Mnist389r
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn
 from beliefnets.storage.results import read_curves
-from beliefnets.training import recipe
-from beliefnets.training.runner import Runner
+from tests import fitting
 
 SMALL = "data.train_per_class=40", "data.test_per_class=40", "model.hidden=6", "calibration_folds=0"
 
@@ -18,8 +17,8 @@ def splits():
     return read_data(Mnist389r(train_per_class=40, test_per_class=60), 0)
 
 
-def fit(settings, splits, runner=None):
-    return recipe.train(settings, splits, runner or Runner(), calibration_folds=0)
+def fit(settings, splits):
+    return fitting.train(settings, splits, folds=0)
 
 
 def losses(curves):
@@ -29,11 +28,10 @@ def losses(curves):
 @pytest.mark.parametrize("data_range", ["unit", "positive", "real"])
 @pytest.mark.parametrize("method", [AutoencoderPbn, GenerativePbn, DeterministicPbn])
 def test_every_method_learns_on_every_range(method, data_range, splits):
-    runner = Runner()
     # On the real range PCA already reconstructs best, so there would be nothing to learn from it.
     options = {"init": "random", "steps": 60} if data_range == "real" or method is AutoencoderPbn else {"steps": 12}
-    outcome = fit(method(hidden=8, data_range=data_range, **options), splits, runner)
-    assert losses(runner.tracker.curves)[-1] < losses(runner.tracker.curves)[0] - 0.01
+    outcome = fit(method(hidden=8, data_range=data_range, **options), splits)
+    assert losses(outcome.curves)[-1] < losses(outcome.curves)[0] - 0.01
     assert outcome.metrics["test/error"].value < 0.2
 
 
@@ -63,13 +61,12 @@ def test_variants_train_end_to_end_and_sample(options, splits):
 
 
 def test_the_logged_loss_is_the_likelihood_of_each_class_under_its_own_network(splits):
-    runner = Runner()
-    fit(GenerativePbn(hidden=6, steps=4), splits, runner)
+    curves = fit(GenerativePbn(hidden=6, steps=4), splits).curves
     pipeline = fit(GenerativePbn(hidden=6, steps=3), splits).model.module
     x = pipeline(splits.train.x)[0]
     with torch.no_grad():
         own = [net.log_density(x[splits.train.y == label]) for label, net in enumerate(pipeline.model.networks)]
-    assert losses(runner.tracker.curves)[-1] == pytest.approx(-torch.cat(own).mean().item(), abs=0.1)
+    assert losses(curves)[-1] == pytest.approx(-torch.cat(own).mean().item(), abs=0.1)
 
 
 def test_each_start_is_its_own(train):

@@ -14,14 +14,13 @@ from beliefnets.models.mixture import GaussianMixtures
 from beliefnets.settings.descent import Optimizer
 from beliefnets.settings.mnist import Mnist389r
 from beliefnets.settings.pbn import GenerativePbn, Joint, TunedPbn
-from beliefnets.training.pbn import recipes
-from beliefnets.training.recipe import train
-from beliefnets.training.runner import Runner
+from beliefnets.training.pbn import modules
+from tests.fitting import train
 from tests.references import midpoints
 
 
 def fit(splits, folds=0, **settings):
-    return train(TunedPbn(**{"search_folds": 0, "starts": 2} | settings), splits, Runner(), None, folds)
+    return train(TunedPbn(**{"search_folds": 0, "starts": 2} | settings), splits, None, folds)
 
 
 def table(x, y=None):
@@ -103,7 +102,7 @@ def test_the_search_finds_that_clusters_need_components_and_keeps_what_is_given(
     x[:, 4] += x[:, 0]
     monkeypatch.setattr("beliefnets.training.pbn.defaults._MOST_TUNED_COMPONENTS", 1)
     starts = []
-    monkeypatch.setattr(recipes, "initialise", lambda *given, real=recipes.initialise: starts.append(real(*given)))
+    monkeypatch.setattr(modules, "initialise", lambda *given, real=modules.initialise: starts.append(real(*given)))
     y = corners.sum(1).long() % 2 if labelled else None
     chosen = fit(table(x, y), search_folds=3, variance_floor=0.15, transform="none", hidden=4).settings
     assert chosen.components >= 8
@@ -113,7 +112,7 @@ def test_the_search_finds_that_clusters_need_components_and_keeps_what_is_given(
 
 
 def test_the_preset_beats_the_papers_settings(digits):
-    papers = train(GenerativePbn(steps=20), digits, Runner(), None, 0)
+    papers = train(GenerativePbn(steps=20), digits, None, 0)
     assert fit(digits, starts=4).metrics["test/error"].value < papers.metrics["test/error"].value
 
 

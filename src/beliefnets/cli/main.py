@@ -11,8 +11,8 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError, describe_error
+from beliefnets.version import __version__
 
 _COMMANDS = ("train", "resume", "report", "predict", "score", "encode", "evaluate", "reconstruct", "sample", "data")
 
@@ -28,7 +28,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=f"beliefnets {__version__}")
     parser.add_argument("command", choices=commands, metavar="COMMAND", help="one of those below")
     parser.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="see beliefnets COMMAND --help")
-    chosen = parser.parse_args(argv if argv is not None else sys.argv[1:] or ["--help"])
+    words = list(argv) if argv is not None else sys.argv[1:] or ["--help"]
+    # Hydra's script for tab completion calls the command with no subcommand.
+    if words[:1] in (["-sc"], ["--shell-completion"]):
+        typed = os.environ.get("COMP_LINE", "").split(" ")[1:]
+        if words[-1].startswith("query=") and (len(typed) < 2 or typed[0] != "train"):
+            print(*(name for name in _COMMANDS if len(typed) < 2 and name.startswith("".join(typed))), sep="\n")
+            return
+        words.insert(0, "train")
+    chosen = parser.parse_args(words)
 
     # A parser of its own, because subparsers cannot take options between positional arguments.
     command = commands[chosen.command]

@@ -1,7 +1,7 @@
 """Go on with a job or a sweep that was interrupted, or that had failures.
 
-Finished jobs are skipped, and the others continue from their last checkpoints. Only trainer, logger, report and the
-launcher may be overridden; any other change to the config is refused.
+Finished jobs are skipped, and the others continue from their last checkpoints. Only the logger, the report, the
+launcher and where the trainer runs may be overridden; any other change to the config is refused.
 
 examples:
   beliefnets resume outputs/SWEEP
@@ -23,6 +23,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from rich.console import Console
 
-    from beliefnets.experiments.resuming import resume
+    from beliefnets.experiments.sweeps.resuming import resume
 
     resume(arguments.folder, arguments.overrides, Console(highlight=False))

@@ -7,40 +7,88 @@ examples:
   beliefnets train model=dbn trainer=gpu
   beliefnets train --list
   beliefnets train model=pbn_autoencoder --cfg job
+  beliefnets train --config-path outputs/JOB --config-name config
+  eval "$(beliefnets train --shell-completion install=bash)"
 """
 
 __all__ = ["add_arguments", "run"]
 
+import contextlib
+import io
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from beliefnets.errors import BeliefnetsError
+
+_INFO = "all", "config", "defaults", "defaults-tree", "plugins", "searchpath"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
-    parser.add_argument("-m", "--multirun", action="store_true", help="run a job for each combination of values")
-    parser.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
-    parser.add_argument("--list", action="store_true", help="list each config group's options, and stop")
-    parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"), help="print the (first) job's config, and stop")
-    parser.add_argument("--resolve", action="store_true", help="with --cfg: fill in interpolations")
+    add = parser.add_argument
+    add("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
+    add("-m", "--multirun", action="store_true", help="run a job for each combination of values")
+    add("--config-dir", "-cd", type=_folder, metavar="DIR", help="a folder of your own config files")
+    add("--config-path", "-cp", type=_folder, metavar="DIR", help="the folder of your own primary config")
+    add("--config-name", "-cn", metavar="NAME", help="your own primary config, such as a job's saved one")
+    add("--list", action="store_true", help="list each config group's options, and stop")
+    add("--cfg", "-c", choices=("job", "hydra", "all"), help="print the (first) job's config, and stop")
+    add("--package", "-p", metavar="KEY", help="with --cfg: print only this part of it")
+    add("--resolve", action="store_true", help="with --cfg: fill in interpolations")
+    add(
+        "--info", "-i", nargs="?", const="all", metavar="PART", help=f"print Hydra's view, and stop: {', '.join(_INFO)}"
+    )
+    add("--hydra-help", action="store_true", help="print Hydra's own help, and stop")
+    add("--shell-completion", "-sc", action="store_true", help="with install=SHELL: print a script for tab completion")
+    parser.set_defaults(parser=parser)
 
 
 def run(arguments: Namespace) -> None:
     from rich.console import Console
 
-    from beliefnets.experiments.config_errors import plain_config_errors
-    from beliefnets.experiments.plan import CONFIG_NAME, make_plan, start_hydra
-    from beliefnets.experiments.sweep import run_plan
+    from beliefnets.experiments.config.errors import plain_config_errors
+    from beliefnets.experiments.config.hydra_app import HydraApp
+    from beliefnets.experiments.config.plan import make_plan, usual_spelling
+    from beliefnets.experiments.sweeps.run import run_plan
+    from beliefnets.storage.launch import ConfigSource
 
-    hydra = start_hydra(arguments.config_dir)
-    if arguments.list:
-        print(hydra.format_config_groups(lambda group: not group.startswith(("hydra", "schema"))).strip())
-        return
-    plan = make_plan(hydra, arguments.overrides, arguments.multirun)
-    if arguments.cfg:
-        launching = [override for override in plan.overrides if override.lstrip("+~").startswith(("hydra.", "hydra/"))]
-        with plain_config_errors():
-            hydra.show_cfg(
-                CONFIG_NAME, [*plan.planned[0].overrides, *launching], arguments.cfg, None, arguments.resolve
-            )
-    else:
-        run_plan(hydra, plan, arguments.config_dir, Console(highlight=False))
+    if arguments.shell_completion:
+        return _complete(arguments)
+    if arguments.info not in (None, *_INFO):
+        # `--info model=dbn` gives the flag an override as its value.
+        arguments.info, arguments.overrides = "all", [arguments.info, *arguments.overrides]
+    if (arguments.package or arguments.resolve) and not arguments.cfg:
+        raise BeliefnetsError("--package and --resolve say how to print a config. Add --cfg job.")
+    overrides = usual_spelling(arguments.overrides)
+    hydra = HydraApp(ConfigSource(arguments.config_dir, arguments.config_path, arguments.config_name), overrides)
+    if arguments.list or arguments.hydra_help:
+        return print(hydra.groups()) if arguments.list else hydra.show_help(arguments.parser)
+    plan = make_plan(hydra, overrides, arguments.multirun)
+    if not (arguments.cfg or arguments.info):
+        return run_plan(hydra, plan, Console(highlight=False))
+    launching = [override for override in plan.overrides if override.lstrip("+~").startswith(("hydra.", "hydra/"))]
+    with plain_config_errors():
+        if arguments.info:
+            return hydra.show_info([*plan.planned[0].overrides, *launching], arguments.info)
+        return hydra.show_config(
+            [*plan.planned[0].overrides, *launching], arguments.cfg, arguments.package, arguments.resolve
+        )
+
+
+def _complete(arguments: Namespace) -> None:
+    """The shell asks with the line so far in COMP_LINE. A line that cannot be composed has no completions."""
+    from beliefnets.experiments.config.hydra_app import HydraApp
+    from beliefnets.storage.launch import ConfigSource
+
+    if not any(item.startswith("query=") for item in arguments.overrides):
+        return HydraApp().complete(arguments.overrides)
+    line = os.environ["COMP_LINE"] = os.environ.get("COMP_LINE", "").replace(" train ", " ", 1)
+    quiet = contextlib.redirect_stderr(io.StringIO())
+    with contextlib.suppress(Exception, SystemExit), quiet, contextlib.redirect_stdout(words := io.StringIO()):
+        given = arguments.parser.parse_known_intermixed_args(line.split()[1:])[0]
+        HydraApp(ConfigSource(given.config_dir, given.config_path, given.config_name)).complete(arguments.overrides)
+    return print(*(word for word in words.getvalue().split() if not word.startswith("schema")), sep="\n")
+
+
+def _folder(text: str) -> str:
+    return str(Path(text).expanduser().resolve())

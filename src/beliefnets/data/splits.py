@@ -1,6 +1,6 @@
 """What every reader returns, and the seeded choices that make it."""
 
-__all__ = ["Split", "Splits", "seeded_generator", "take_per_class", "with_test", "with_validation"]
+__all__ = ["Split", "Splits", "labels_of", "seeded_generator", "take_per_class", "with_test", "with_validation"]
 
 import dataclasses
 import hashlib
@@ -80,6 +80,13 @@ class Splits:
         train = Split(transform(self.train.x), self.train.y)
         validation = self.validation and Split(transform(self.validation.x), self.validation.y)
         return dataclasses.replace(self, train=train, validation=validation, test=None, novel=None)
+
+
+def labels_of(splits: Splits, model: str) -> Tensor:
+    """The training set's, for a model that cannot do without them."""
+    if splits.train.y is None or len(splits.classes) < 2:
+        raise BeliefnetsError(f"{model} only classifies. Give it data with two classes or more.")
+    return splits.train.y
 
 
 def take_per_class(

@@ -2,7 +2,9 @@
 
 __all__ = ["Classifier", "Density", "Estimator", "Reducer"]
 
+import dataclasses
 import os
+import pkgutil
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -15,14 +17,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beliefnets.data import limits
-from beliefnets.data.labels import distinct
+from beliefnets.data.arrays import plain_labels, schema_of
 from beliefnets.data.matching import frame_to_rows
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits, with_validation
-from beliefnets.data.tables.cells import cell_text
 from beliefnets.errors import BeliefnetsError
-from beliefnets.estimators.options import with_options
 from beliefnets.settings.job import ModelSettings
+from beliefnets.settings.options import with_options
 from beliefnets.storage.trained import TrainedModel
 
 _VALIDATION = 0.2
@@ -69,34 +70,27 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _train(self, splits: Splits) -> Self:
         # Late, so that unpickling an estimator to predict does not import Lightning.
-        from beliefnets.training.recipe import train
-        from beliefnets.training.runner import Runner
+        from beliefnets.training.datamodule import DataModule
+        from beliefnets.training.trainer import make_trainer, quietly, torch_threads
 
         self.__dict__.pop("model_", None)
         given = {key: value for key, value in self.get_params().items() if key not in _NOT_SETTINGS}
-        options = {key: value for key, value in given.items() if value is not None} | dict(self.options or {})
+        options = {key: value for key, value in given.items() if value is not None}
+        options |= {key.removeprefix("model."): value for key, value in (self.options or {}).items()}
         settings, seed = with_options(self._defaults(), options), _seed(self.random_state)
-        folds = getattr(self, "calibration_folds", 0)
-        if folds is not None and (not isinstance(folds, int | np.integer) or folds == 1 or folds < 0):
-            raise BeliefnetsError(f"calibration_folds is {folds!r}. Give None, 0, or 2 or more.")
         splits = with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed)
-        with torch.enable_grad():
-            outcome = train(
-                settings,
-                splits,
-                Runner(seed=seed),
-                None,
-                None if folds is None else int(folds),
-                own_data=True,
-                measure=False,
-            )
+        data, folds = DataModule.from_splits(splits, seed=seed), getattr(self, "calibration_folds", 0)
+        module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
+        module.lean = True
+        with torch.enable_grad(), torch_threads(1), quietly():
+            make_trainer(data).fit(module, data)
+        self.model_, self.settings_ = module.to_model(), module.settings
         # In float32 a row's answer would change in its last digits with the rows around it.
-        outcome.model.module.double()
-        self.model_, self.settings_ = outcome.model, outcome.settings
+        self.model_.module.double()
         return self
 
     def _training_rows(self, X: Any) -> tuple[torch.Tensor, Schema]:
-        schema = _schema_of(X)
+        schema = schema_of(X)
         if schema.categories:
             validate_data(self, X, skip_check_array=True)
             x = frame_to_rows(X, schema, "X")
@@ -143,7 +137,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             raise BeliefnetsError(f"The class {self.classes_[counts.argmin()]} has one sample. Add more, or remove it.")
         schema = Schema(schema.columns, schema.categories, name if isinstance(name, str) else None)
         train = Split(x, torch.tensor(indices))
-        return self._train(Splits(train, None, None, _plain(self.classes_), (x.shape[1],), schema=schema))
+        return self._train(Splits(train, None, None, plain_labels(self.classes_), (x.shape[1],), schema=schema))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row."""
@@ -161,7 +155,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def sample(self, n_samples: int = 1, *, label: Any = None, random_state: int | None = None) -> NDArray[Any]:
         """(n_samples, inputs) draws from one class, or from all in their training proportions."""
-        return self._sample(n_samples, None if label is None else _plain(np.array([label]))[0], random_state)
+        return self._sample(n_samples, None if label is None else plain_labels(np.array([label]))[0], random_state)
 
 
 class Density(DensityMixin, Estimator):  # type: ignore[misc]
@@ -186,27 +180,6 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         """(rows, features) codes."""
         rows = self._rows(X)
         return self.model_.transform(rows)
-
-
-def _schema_of(X: Any) -> Schema:
-    if not isinstance(X, pd.DataFrame) or not all(isinstance(name, str) for name in X.columns):
-        return Schema()
-    if X.columns.has_duplicates:
-        raise BeliefnetsError(f"X has two columns called {X.columns[X.columns.duplicated()][0]!r}. Rename one.")
-    categories = {
-        name: distinct(map(cell_text, X[name].cat.categories), f"X, column {name!r}", "Merge some.")
-        for name, dtype in X.dtypes.items()
-        if isinstance(dtype, pd.CategoricalDtype)
-    }
-    return Schema([name for name in X.columns if name not in categories], categories)
-
-
-def _plain(labels: NDArray[Any]) -> list[Any]:
-    """Labels that a model file can hold: numbers, strings and booleans as they are, and any others as their text."""
-    values = [
-        label.item() if isinstance(label, np.generic) and labels.dtype.kind not in "mM" else label for label in labels
-    ]
-    return [value if type(value) in (int, float, str, bool) else str(value) for value in values]
 
 
 def _seed(random_state: Any) -> int:

@@ -15,14 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from beliefnets import __version__
 from beliefnets.errors import BeliefnetsError
-from beliefnets.settings.job import TrainerSettings
+from beliefnets.settings.trainer import TrainerSettings
+from beliefnets.version import __version__
 
 if TYPE_CHECKING:
     import torch
-
-    from beliefnets.training.team import Team
 
 _LIBRARIES = "torch", "pytorch-lightning", "torchmetrics", "numpy", "scikit-learn", "hydra-core", "wandb"
 
@@ -64,11 +62,11 @@ def claim_device(settings: TrainerSettings, index: int) -> "torch.device":
     return device
 
 
-def describe_device(team: "Team") -> dict[str, Any]:
+def describe_device(device: "torch.device", world_size: int) -> dict[str, Any]:
     import torch
 
-    name = torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else _processor_name()
-    return {"type": team.device.type, "name": name, "processes": team.size, "threads": torch.get_num_threads()}
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else _processor_name()
+    return {"type": device.type, "name": name, "processes": world_size, "threads": torch.get_num_threads()}
 
 
 def worker_number(folder: Path) -> int:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from torch import Generator, Tensor, nn
 
-from beliefnets.errors import NotOfferedError
+from beliefnets.errors import BeliefnetsError, NotOfferedError
 
 
 class Storable(nn.Module):
@@ -26,6 +26,9 @@ class Storable(nn.Module):
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
+            taken = Storable.kinds.get(cls.kind, cls)
+            if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
+                raise BeliefnetsError(f"{taken.__module__} has the kind {cls.kind!r}. Give {cls.__qualname__} another.")
             Storable.kinds[cls.kind] = cls
 
 

@@ -1,9 +1,10 @@
 """One side of an RBM: groups of units, side by side."""
 
-__all__ = ["Side", "UnitGroup"]
+__all__ = ["Side", "UnitGroup", "register_unit"]
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Generator, Tensor
@@ -11,17 +12,41 @@ from torch import Generator, Tensor
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Storable
 from beliefnets.projection.checks import check_range
+from beliefnets.settings.boltzmann import LAYER_UNITS, UNITS
+from beliefnets.settings.registry import load_plugins
+from beliefnets.units.base import Unit
 from beliefnets.units.bernoulli import Bernoulli
 from beliefnets.units.gaussian import Gaussian
 from beliefnets.units.softmax import Softmax
 from beliefnets.units.truncated_exponential import TruncatedExponential
 
-Family = Bernoulli | Gaussian | Softmax | TruncatedExponential
+U = TypeVar("U", bound=type[Unit])
 
 # The exponential unit is left out: nothing keeps its natural parameter below 1, so no pair with it is proper.
-_ELEMENTWISE: dict[str, Family] = {unit.name: unit for unit in (Bernoulli(), Gaussian(), TruncatedExponential())}
+_ELEMENTWISE: dict[str, Unit] = {unit.name: unit for unit in (Bernoulli(), Gaussian(), TruncatedExponential())}
 # A fitted mean stays this far inside a bounded support, where its natural parameter is finite.
 _MARGIN = 0.01
+
+
+def register_unit(unit: U) -> U:
+    """A class decorator that makes a ``Unit`` a choice of ``model.visible_unit`` and ``model.hidden_unit``.
+
+    The class has a ``name`` and a ``support``, takes no arguments, and defines ``natural`` besides the abstract
+    methods. Its log-partition must be finite everywhere. A unit whose values lie in [0, 1] may be a
+    ``model.layer_unit`` too.
+    """
+    known = Softmax if unit.name == Softmax.name else type(_ELEMENTWISE.get(unit.name))
+    if unit.name in UNITS and (known.__module__, known.__qualname__) != (unit.__module__, unit.__qualname__):
+        raise BeliefnetsError(f"There is a unit called {unit.name!r} already. Give {unit.__qualname__} another name.")
+    if unit.natural is Unit.natural or unit.natural_limit < math.inf:
+        raise BeliefnetsError(
+            f"An RBM's unit needs the method natural, and no natural_limit. Mend {unit.__qualname__}."
+        )
+    if unit.name not in UNITS:
+        UNITS.append(unit.name)
+        LAYER_UNITS.extend([unit.name] * ((unit.support.lower, unit.support.upper) == (0, 1)))
+    _ELEMENTWISE[unit.name] = unit()
+    return unit
 
 
 class UnitGroup(Storable):
@@ -32,8 +57,12 @@ class UnitGroup(Storable):
     def __init__(self, unit: str, count: int, states: int = 1) -> None:
         states = states if unit == Softmax.name else 1
         super().__init__(unit=unit, count=count, states=states)
-        if unit != Softmax.name and unit not in _ELEMENTWISE:
-            raise BeliefnetsError(f"An RBM has no {unit!r} units. Choose one of: {', '.join(_ELEMENTWISE)}, softmax.")
+        if unit not in UNITS:
+            load_plugins()
+        if unit not in UNITS:
+            raise BeliefnetsError(
+                f"An RBM has no {unit!r} units. Install the plug-in that has them, or choose from: {', '.join(UNITS)}."
+            )
         self.unit = Softmax(states) if unit == Softmax.name else _ELEMENTWISE[unit]
         self.count, self.states, self.size = count, states, count * states
 
@@ -45,7 +74,7 @@ class Side:
         self.groups = tuple(groups)
         self._sizes = [group.size for group in groups]
         self.size = sum(self._sizes)
-        self.bounded = not any(math.isinf(group.unit.support.upper) for group in groups)
+        self.bounded = not any(math.isinf(group.unit.support.upper - group.unit.support.lower) for group in groups)
         self.discrete = all(group.unit.support.discrete for group in groups)
 
     def mean(self, a: Tensor) -> Tensor:
@@ -99,7 +128,8 @@ class Side:
 
     def log_state_count(self) -> float:
         """log₂ of the number of joint states, which is infinite if any unit is continuous."""
-        return sum(group.count * math.log2(_radix(group)) for group in self.groups) if self.discrete else math.inf
+        countable = self.discrete and self.bounded
+        return sum(group.count * math.log2(_radix(group)) for group in self.groups) if countable else math.inf
 
     def states(self, block: int) -> Iterator[Tensor]:
         """Every joint state of a discrete side, in float64 blocks of (at most ``block``, size)."""
@@ -109,7 +139,8 @@ class Side:
                 radix = _radix(group)
                 digits = index[:, None] // radix ** torch.arange(group.count) % radix
                 one_hot = isinstance(group.unit, Softmax)
-                parts.append(torch.nn.functional.one_hot(digits, radix).flatten(1) if one_hot else digits)
+                values = digits + int(group.unit.support.lower)
+                parts.append(torch.nn.functional.one_hot(digits, radix).flatten(1) if one_hot else values)
                 index = index // radix**group.count
             yield torch.cat(parts, 1).double()
 
@@ -120,4 +151,5 @@ class Side:
 
 
 def _radix(group: UnitGroup) -> int:
-    return group.states if isinstance(group.unit, Softmax) else 2
+    support = group.unit.support
+    return group.states if isinstance(group.unit, Softmax) else int(support.upper - support.lower) + 1

@@ -44,11 +44,15 @@ class Pipeline(Model):
         check_range(x, self.support, "The input", "Scale it as the training data was: divide 8-bit pixels by 255.")
         return apply_transforms(self.transforms, x)
 
+    def prepare(self, x: Tensor) -> Tensor:
+        """The model's input alone."""
+        return self(x)[0]
+
     def inverse(self, y: Tensor) -> Tensor:
         return invert_transforms(self.transforms, y).clamp(self.support.lower, self.support.upper)
 
     def class_scores(self, x: Tensor) -> Tensor:
-        return self.model.class_scores(self(x)[0])
+        return self.model.class_scores(self.prepare(x))
 
     def log_density(self, x: Tensor) -> Tensor:
         inner, log_det = self(x)
@@ -62,13 +66,13 @@ class Pipeline(Model):
         return assessment
 
     def typicality(self, x: Tensor) -> Tensor:
-        return self.model.typicality(self(x)[0])
+        return self.model.typicality(self.prepare(x))
 
     def encode(self, x: Tensor) -> Tensor:
-        return self.model.encode(self(x)[0])
+        return self.model.encode(self.prepare(x))
 
     def reconstruct(self, x: Tensor) -> Tensor:
-        return self.inverse(self.model.reconstruct(self(x)[0]))
+        return self.inverse(self.model.reconstruct(self.prepare(x)))
 
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
         samples = self.model.sample(count, label, generator, method)

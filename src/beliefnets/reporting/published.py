@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from beliefnets.settings.trainer import FREE_TRAINER_KEYS
+
 _OUR_OPTIMISER = "The data and the CSFM's settings are the paper's. The optimiser and the preprocessing are ours."
 _OUR_SCHEDULE = "The data and the layer sizes are the paper's. The training schedule is ours."
 _OUR_FLOOR = "The data, d and ρ are the paper's. The floor from the variance over all classes is our reading of it."
@@ -98,6 +100,9 @@ _PUBLISHED = [
 def published_figure(config: dict[str, Any], metric: str) -> Published | None:
     """The paper's value of a metric for a job with this config, if the paper ran that experiment."""
     if any(_at(config, key) not in (None, *usual) for key, usual in _BEYOND.items()):
+        return None
+    trainer = config.get("trainer") or {}
+    if any((config.get("callbacks") or {}).values()) or any(trainer[key] for key in trainer.keys() - FREE_TRAINER_KEYS):
         return None
     for figure in _PUBLISHED:
         if figure.metric == metric and all(_at(config, key) == value for key, value in figure.settings.items()):

@@ -20,9 +20,8 @@ class Layerless(ModelSettings):
 class Gmm(Layerless):
     """One Gaussian mixture for each class, on the data itself. The defaults are Table II's."""
 
-    recipe = "beliefnets.training.baselines.gmm:GmmRecipe"
-
     name: str = "gmm"
+    _target_: str = "beliefnets.lightning.GMMModule"
     components: int = setting(2, at_least=1)  # d
     covariance: str = setting("full", choices=("full", "diagonal"))
     variance_floor: float = setting(0.85, above=0)  # ρ
@@ -35,9 +34,8 @@ class Gmm(Layerless):
 class Svm(Layerless):
     """A support vector machine for each pair of classes."""
 
-    recipe = "beliefnets.training.baselines.svm:SvmRecipe"
-
     name: str = "svm"
+    _target_: str = "beliefnets.lightning.SVMModule"
     kernel: str = setting("polynomial", choices=("polynomial", "rbf"))
     degree: int = setting(3, at_least=1, at_most=10)  # of the polynomial
     cost: float | None = setting(None, above=0)  # C; null: by cross-validation
@@ -59,10 +57,10 @@ class BackPropagation(Descent):
 class Dnn(Boltzmann):
     """A dense network, pre-trained as stacked RBMs. The default sizes are Table II's."""
 
-    recipe = "beliefnets.training.baselines.networks:DnnRecipe"
     usual_hidden = 32
 
     name: str = "dnn"
+    _target_: str = "beliefnets.lightning.DNNModule"
     layers: list[int] = setting([196, 196], at_least=1)  # the sizes of the hidden layers below the top one
     activation: str = setting("sigmoid", choices=("sigmoid", "relu"))
     pretrain: Contrastive = setting(Contrastive(sample_visible=False))  # each hidden layer; 0 epochs start at random
@@ -83,9 +81,8 @@ class Dnn(Boltzmann):
 class Cnn(BackPropagation, ModelSettings):
     """Convolutions with 2:1 pooling under one dense layer. The default sizes are Table IV's."""
 
-    recipe = "beliefnets.training.baselines.networks:CnnRecipe"
-
     name: str = "cnn"
+    _target_: str = "beliefnets.lightning.CNNModule"
     epochs: int = setting(30, at_least=0)
     hidden: int = setting(512, at_least=1)  # the units of the dense layer
     layers: list[int] = setting([20, 50], at_least=1)  # the kernels of each convolution

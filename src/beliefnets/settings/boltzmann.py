@@ -1,7 +1,9 @@
 """The RBM, the harmonium, the two deep belief networks, and their linear baseline."""
 
 __all__ = [
+    "LAYER_UNITS",
     "SHOWN_IMAGES",
+    "UNITS",
     "USUAL_CODE",
     "Annealing",
     "Boltzmann",
@@ -29,7 +31,9 @@ SHOWN_IMAGES = 8
 
 USUAL_CODE = 20
 
-_UNITS = ("bernoulli", "gaussian", "softmax", "ted")
+UNITS, LAYER_UNITS = ["bernoulli", "gaussian", "softmax", "ted"], ["bernoulli", "ted"]
+"""The names of the units, and of those that may lie between two layers. ``register_unit`` adds to them."""
+
 _RATE, _GAUSSIAN_RATE = 0.05, 0.001
 
 
@@ -58,7 +62,7 @@ class Contrastive(Settings):
         return self.learning_rate or (_GAUSSIAN_RATE if gaussian else _RATE)
 
     def check_sparsity(self, hidden_unit: str, prefix: str) -> None:
-        if self.sparsity_target is not None and hidden_unit not in ("bernoulli", "ted"):
+        if self.sparsity_target is not None and hidden_unit not in LAYER_UNITS:
             raise BeliefnetsError(
                 f"{prefix}sparsity_target needs bernoulli or ted hidden units, and these are {hidden_unit}. Set it to "
                 "null."
@@ -112,7 +116,7 @@ class Boltzmann(ModelSettings):
 
     hidden: int | None = setting(None, at_least=1)  # the units of the top layer; null: the usual number
     # null: bernoulli for pixels and binary tables. Other tables get gaussian, or ted under Gaussian hidden units.
-    visible_unit: str | None = setting(None, choices=_UNITS)
+    visible_unit: str | None = setting(None, choices=UNITS)
     visible_states: int = setting(4, at_least=2)  # the grey levels of a softmax visible unit
 
     def has_gaussian_neighbour(self) -> bool:
@@ -122,12 +126,11 @@ class Boltzmann(ModelSettings):
 
 @dataclass
 class Rbm(Contrastive, Boltzmann):
-    recipe = "beliefnets.training.boltzmann.rbm:RbmRecipe"
-
     name: str = "rbm"
+    _target_: str = "beliefnets.lightning.RBMModule"
     final_ratio: float = setting(0.1, above=0, at_most=1)
     centring: bool = True
-    hidden_unit: str = setting("bernoulli", choices=_UNITS)
+    hidden_unit: str = setting("bernoulli", choices=UNITS)
     hidden_states: int = setting(4, at_least=2)  # of a softmax hidden unit
     annealing: Annealing = setting(Annealing())
 
@@ -151,7 +154,8 @@ class Harmonium(Rbm):
     reduces = True
 
     name: str = "harmonium"
-    hidden_unit: str = setting("gaussian", choices=_UNITS)
+    _target_: str = "beliefnets.lightning.HarmoniumModule"
+    hidden_unit: str = setting("gaussian", choices=UNITS)
 
 
 @dataclass
@@ -159,7 +163,7 @@ class Deep(Boltzmann):
     """What the deep belief networks share."""
 
     layers: list[int] = setting([100], at_least=1)  # the sizes of the hidden layers below the top one
-    layer_unit: str = setting("bernoulli", choices=("bernoulli", "ted"))  # of those layers
+    layer_unit: str = setting("bernoulli", choices=LAYER_UNITS)  # of those layers
     pretrain: Contrastive = setting(Contrastive())  # each RBM below the top one
     top: Contrastive = setting(Contrastive())
 
@@ -168,10 +172,10 @@ class Deep(Boltzmann):
 class Dbn(Deep):
     """The classifier: a labelled top RBM, greedy training, then up-down."""
 
-    recipe = "beliefnets.training.boltzmann.dbn:DbnRecipe"
     usual_hidden = 300
 
     name: str = "dbn"
+    _target_: str = "beliefnets.lightning.DBNModule"
     pretrain: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
     top: Contrastive = setting(Contrastive(epochs=200, sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
@@ -183,11 +187,11 @@ class Dbn(Deep):
 class DbnAutoencoder(Deep):
     """The reducer: RBMs under a harmonium, unrolled and fine-tuned (§2.4 of the dimensionality paper)."""
 
-    recipe = "beliefnets.training.boltzmann.unrolled:UnrolledRecipe"
     usual_hidden = USUAL_CODE
     reduces = True
 
     name: str = "dbn_autoencoder"
+    _target_: str = "beliefnets.lightning.DBNAutoencoderModule"
     layers: list[int] = setting([1000, 500, 250], at_least=1)
     pretrain: Contrastive = setting(Contrastive(epochs=50, batch_size=64, sample_visible=False))
     top: Contrastive = setting(Contrastive(sample_visible=False))
@@ -209,7 +213,6 @@ class DbnAutoencoder(Deep):
 
 @dataclass
 class Pca(ModelSettings):
-    recipe = "beliefnets.training.pca:PcaRecipe"
-
     name: str = "pca"
+    _target_: str = "beliefnets.lightning.PCAModule"
     hidden: int | None = setting(None, at_least=1)  # the number of components; null: 20, or less for small data

@@ -11,6 +11,8 @@ from beliefnets.settings.rules import setting
 
 @dataclass
 class Faces(DataSettings):
+    is_benchmark = True
+
     path: str | None = None  # by default, within BELIEFNETS_DATA
     width: int = setting(36, at_least=1, at_most=768)
     height: int = setting(48, at_least=1, at_most=768)

@@ -1,25 +1,18 @@
 """The settings of one job, and the bases of its config groups."""
 
-__all__ = [
-    "Augmentation",
-    "DataSettings",
-    "DdpTrainer",
-    "GpuTrainer",
-    "JobSettings",
-    "LoggerSettings",
-    "ModelSettings",
-    "StudySettings",
-    "TrainerSettings",
-]
+__all__ = ["Augmentation", "DataSettings", "JobSettings", "ModelSettings", "StudySettings", "check_folds"]
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from numbers import Integral
+from typing import Any, ClassVar
 
 from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.descent import check_targets
+from beliefnets.settings.loggers import LoggerSettings
+from beliefnets.settings.registry import FROM_GROUP, Option
 from beliefnets.settings.rules import Settings, setting
-
-# OmegaConf's mark for a value that a config group must supply.
-_FROM_GROUP = "???"
+from beliefnets.settings.targets import find_target
+from beliefnets.settings.trainer import TrainerSettings
 
 
 @dataclass
@@ -34,25 +27,26 @@ class Augmentation(Settings):
 
 
 @dataclass
-class DataSettings(Settings):
-    """The base of the ``data`` group."""
+class DataSettings(Option):
+    """The base of the ``data`` group. A subclass sets ``name`` and ``reader``, and adds its own keys as fields."""
 
+    config_group = "data"
     reader: ClassVar[str]
     """"module:function", called with these settings and the seed to give the ``Splits``."""
+    is_benchmark: ClassVar[bool] = False
+    """Whether models are compared on it in sweeps, where they skip any calibration that costs whole trainings."""
 
-    name: str = _FROM_GROUP
     validation: float = setting(0.0, at_least=0, below=1)  # the fraction of each class's training set to hold out
     augmentation: Augmentation = setting(Augmentation())
 
 
 @dataclass
-class ModelSettings(Settings):
-    """The base of the ``model`` group."""
+class ModelSettings(Option):
+    """The base of the ``model`` group. A subclass sets ``name`` and ``_target_``, and adds its own keys as fields."""
 
-    recipe: ClassVar[str]
-    """"module:class" of the ``Recipe`` that trains the model."""
+    config_group = "model"
 
-    name: str = _FROM_GROUP
+    _target_: str = FROM_GROUP  # the LightningModule that trains the model
 
     def needs_validation(self) -> str | None:
         """The key of a setting that asks for a validation split, if any does."""
@@ -60,57 +54,12 @@ class ModelSettings(Settings):
 
 
 @dataclass
-class LoggerSettings(Settings):
-    """The base of the ``logger`` group."""
-
-    tracker: ClassVar[str]
-    """"module:class" of the ``Tracker``."""
-    sweep_tracker: ClassVar[str] = "beliefnets.experiments.sweep_tracker:SweepTracker"
-    """The same for what is done once, before and after all jobs."""
-
-    name: str = _FROM_GROUP
-
-
-@dataclass
-class StudySettings(Settings):
+class StudySettings(Option):
     """The base of the ``study`` group: a job that draws figures, in place of training ``model``."""
 
+    config_group = "study"
     function: ClassVar[str]
-    """"module:function", called with the job's settings and its runner to give the ``Findings``."""
-
-    name: str = _FROM_GROUP
-
-
-@dataclass
-class TrainerSettings(Settings):
-    """The ``trainer`` group: where the work runs."""
-
-    name: str = "cpu"
-    # One thread makes a seed's result the same alone, in a serial sweep and in a parallel one. null uses every core.
-    threads: int | None = setting(1, at_least=1)
-    accelerator: str = setting("cpu", choices=("cpu", "gpu"))
-    devices: int | None = setting(1, at_least=1)  # processes on each node, each with a GPU of its own; null: every GPU
-    num_nodes: int = setting(1, at_least=1)  # more than one needs torchrun or SLURM to start the processes
-
-    @property
-    def distributed(self) -> bool:
-        return self.devices != 1 or self.num_nodes > 1
-
-    def check_together(self, prefix: str) -> None:
-        if self.devices is None and self.accelerator == "cpu":
-            raise BeliefnetsError(f"On the CPU, say how many processes to start: {prefix}devices=2, for instance.")
-
-
-@dataclass
-class GpuTrainer(TrainerSettings):
-    name: str = "gpu"
-    accelerator: str = setting("gpu", choices=("cpu", "gpu"))
-
-
-@dataclass
-class DdpTrainer(GpuTrainer):
-    name: str = "ddp"
-    devices: int | None = setting(None, at_least=1)
+    """"module:function", called with the job's settings and a function that fits a module, to give the ``Findings``."""
 
 
 @dataclass
@@ -127,7 +76,8 @@ class JobSettings(Settings):
     data: DataSettings = field(default_factory=DataSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
-    logger: LoggerSettings = field(default_factory=LoggerSettings)
+    callbacks: dict[str, Any] = field(default_factory=dict)  # by name: a ``_target_`` and its arguments, or null
+    logger: dict[str, Any] = field(default_factory=dict)
     report: ReportSettings = field(default_factory=ReportSettings)
     study: StudySettings | None = None
     seed: int = setting(0, at_least=0, below=2**63)
@@ -137,8 +87,30 @@ class JobSettings(Settings):
     max_steps: int | None = setting(None, at_least=1)  # cuts every stage short, to try a sweep out before running it
 
     def check_together(self, prefix: str) -> None:
-        if self.calibration_folds == 1:
-            raise BeliefnetsError("calibration_folds is 1, which leaves nothing to train on. Give 0, or 2 or more.")
+        check_folds(self.calibration_folds)
+        check_targets(self)
+        LoggerSettings.of(self.logger)
         key = self.model.needs_validation()
         if key and not self.data.validation:
             raise BeliefnetsError(f"model.{key} needs a validation split. Add data.validation=0.2, for instance.")
+        for name, node in self.callbacks.items():
+            if node is not None and not (isinstance(node, dict) and "_target_" in node):
+                raise BeliefnetsError(
+                    f"callbacks.{name} names no class. Add +callbacks.{name}._target_=CLASS, or choose callbacks=NAME."
+                )
+            if node is not None:
+                find_target(node["_target_"], f"callbacks.{name}", "pytorch_lightning.Callback", node)
+                if str(node.get("monitor")).startswith("validation/") and not self.data.validation:
+                    raise BeliefnetsError(f"callbacks.{name} watches {node['monitor']}. Add data.validation=0.2.")
+        if self.model._target_ != type(self.model)._target_:
+            module = find_target(self.model._target_, "model", "beliefnets.lightning.ModelModule")
+            if module.settings_class is not type(self.model):
+                raise BeliefnetsError(
+                    f"model._target_ trains the model {module.settings_class.name}, but these are the settings of "
+                    f"{type(self.model).name}. Choose model={module.settings_class.name}."
+                )
+
+
+def check_folds(folds: object) -> None:
+    if folds is not None and (not isinstance(folds, Integral) or folds == 1 or int(folds) < 0):
+        raise BeliefnetsError(f"calibration_folds is {folds!r}. Give 0 to skip calibration, or 2 or more.")

@@ -1,36 +1,63 @@
-"""Where curves and figures are sent. A job's own files are written whichever is chosen."""
+"""The ``logger`` group: where curves and figures are sent. A job's own files are written whichever is chosen."""
 
-__all__ = ["CsvLogger", "NoLogger", "WandbLogger"]
+__all__ = ["BUILT_IN_LOGGERS", "LoggerSettings"]
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
 
-from beliefnets.settings.job import LoggerSettings
-from beliefnets.settings.rules import setting
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.options import with_options
+from beliefnets.settings.rules import Settings, setting
+from beliefnets.settings.targets import find_target
+
+_WANDB: dict[str, Any] = {
+    "mode": "offline",
+    "project": "beliefnets",
+    "entity": None,
+    "group": None,
+    "tags": [],
+    "log_model": False,
+}
+BUILT_IN_LOGGERS: dict[str, dict[str, Any]] = {
+    "wandb": {"name": "wandb", "wandb": True, **_WANDB},
+    "csv": {"name": "csv", "csv": True},
+    "tensorboard": {"name": "tensorboard", "tensorboard": True},
+    "none": {"name": "none"},
+}
+"""Each option's keys. They are plain dicts so that Hydra can merge several: ``logger=[wandb,csv]``."""
 
 
 @dataclass
-class WandbLogger(LoggerSettings):
-    tracker = "beliefnets.experiments.wandb_tracker:WandbTracker"
-    sweep_tracker = "beliefnets.experiments.wandb_summary:WandbSweepTracker"
-
-    name: str = "wandb"
+class LoggerSettings(Settings):
+    name: str = "none"
+    csv: bool = False
+    tensorboard: bool = False
+    wandb: bool = False
     mode: str = setting("offline", choices=("offline", "online"))
     project: str = "beliefnets"
     entity: str | None = None
     group: str | None = None  # by default, the jobs of one sweep that differ only in their seed
     tags: list[str] = setting([])
     log_model: bool = False  # adds each job's model file to its run, as an artifact
+    targets: dict[str, Any] = setting({})  # the user's own loggers, by name
 
+    @classmethod
+    def of(cls, node: Mapping[str, Any]) -> "LoggerSettings":
+        """From the config's ``logger``, in which each entry that is a dict describes a logger by its ``_target_``."""
+        targets = {key: value for key, value in node.items() if isinstance(value, dict)}
+        keys = BUILT_IN_LOGGERS.get(node.get("name", ""), {}) | {key: node[key] for key in node if key not in targets}
+        # Hydra reads logger.project=2024 as a number.
+        keys |= {key: str(keys[key]) for key in ("project", "entity", "group") if keys.get(key) is not None}
+        keys |= {"tags": [*map(str, keys["tags"])]} if isinstance(keys.get("tags"), list) else {}
+        settings = with_options(cls(), keys | {"targets": targets}, "logger.")
+        if not settings.wandb and (unused := [key for key, usual in _WANDB.items() if keys.get(key, usual) != usual]):
+            raise BeliefnetsError(f"logger.{unused[0]} is a setting of W&B, which is not chosen. Add logger=wandb.")
+        return settings
 
-@dataclass
-class CsvLogger(LoggerSettings):
-    tracker = "beliefnets.experiments.trackers:CsvTracker"
-
-    name: str = "csv"
-
-
-@dataclass
-class NoLogger(LoggerSettings):
-    tracker = "beliefnets.experiments.trackers:JobTracker"
-
-    name: str = "none"
+    def check_together(self, prefix: str) -> None:
+        if self.tensorboard and not (find_spec("tensorboard") or find_spec("tensorboardX")):
+            raise BeliefnetsError("logger=tensorboard needs TensorBoard. Install it: pip install tensorboard")
+        for name, node in self.targets.items():
+            find_target(node.get("_target_"), prefix + name, "pytorch_lightning.loggers.Logger", node)

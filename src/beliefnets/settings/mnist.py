@@ -14,6 +14,7 @@ class Mnist389r(DataSettings):
     """Digits 3, 8 and 9 at 14×14. The seed picks the training images, and all the others are the test set."""
 
     reader = "beliefnets.data.mnist:read_mnist389r"
+    is_benchmark = True
 
     name: str = "mnist389r"
     train_per_class: int = setting(200, at_least=2)
@@ -26,6 +27,7 @@ class Mnist(DataSettings):
     """The official training and test sets."""
 
     reader = "beliefnets.data.mnist:read_mnist"
+    is_benchmark = True
 
     name: str = "mnist"
     path: str | None = None  # the folder of the four IDX files; by default BELIEFNETS_DATA, or else a download

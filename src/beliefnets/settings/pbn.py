@@ -113,10 +113,10 @@ class Pbn(PbnStage, ModelSettings):
 class AutoencoderPbn(Pbn):
     """Each network is trained as the first half of an auto-encoder (§V-B). The CSFM's settings are Table III's."""
 
-    recipe = "beliefnets.training.pbn.recipes:AutoencoderRecipe"
     paper_floor = 0.4
 
     name: str = "pbn_autoencoder"
+    _target_: str = "beliefnets.lightning.AutoencoderPBNModule"
     optimizer: Optimizer = setting(Optimizer(weight_decay=2e-4))
     temperature: float | None = setting(100.0, above=0)
     preference: float | None = setting(0.02, at_least=0)
@@ -126,9 +126,8 @@ class AutoencoderPbn(Pbn):
 class GenerativePbn(Pbn):
     """Each network maximises its likelihood (21) (§V-C). The CSFM's settings are Table III's."""
 
-    recipe = "beliefnets.training.pbn.recipes:GenerativeRecipe"
-
     name: str = "pbn_generative"
+    _target_: str = "beliefnets.lightning.GenerativePBNModule"
     steps: int | None = setting(None, at_least=0)  # null: 60 from PCA for pixels, fewer for tables, and 300 otherwise
     init: str = setting("pca", choices=("pca", "random", "autoencoder"))
     autoencoder: PbnStage = setting(PbnStage())  # the stage that init=autoencoder runs first
@@ -146,6 +145,7 @@ class TunedPbn(GenerativePbn):
     tuned = True
 
     name: str = "pbn_tuned"
+    _target_: str = "beliefnets.lightning.TunedPBNModule"
     normalise: float | None = setting(None, at_least=0, at_most=0.9)
     strokes: float | None = setting(None, at_least=0, at_most=1)
     squeeze: float = setting(0.01, at_least=0, below=0.5)
@@ -162,9 +162,8 @@ class TunedPbn(GenerativePbn):
 class DeterministicPbn(Pbn):
     """Each network minimises the error of its own reconstruction through the saddle point (§IV-C)."""
 
-    recipe = "beliefnets.training.pbn.recipes:DeterministicRecipe"
-
     name: str = "pbn_deterministic"
+    _target_: str = "beliefnets.lightning.DeterministicPBNModule"
     steps: int | None = setting(100, at_least=0)
 
 
@@ -172,9 +171,8 @@ class DeterministicPbn(Pbn):
 class CombinedPbn(ModelSettings):
     """Several CSFMs, trained in turn, whose scores are added (§V-D)."""
 
-    recipe = "beliefnets.training.pbn.combined:CombinedRecipe"
-
     name: str = "pbn_combined"
+    _target_: str = "beliefnets.lightning.CombinedPBNModule"
     hidden: int | None = setting(None, at_least=1)  # the members follow these two, unless they set their own
     layers: list[int] = setting([], at_least=1)
     members: dict[str, Pbn] = setting({})

@@ -44,6 +44,18 @@ class Settings:
     def check_together(self, prefix: str) -> None:
         """Raise for values that are each allowed, but not together."""
 
+    def values(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Each value at this level, and each element of a list or dict, with its key."""
+        for field in dataclasses.fields(self):
+            yield from _elements(prefix + field.name, getattr(self, field.name))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An estimator's pickle holds its settings. One from an earlier release lacks the keys that came later."""
+        for field in dataclasses.fields(self):
+            if field.name not in state and callable(field.default_factory):
+                state[field.name] = field.default_factory()
+        vars(self).update(state)
+
 
 def known(value: T | None) -> T:
     """A setting that may be null in a config, once it has been chosen from the data."""

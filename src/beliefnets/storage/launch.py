@@ -4,6 +4,7 @@ __all__ = [
     "JOB_FILE",
     "LAUNCH_FILE",
     "SWEEP_FILE",
+    "ConfigSource",
     "JobRecord",
     "Launch",
     "PlannedJob",
@@ -17,7 +18,7 @@ import json
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -28,7 +29,7 @@ from beliefnets.storage.formats import Format
 LAUNCH_FILE, JOB_FILE = "launch.json", "job.json"
 SWEEP_FILE = "multirun.yaml"
 """Hydra's config of a sweep, which is in its folder before its first job starts."""
-_LAUNCH, _JOB = Format("launch", 1), Format("job", 1)
+_LAUNCH, _JOB = Format("launch", 2), Format("job", 1)
 _JOB_LOCK = ".job.lock"
 
 
@@ -38,6 +39,14 @@ class PlannedJob:
     """Relative to the launch's."""
     overrides: list[str]
     config: dict[str, Any]
+
+
+class ConfigSource(NamedTuple):
+    """The command's options of these names. The folders are absolute."""
+
+    config_dir: str | None = None
+    config_path: str | None = None
+    config_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,12 @@ class Launch:
     release: str
     """The version of beliefnets."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
+    config_path: str | None = None
+    config_name: str | None = None
+
+    @property
+    def source(self) -> ConfigSource:
+        return ConfigSource(self.config_dir, self.config_path, self.config_name)
 
     def write(self, folder: Path) -> None:
         write_text(folder / LAUNCH_FILE, json.dumps(_LAUNCH.stamp(dataclasses.asdict(self))) + "\n")

@@ -1,20 +1,18 @@
 """The model file: tensors and plain values only, so that opening one runs no code from it."""
 
-__all__ = ["MODEL_FILE", "describe", "pack", "read_model", "unpack", "write_model"]
+__all__ = ["MODEL_FILE", "describe", "pack", "read_model", "rebuild", "unpack", "write_model", "write_parts"]
 
+import functools
 import importlib
-import io
 import pkgutil
-import zipfile
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model, Storable
-from beliefnets.storage.atomic import atomic_write
+from beliefnets.settings.registry import load_plugins
 from beliefnets.storage.formats import Format
+from beliefnets.storage.tensors import read_tensors, write_tensors
 
 MODEL_FILE = "model.pt"
 _FORMAT = Format("model", 1)
@@ -29,21 +27,27 @@ def pack(model: Model, about: dict[str, Any]) -> dict[str, Any]:
 def unpack(stored: Any, path: Path) -> tuple[Model, dict[str, Any]]:
     """The model and what was stored about it. ``path`` is for messages."""
     content = _FORMAT.open(stored, path)
-    _import_kinds()
     try:
-        model = _build(content["model"], path)
+        model = rebuild(content["model"], path)
         model.load_state_dict(content["state"], assign=True)
         return model.eval(), content["about"]
     except (AttributeError, KeyError, RuntimeError, TypeError):
         raise _damaged(path) from None
 
 
+def rebuild(description: Any, path: Path) -> Model:
+    """A model of the structure that ``describe`` gave, with its tensors not yet loaded."""
+    _import_kinds()
+    return _build(description, path)
+
+
 def write_model(path: Path, model: Model, about: dict[str, Any]) -> None:
-    # In memory first: torch reports a full disk as an obscure RuntimeError.
-    buffer = io.BytesIO()
-    torch.save(pack(model, about), buffer)
-    with atomic_write(path) as file:
-        file.write(buffer.getbuffer())
+    write_tensors(path, pack(model, about))
+
+
+def write_parts(path: Path, description: Any, state: dict[str, Any], about: dict[str, Any]) -> None:
+    """A model file from what ``describe`` and ``state_dict`` once gave."""
+    write_tensors(path, _FORMAT.stamp({"model": description, "state": state, "about": about}))
 
 
 def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
@@ -53,17 +57,7 @@ def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
         raise BeliefnetsError(
             f"There is no model at {path}. Give a model file, or the folder of a finished job (in a sweep: SWEEP/0)."
         )
-    try:
-        # torch does not check the archive's checksums, and would load damaged weights without a word.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError:
-        raise
-    except Exception:
-        raise _damaged(path) from None
-    return unpack(stored, path)
+    return unpack(read_tensors(path, _damaged(path)), path)
 
 
 def _damaged(path: Path) -> BeliefnetsError:
@@ -83,14 +77,18 @@ def _build(description: Any, path: Path) -> Any:
     if not isinstance(description, dict):
         return description
     if description["kind"] not in Storable.kinds:
+        # Only what is installed as a plug-in is imported, and never anything that the file names.
+        load_plugins()
+    if description["kind"] not in Storable.kinds:
         raise BeliefnetsError(
-            f"{path} holds a {description['kind']!r}, which this release does not know. Upgrade beliefnets, or import "
-            "the module that defines it before loading."
+            f"{path} holds a {description['kind']!r}, which this release does not know. Install the plug-in that "
+            "defines it, or upgrade beliefnets."
         )
     arguments = {name: _build(part, path) for name, part in description["arguments"].items()}
     return Storable.kinds[description["kind"]](**arguments)
 
 
+@functools.cache
 def _import_kinds() -> None:
     for name in ("beliefnets.models", "beliefnets.preprocessing"):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):

@@ -1,6 +1,6 @@
 """A trained model as a user holds it: arrays in, arrays out, and the user's own labels."""
 
-__all__ = ["TrainedModel", "as_rows", "combine", "load"]
+__all__ = ["TrainedModel", "as_rows", "assemble", "combine", "input_dtype", "load"]
 
 import dataclasses
 import math
@@ -145,13 +145,14 @@ class TrainedModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``beliefnets.load`` opens."""
-        write_model(Path(path).expanduser(), self.module, self._about())
+        write_model(Path(path).expanduser(), self.module, self.about())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the model file's content, and so opens in later releases as the file does.
-        return _unpickle, (pack(self.module, self._about()),)
+        return _unpickle, (pack(self.module, self.about()),)
 
-    def _about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, Any]:
+        """What a model file holds besides the model, in plain values."""
         schema = dataclasses.asdict(self.schema)
         return {"classes": self.classes_.tolist(), "shape": list(self.shape), "origin": self.origin, "schema": schema}
 
@@ -165,10 +166,7 @@ class TrainedModel:
             from beliefnets.data.matching import frame_to_rows  # only data frames need the readers
 
             x = frame_to_rows(x, self.schema, "The data frame")
-        # A table's preprocessing takes float64, and so does a network whose weights are.
-        wide = any(isinstance(part, Standardise) for part in self.module.modules())
-        wide |= any(weight.dtype == torch.float64 for weight in self.module.parameters())
-        rows = as_rows(x, self.shape, torch.float64 if wide else torch.float32)
+        rows = as_rows(x, self.shape, input_dtype(self.module))
         size, parts = max(1, _BLOCK_ELEMENTS // rows.shape[1]), []
         for first in range(0, max(len(rows), 1), size):
             try:
@@ -177,6 +175,12 @@ class TrainedModel:
             except BeliefnetsError as error:
                 raise type(error)(f"{error} (Rows are counted from row {first}.)" if first else str(error)) from None
         return torch.cat(parts).numpy()
+
+
+def input_dtype(model: Model) -> torch.dtype:
+    """A table's preprocessing takes float64, and so does a network whose weights are."""
+    wide = any(isinstance(part, Standardise) for part in model.modules())
+    return torch.float64 if wide or any(part.dtype == torch.float64 for part in model.parameters()) else torch.float32
 
 
 def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
@@ -198,15 +202,16 @@ def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 def load(path: str | os.PathLike[str]) -> TrainedModel:
     """Open a model file, or the model in a job's folder. No code from the file is run."""
-    return _assemble(*read_model(Path(path).expanduser()))
+    return assemble(*read_model(Path(path).expanduser()))
 
 
 def _unpickle(stored: dict[str, Any]) -> TrainedModel:
     """Pickles name this function, so it must stay."""
-    return _assemble(*unpack(stored, Path("The pickle")))
+    return assemble(*unpack(stored, Path("The pickle")))
 
 
-def _assemble(module: Model, about: dict[str, Any]) -> TrainedModel:
+def assemble(module: Model, about: dict[str, Any]) -> TrainedModel:
+    """The inverse of ``TrainedModel.about``."""
     return TrainedModel(module, about["classes"], about["shape"], about["origin"], Schema(**about["schema"]))
 
 

@@ -1,25 +1,23 @@
 """Calibrating a model's probabilities and its test of novelty, by cross-validation within the training data."""
 
-__all__ = ["calibrate", "folds_of", "held_out", "offers"]
+__all__ = ["calibrate", "folds_of", "held_out"]
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.models.base import Model
 from beliefnets.models.calibrated import Calibrated
 from beliefnets.models.novelty import NoveltyTest
 from beliefnets.storage.atomic import WriteError
-from beliefnets.training.novelty import in_blocks
-from beliefnets.training.team import Team
-
-if TYPE_CHECKING:
-    from beliefnets.training.recipe import Recipe
+from beliefnets.storage.trained import input_dtype
+from beliefnets.training.collectives import Strategy, all_gather
+from beliefnets.training.evaluation import in_blocks, offers
 
 T = TypeVar("T")
 
@@ -36,68 +34,75 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
 
 
 def held_out(
-    splits: Splits, count: int, generator: Generator, team: Team, work: Callable[[Tensor, Tensor], T]
+    splits: Splits, count: int, generator: Generator, strategy: Strategy, answer: Callable[[Tensor, Tensor], T]
 ) -> tuple[list[T], str]:
-    """What ``work`` makes of each fold's masks of the rows to train on and to test; and why it failed, if it did.
+    """What ``answer`` makes of each fold's masks of the rows to train on and to test; and why it failed, if it did.
 
-    A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes of a
-    team take the folds in turn. Distorted copies of images are never tested.
+    A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes
+    take the folds in turn. Distorted copies of images are never tested.
     """
     y = splits.train.labels
     folds, real = folds_of(y, splits.groups, count, generator), torch.arange(len(y)) < len(y) - splits.copies
     own: dict[int, T | str] = {}
-    for fold in folds.unique().tolist()[team.rank :: team.size]:
+    for fold in folds.unique().tolist()[strategy.global_rank :: strategy.world_size]:
         held = folds == fold
         if (torch.bincount(y[~held], minlength=int(y.max()) + 1) < 2).any():
             continue
         try:
             with warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
-                own[fold] = work(~held, held & real)
+                own[fold] = answer(~held, held & real)
         except WriteError:
             raise
         except BeliefnetsError as error:
             own[fold] = str(error).rstrip(".")
-    outcomes = [outcome for _, outcome in sorted(item for part in team.from_all(own) for item in part.items())]
+    outcomes = [outcome for _, outcome in sorted(item for part in all_gather(strategy, own) for item in part.items())]
     causes = ["some class has too few samples or groups", *(cause for cause in outcomes if isinstance(cause, str))]
     return [outcome for outcome in outcomes if not isinstance(outcome, str)], causes[-1]
 
 
-def calibrate(model: Model, splits: Splits, count: int, recipe: "Recipe[Any]") -> Model:
-    """The model with calibrated scores if it classifies, and with a test of novelty if it can have one."""
-    x, y, team = splits.train.x, splits.train.labels, recipe.runner.team
+def calibrate(
+    model: Model,
+    splits: Splits,
+    count: int,
+    refit: Callable[[Tensor], Model],
+    strategy: Strategy,
+    generator: Generator,
+    *,
+    blind: bool,
+    holds_priors: bool,
+) -> Model:
+    """The model with calibrated scores if it classifies, and with a test of novelty if it can have one.
+
+    ``refit`` gives the model of a mask's rows. ``blind`` says that it knows nothing of the other rows.
+    """
+    x, y, device = splits.train.x.to(input_dtype(model)), splits.train.labels, strategy.root_device
+    if not count and splits.validation is None:
+        return model
     typical = offers(model.typicality, x)
     wanted = {
         "class_scores": len(splits.classes) > 1 and splits.train.y is not None and offers(model.class_scores, x),
-        "typicality": typical and recipe.folds_are_blind,
+        "typicality": typical and blind,
     }
 
     def answer(rows: Tensor, held: Tensor) -> dict[str, Tensor]:
-        with team.holding(fitted := recipe.refit(model, splits, rows)) as device:
-            answers = {name: in_blocks(getattr(fitted, name), x[held], device) for name in wanted if wanted[name]}
+        fitted = refit(rows).to(device)
+        answers = {name: in_blocks(getattr(fitted, name), x[held], device) for name in wanted if wanted[name]}
+        fitted.cpu()
         return answers | {"y": y[held]}
 
     found: dict[str, Tensor] = {}
     if count and any(wanted.values()):
-        folds, cause = held_out(splits, count, recipe.runner.generator("folds"), team, answer)
+        folds, cause = held_out(splits, count, generator, strategy, answer)
         found = {name: torch.cat([fold[name] for fold in folds]) for name in (folds[0] if folds else ())}
         if not folds:
             what = "probabilities" if wanted["class_scores"] else "test of novelty"
-            warnings.warn(f"The {what} could not be calibrated: {cause}.", BeliefnetsWarning, stacklevel=2)
+            warn(f"The {what} could not be calibrated: {cause}.")
     if typical and "typicality" not in found and splits.validation is not None:
-        with team.holding(model) as device:
-            found["typicality"] = in_blocks(model.typicality, splits.validation.x, device)
+        found["typicality"] = in_blocks(model.to(device).typicality, splits.validation.x.to(x.dtype), device)
+        model.cpu()
     if "typicality" in found:
         model = NoveltyTest(model, len(found["typicality"])).fit(found["typicality"])
     if "class_scores" in found:
-        sizes = torch.bincount(y) if recipe.scores_hold_priors else torch.ones(len(splits.classes))
+        sizes = torch.bincount(y) if holds_priors else torch.ones(len(splits.classes))
         model = Calibrated(model, len(sizes)).fit(found["class_scores"], found["y"], sizes / sizes.sum())
     return model
-
-
-@torch.no_grad()
-def offers(method: Callable[[Tensor], Tensor], x: Tensor) -> bool:
-    try:
-        method(x[:1])
-    except NotOfferedError:
-        return False
-    return True

@@ -1,130 +1,132 @@
-"""Keeping the state of a stage between epochs, and going on from there exactly."""
+"""The checkpoint from which a job resumes, and writes that a crash cannot leave half done."""
 
-__all__ = ["Checkpointer", "Restorer", "restore_state"]
+__all__ = ["CHECKPOINT_FOLDER", "AtomicCheckpointIO", "LastCheckpoint"]
 
-import copy
-import dataclasses
+import json
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.storage.checkpoint import Checkpoint
-from beliefnets.storage.model_file import MODEL_FILE
-from beliefnets.storage.results import Curves
-from beliefnets.storage.trained import TrainedModel
+from beliefnets.storage.model_file import MODEL_FILE, write_parts
+from beliefnets.storage.tensors import read_tensors, write_tensors
+from beliefnets.training.stage import IdleStage, Stage
+from beliefnets.training.stage_files import resume_stage
+from beliefnets.training.staged import StagedModule
 
+CHECKPOINT_FOLDER = "checkpoints"
 SECONDS_BETWEEN_WRITES = 2.0
 PAUSE_OVER_COPY = 100.0
 """After a copy or a write, wait this many times as long as it took. So each costs about 1% of the time."""
 
 
-class Checkpointer(pl.Callback):
-    """Writes ``path`` every so often, when the stage fails or is interrupted, and when ``finish`` is called.
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own writes through TMPDIR, which may be another filesystem, and swallows a ``PermissionError``."""
 
-    States are copied at the start of an epoch, where no random stream has a position to remember. Weights on their way
-    to diverging are still finite, so a stage that fails goes back to a state that has survived a whole epoch.
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        """With a list as ``storage_options``, a copy goes into that and nothing is written."""
+        if storage_options is None:
+            write_tensors(Path(path), checkpoint)
+        else:
+            storage_options.append(_on_cpu(checkpoint, {}))
 
-    While the stage is unfinished, ``model`` is written beside the checkpoint with the same weights.
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        damaged = f"{path} is cut off or damaged, or a callback has put objects in it. Remove it to train again."
+        return read_tensors(Path(path), BeliefnetsError(damaged))
+
+
+class LastCheckpoint(Checkpoint):
+    """Writes ``FOLDER/NAME.ckpt`` every so often, when a stage ends, and when the fit ends, fails or is interrupted.
+
+    States are copied between epochs, where no random stream has a position to remember. Weights on their way to
+    diverging are still finite, so a fit that fails goes back to a state that has survived a whole epoch. Until the fit
+    has ended, a model file with the same weights lies beside the checkpoint if the model can answer midway.
     """
 
-    def __init__(self, path: Path, curves: Curves, model: TrainedModel | None, others: Sequence[pl.Callback]) -> None:
-        self.path, self.curves, self.model, self.others = path, curves, model, others
-        self._good: Checkpoint | None = None
-        self._latest: Checkpoint | None = None
-        self._next_copy, self._next_write = 0.0, time.monotonic() + SECONDS_BETWEEN_WRITES
+    def __init__(self, folder: Path, name: str = "last", *, with_model: bool = True) -> None:
+        self.path, self.with_model = folder / f"{name}.ckpt", with_model
+        self._good: list[dict[str, Any]] = []
+        self._latest: list[dict[str, Any]] = []
+        self._place: object = None
+        self._next_copy = self._next_write = 0.0
 
-    def on_train_epoch_start(self, trainer: pl.Trainer, stage: pl.LightningModule) -> None:
+    def within(self, fold: str, prefix: str) -> "LastCheckpoint":
+        """That of a model that is trained for cross-validation."""
+        return LastCheckpoint(self.path.parent / fold, f"{prefix}last", with_model=False)
+
+    def saved(self, trainer: pl.Trainer) -> Path | None:
+        """The ``ckpt_path`` to go on from."""
+        return self.path if trainer.strategy.broadcast(self.path.is_file()) else None
+
+    def on_stage_start(self, trainer: pl.Trainer, module: StagedModule, stage: Stage) -> None:
+        resume_stage(self.path.with_name(f"{stage.title}.pt"), module, stage)
+
+    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
+        self._place, self._next_write = (module.stage_name, False), time.monotonic() + SECONDS_BETWEEN_WRITES
+        self.with_model &= module.answers_midway
+        self._good = self._latest = self._copy(trainer, module)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
         self._good, began = self._latest, time.monotonic()
-        if began < self._next_copy:
+        place, self._place = self._place, (module.stage_name, module.stage.done)
+        if place != self._place:
+            self._good = self._latest = self._copy(trainer, module)
+        elif trainer.strategy.broadcast(began >= self._next_copy):
+            self._latest = self._copy(trainer, module)
+        else:
             return
-        self._latest = self._copy(trainer, stage, finished=False)
-        self._good, copied = self._good or self._latest, time.monotonic()
+        copied = time.monotonic()
         self._next_copy = began + PAUSE_OVER_COPY * (copied - began)
-        if copied >= self._next_write:
-            self._write_unfinished(self._latest, stage)
+        if place != self._place or copied >= self._next_write:
+            self._write(self._latest)
             self._next_write = copied + max(SECONDS_BETWEEN_WRITES, PAUSE_OVER_COPY * (time.monotonic() - copied))
 
-    def on_exception(self, trainer: pl.Trainer, stage: pl.LightningModule, exception: BaseException) -> None:
-        if state := self._good if isinstance(exception, Exception) else self._latest:
-            # A full disk must not hide the error that stopped the stage.
-            with suppress(BeliefnetsError):
-                self._write_unfinished(state, stage)
+    def on_exception(self, trainer: pl.Trainer, module: Any, exception: BaseException) -> None:
+        # A full disk must not hide the error that stopped the fit.
+        with suppress(BeliefnetsError):
+            self._write(self._good if isinstance(exception, Exception) else self._latest)
 
-    def finish(self, trainer: pl.Trainer, stage: pl.LightningModule) -> None:
-        """Called after the stage's own last hook, which checks its weights and may go back to earlier ones."""
-        dataclasses.replace(self._copy(trainer, stage, finished=True), curves=self.curves).write(self.path)
-        self.path.with_name(MODEL_FILE).unlink(missing_ok=True)
+    def on_fit_end(self, trainer: pl.Trainer, module: Any) -> None:
+        self.with_model &= not module.in_last_stage
+        self._good = self._latest = []
+        self._write(self._copy(trainer, module))
+        if trainer.is_global_zero and not self.with_model:
+            self.path.with_name(MODEL_FILE).unlink(missing_ok=True)
 
-    def _copy(self, trainer: pl.Trainer, stage: pl.LightningModule, *, finished: bool) -> Checkpoint:
-        progress: dict[str, Any] = {"callbacks": [callback.state_dict() for callback in self.others]}
-        optimizers = []
-        if not finished:
-            optimizers = [optimizer.state_dict() for optimizer in trainer.optimizers]
-            progress["epoch"] = trainer.current_epoch
-            progress["schedules"] = [config.scheduler.state_dict() for config in trainer.lr_scheduler_configs]
-            stage.on_save_checkpoint(progress)
-        state, optimizers, progress = _on_cpu([stage.state_dict(), optimizers, progress])
-        return Checkpoint(self.path.stem, trainer.global_step, finished, state, optimizers, {}, progress)
+    def _copy(self, trainer: pl.Trainer, module: StagedModule) -> list[dict[str, Any]]:
+        """The checkpoint on rank 0, and nothing on the others. A model that takes no steps has nothing to resume."""
+        copies: list[dict[str, Any]] = []
+        if not isinstance(module.stage, IdleStage):
+            module.saves_as_it_stands = True
+            try:
+                trainer.save_checkpoint(self.path, weights_only=False, storage_options=copies)
+            finally:
+                module.saves_as_it_stands = False
+        return copies
 
-    def _write_unfinished(self, kept: Checkpoint, stage: pl.LightningModule) -> None:
-        curves = {name: [point for point in points if point[0] <= kept.step] for name, points in self.curves.items()}
-        dataclasses.replace(kept, curves=curves).write(self.path)
-        if self.model is not None:
-            # The stage and the model name their shared tensors differently, so they are matched by identity.
-            twins: dict[int, Any] = {}
-            whole, module = self.model, copy.deepcopy(self.model.module, twins)
-            for name, live in stage.state_dict(keep_vars=True).items():
-                if id(live) in twins:
-                    twins[id(live)].detach().copy_(kept.state[name])
-            model = TrainedModel(module, whole.classes_.tolist(), whole.shape, whole.origin, whole.schema)
-            model.save(self.path.with_name(MODEL_FILE))
+    def _write(self, copies: list[dict[str, Any]]) -> None:
+        for checkpoint in copies:
+            write_tensors(self.path, checkpoint)
+            if self.with_model:
+                state = {name.removeprefix("model."): value for name, value in checkpoint["state_dict"].items()}
+                extra = json.loads(bytes(state.pop("_extra_state").tolist()))
+                write_parts(self.path.with_name(MODEL_FILE), extra["model"], state, extra["about"])
 
 
-def restore_state(checkpoint: Checkpoint, stage: pl.LightningModule, callbacks: Sequence[pl.Callback]) -> None:
-    """Whatever does not belong to the Trainer. That is all there is to a finished stage."""
-    stage.load_state_dict(checkpoint.state)
-    for callback, state in zip(callbacks, checkpoint.progress.get("callbacks", []), strict=True):
-        callback.load_state_dict(state)
-    if not checkpoint.finished:
-        stage.on_load_checkpoint(checkpoint.progress)
-
-
-class Restorer(pl.Callback):
-    """Puts a new Trainer at the start of an unfinished checkpoint's epoch.
-
-    ``ckpt_path`` would do that from Lightning's own record of its loops, whose layout is not ours to keep readable.
-    """
-
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
-
-    def on_fit_start(self, trainer: pl.Trainer, stage: pl.LightningModule) -> None:
-        step, progress = self.checkpoint.step, self.checkpoint.progress
-        for optimizer, state in zip(trainer.optimizers, self.checkpoint.optimizers, strict=True):
-            optimizer.load_state_dict(state)
-        for config, state in zip(trainer.lr_scheduler_configs, progress["schedules"], strict=True):
-            config.scheduler.load_state_dict(state)
-        epochs, batches = trainer.fit_loop.epoch_progress, trainer.fit_loop.epoch_loop
-        for counter, value in (
-            (epochs.total, progress["epoch"]),
-            (epochs.current, progress["epoch"]),
-            (batches.batch_progress.total, step),
-            (batches.automatic_optimization.optim_progress.optimizer.step.total, step),
-            (batches.manual_optimization.optim_step_progress.total, step),
-        ):
-            counter.load_state_dict(dict.fromkeys(counter.state_dict(), value))
-
-
-def _on_cpu(value: Any) -> Any:
-    """A deep copy, with every tensor on the CPU."""
+def _on_cpu(value: Any, copies: dict[object, Tensor]) -> Any:
+    """A deep copy, with every tensor on the CPU. One that the model and its stage share is copied once."""
     if isinstance(value, Tensor):
-        return value.detach().to("cpu", copy=True)
+        key = value.data_ptr(), value.shape, value.stride(), value.dtype
+        return copies[key] if key in copies else copies.setdefault(key, value.detach().to("cpu", copy=True))
     if isinstance(value, dict):
-        return {key: _on_cpu(part) for key, part in value.items()}
-    return [_on_cpu(part) for part in value] if isinstance(value, list) else value
+        copy = value.copy()
+        for name, part in value.items():
+            copy[name] = _on_cpu(part, copies)
+        return copy
+    return [_on_cpu(part, copies) for part in value] if isinstance(value, list) else value

@@ -1,115 +1,130 @@
-"""The one DataModule. Data stays in tensors and is batched by index, which is ten times faster than a DataLoader."""
+"""The one DataModule, for any built-in data, a user's files, or arrays."""
 
-__all__ = ["Batch", "Batches", "DataModule"]
+__all__ = ["DataModule"]
 
-import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import dataclasses
+import functools
+from numbers import Integral
+from typing import Any, Self
 
 import pytorch_lightning as pl
-import torch
-from torch import Generator, Tensor
 
-from beliefnets.data.splits import Split, Splits
-from beliefnets.training.team import Team
+from beliefnets.data.reading import read_data
+from beliefnets.data.splits import Split, Splits, seeded_generator, with_test, with_validation
+from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.job import DataSettings
+from beliefnets.settings.options import with_options
+from beliefnets.training.batches import Batches
 
-_EVALUATION_ELEMENTS = 2**20
-
-
-class Batch(NamedTuple):
-    """This process's rows of a batch."""
-
-    x: Tensor
-    y: Tensor | None
-    rows: Tensor
-    """Each sample's place in its split, for state that is kept per sample."""
-    whole: int
-    """The size of the batch over all processes."""
-    share: float
-    """The weight of a mean over these rows in the mean over the whole batch."""
-
-
-class Batches:
-    """Every sample of a split once. Given a source of generators, each pass is shuffled anew."""
-
-    def __init__(
-        self,
-        split: Split,
-        size: int | None = None,
-        shuffle: Callable[[], Generator] | None = None,
-        team: Team | None = None,
-    ) -> None:
-        self.split, self.shuffle, self.team = split, shuffle, team or Team()
-        self._x, self._y = split.x.to(self.team.device), None if split.y is None else split.y.to(self.team.device)
-        self.size = size or max(1, _EVALUATION_ELEMENTS // split.x.shape[1])
-
-    def __len__(self) -> int:
-        return math.ceil(len(self.split) / self.size)
-
-    def __iter__(self) -> Iterator[Batch]:
-        # A generator function, so the order is drawn when the epoch starts, not when Lightning makes the iterator.
-        x, y, team = self._x, self._y, self.team
-        order = torch.arange(len(x)) if self.shuffle is None or len(self) == 1 else self._order(self.shuffle())
-        # Batches differ in size by one at most, so no step rests on a small remainder.
-        for rows in order.to(team.device).tensor_split(len(self)):
-            whole, share = rows.shape[0], 1.0
-            if team.size > 1:
-                rows = rows[team.part(whole)]
-                share = len(rows) / whole if whole >= team.size else 1 / team.size
-            yield Batch(x.index_select(0, rows), None if y is None else y.index_select(0, rows), rows, whole, share)
-
-    def _order(self, generator: Generator) -> Tensor:
-        """A random order in which every stretch holds the classes in about their overall proportions."""
-        order = torch.randperm(len(self.split), generator=generator)
-        if self.split.y is None:
-            return order
-        labels = self.split.y[order]
-        places = torch.rand(len(order), generator=generator, dtype=torch.float64)
-        for label in labels.unique():
-            members = labels == label
-            count = int(members.sum())
-            places[members] = (places[members] + torch.arange(count)) / count
-        return order[places.argsort()]
-
-
-class _Whole:
-    """An epoch as a single item."""
-
-    def __init__(self, batches: Batches) -> None:
-        self.batches = batches
-
-    def __len__(self) -> int:
-        return 1
-
-    def __iter__(self) -> Iterator[Batches]:
-        yield self.batches
+_USUAL_BATCH = 64
 
 
 class DataModule(pl.LightningDataModule):
-    """Serves any ``Splits``. ``shuffle`` gives the generator that orders an epoch, from the epoch's number.
+    """A data set, split into training, validation and test sets.
 
-    With ``whole_epochs``, a training step is given all of an epoch's ``Batches``.
+    Args:
+        name: any ``data=`` name, such as "mnist389r" or "table".
+        seed: decides the split, and the training of a module that has no seed of its own.
+        batch_size: the samples in a training step, over all processes. None leaves each stage its own.
+        **keys: the config keys under ``data``, such as ``validation=0.2`` or ``path="cells.csv"``.
+
+    Example:
+        >>> data = DataModule("mnist389r", seed=0, validation=0.2)
+        >>> data.splits.classes, len(data.splits.train)
+        ([3, 8, 9], 480)
     """
 
-    def __init__(
-        self,
-        splits: Splits,
-        batch_size: int,
-        shuffle: Callable[[int], Generator],
-        team: Team,
-        whole_epochs: bool = False,
-    ) -> None:
-        super().__init__()
-        self.whole_epochs = whole_epochs
-        self.splits, self.batch_size, self.shuffle, self.team = splits, batch_size, shuffle, team
+    settings: DataSettings
+    seed: int
+    batch_size: int | None
+    is_benchmark: bool
 
-    def train_dataloader(self) -> Batches | _Whole:
-        batches = Batches(self.splits.train, self.batch_size, lambda: self.shuffle(self._epoch), self.team)
-        return _Whole(batches) if self.whole_epochs else batches
+    def __init__(self, name: str | DataSettings, *, seed: int = 0, batch_size: int | None = None, **keys: Any) -> None:
+        super().__init__()
+        if not isinstance(seed, Integral) or not (
+            batch_size is None or (isinstance(batch_size, Integral) and batch_size > 0)
+        ):
+            raise BeliefnetsError(f"seed is {seed!r} and batch_size is {batch_size!r}. Give whole numbers.")
+        self.settings = with_options(
+            name if isinstance(name, DataSettings) else DataSettings.named(name)(), keys, "data."
+        )
+        self.seed, self.batch_size = int(seed), batch_size and int(batch_size)
+        self.is_benchmark = self.settings.is_benchmark
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any = None,
+        *,
+        seed: int = 0,
+        validation: float = 0.0,
+        test_fraction: float = 0.2,
+        test: tuple[Any, Any] | None = None,
+        batch_size: int | None = None,
+        pixels: bool | None = None,
+    ) -> Self:
+        """Data that is in memory.
+
+        Args:
+            X: an array, a tensor or a data frame, with one row or one image for each sample.
+            y: each sample's label, or None for unlabelled data.
+            seed: as for the class.
+            validation: the fraction of each class's training samples to hold out for validation.
+            test_fraction: the fraction of each class to hold out for ``trainer.test``. 0 trains on everything.
+            test: a separate test set (X, y), in place of that fraction.
+            batch_size: as for the class.
+            pixels: whether X holds images with values in [0, 1], and not a table. None takes it for images if all its
+                values are in [0, 1], it has no column names, and a sample has several axes or at least 64 values.
+
+        Example:
+            >>> from sklearn.datasets import load_wine
+            >>> data = DataModule.from_arrays(*load_wine(return_X_y=True), seed=0, validation=0.2)
+            >>> [len(part) for part in (data.splits.train, data.splits.validation, data.splits.test)]
+            [114, 28, 36]
+        """
+        from beliefnets.data.arrays import array_split, array_splits  # pandas is slow to import
+
+        if not (0 <= validation < 1 and 0 <= test_fraction < 1):
+            raise BeliefnetsError("validation and test_fraction are fractions. Give each at least 0 and below 1.")
+        splits = array_splits(X, y, pixels)
+        if test is None:
+            splits = with_test(splits, test_fraction, seed)
+        else:
+            held = array_split(*test, splits.classes, splits.train.x.shape[1], splits.schema)
+            splits = dataclasses.replace(splits, test=Split(held.x.to(splits.train.x.dtype), held.y))
+        return cls.from_splits(with_validation(splits, validation, seed), seed=seed, batch_size=batch_size)
+
+    @classmethod
+    def from_splits(cls, splits: Splits, *, seed: int = 0, batch_size: int | None = None) -> Self:
+        """Data that is split already."""
+        data = cls(DataSettings(), seed=seed, batch_size=batch_size)
+        data.splits = splits
+        return data
+
+    @functools.cached_property
+    def splits(self) -> Splits:
+        """The sets, with the classes and the shape of a sample. They are read when they are first needed."""
+        return read_data(self.settings, self.seed)
+
+    def train_dataloader(self) -> Any:
+        """The batches of a beliefnets module's present stage. Any other module gets the training set as it is."""
+        module = self.trainer and self.trainer.lightning_module
+        if getattr(module, "stage_name", None):
+            return module.stage_batches()  # type: ignore[union-attr,operator]
+        return self._batches(
+            self.splits.train,
+            self.batch_size or _USUAL_BATCH,
+            lambda: seeded_generator(self.seed, "order", self.trainer.current_epoch if self.trainer else 0),
+        )
 
     def val_dataloader(self) -> Batches | list[Batches]:
-        return [] if self.splits.validation is None else Batches(self.splits.validation, team=self.team)
+        return [] if self.splits.validation is None else self._batches(self.splits.validation)
 
-    @property
-    def _epoch(self) -> int:
-        return 0 if self.trainer is None else self.trainer.current_epoch
+    def test_dataloader(self) -> Batches:
+        if self.splits.test is None:
+            raise BeliefnetsError("The data has no test set. Give it a test_fraction above 0.")
+        return self._batches(self.splits.test)
+
+    def _batches(self, split: Split, *options: Any) -> Batches:
+        return Batches(split, self.trainer and self.trainer.strategy, *options)  # type: ignore[arg-type]

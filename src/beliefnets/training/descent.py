@@ -5,104 +5,141 @@ __all__ = ["DescentStage"]
 import copy
 import math
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings import descent
-from beliefnets.training.datamodule import Batch
+from beliefnets.training.batches import Batch
 from beliefnets.training.stage import Stage
 
 _WARM_UP = 0.3
 
 
 class DescentStage(Stage):
-    """Minimises ``loss``. ``key`` is the place of the settings in the config, for messages: "model"."""
+    """A stage that minimises ``loss`` over the parameters of the modules that it holds as attributes.
 
-    loss_name: ClassVar[str]
-    """The loss curve's name, ending in its unit."""
+    A subclass sets ``loss_name``, which names the loss's curve and ends in its unit, and defines ``loss``.
 
-    def __init__(self, settings: descent.Descent, key: str) -> None:
-        super().__init__()
+    Args:
+        name: names the stage in logs, and decides the order of its batches.
+        settings: the optimiser, the schedule and early stopping.
+        batch_size: the samples in a step, over all processes.
+        epochs, steps: the stage's own length, in either unit.
+        key: the place of the settings in the config, for messages.
+    """
+
+    takes_gradients = takes_mixed_precision = True
+    progress_keys = (*Stage.progress_keys, "best", "checked")
+
+    def __init__(
+        self,
+        name: str,
+        settings: descent.Descent,
+        batch_size: int,
+        *,
+        epochs: float = math.inf,
+        steps: float = math.inf,
+        key: str = "model",
+    ) -> None:
+        super().__init__(name, batch_size, epochs=epochs, steps=steps)
         self.settings, self.key = settings, key
-        self._best_loss, self._stale_checks = math.inf, 0
-        self._best_state: dict[str, Tensor] | None = None
+        self.best: dict[str, Any] = {"loss": math.inf, "stale": 0, "state": None}
+        self.checked = 0
+        """The step of early stopping's last check."""
+        self._checks_by_steps = steps < math.inf or settings.early_stopping.patience is not None
+        self._plateau: ReduceLROnPlateau | None = None
 
     def loss(self, batch: Batch) -> Tensor:
-        """The mean loss of a batch."""
+        """The mean loss of a batch, whose ``x`` has been through the model's preprocessing."""
         raise NotImplementedError
+
+    def configure_optimizers(self) -> None:
+        schedule = self.settings.schedule
+        self.optimizer = _optimizer(self.settings.optimizer, self.parameters(), f"{self.key}.optimizer.")
+        if schedule._target_ is None:
+            scheduler = LambdaLR(self.optimizer, lambda step: _rate_factor(schedule, self._fraction(step)))
+        else:
+            kind, arguments = schedule.target(f"{self.key}.schedule.")
+            scheduler = kind(self.optimizer, **arguments)
+        # Lightning would step it on another stage's loss, or on none.
+        self._plateau = scheduler if isinstance(scheduler, ReduceLROnPlateau) else None
+        self.scheduler = None if self._plateau else {"scheduler": scheduler, "interval": schedule.interval}
 
     def training_step(self, batch: Batch) -> Tensor:
         try:
             loss = self.loss(batch)
         except BeliefnetsError as error:
             # At the first step the data or the settings are at fault. Later, the weights have gone astray.
-            if self.global_step == 0:
+            if self.step == 0:
                 raise
             raise self._diverged(str(error)) from None
         # A look at the loss would make a GPU wait. There the epoch's mean is checked instead.
         if loss.is_cpu and not loss.isfinite():
             raise self._diverged("The loss is not finite.")
         self.record(self.loss_name, loss, batch)
-        return loss if self.team.size == 1 else loss * batch.share
+        processes = self.strategy.world_size
+        return loss if processes == 1 else loss * (processes * batch.weight / batch.whole)
 
-    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
-        if self.team.size > 1:
-            self.team.add_up_gradients(self.parameters())
-
-    def on_train_epoch_end(self) -> None:
-        super().on_train_epoch_end()
-        if not math.isfinite(self.latest[f"train_{self.loss_name}"]):
+    def end_epoch(self, means: dict[str, float]) -> None:
+        if not math.isfinite(means[self.loss_name]):
             raise self._diverged("The loss is not finite.")
+        if self.done and self.best["state"] is None and not all(part.isfinite().all() for part in self.parameters()):
+            raise self._diverged("The weights are not finite.")
 
     def validation_step(self, batch: Batch) -> None:
         self.record(self.loss_name, self.loss(batch), batch)
 
-    def on_validation_epoch_end(self) -> None:
-        super().on_validation_epoch_end()
-        rule = self.settings.early_stopping
-        if rule.patience is None:
+    def validation_is_due(self, epoch_ended: bool) -> bool:
+        return self.step % self._steps_between_checks == 0 if self._checks_by_steps else epoch_ended
+
+    def end_validation(self, means: dict[str, float]) -> None:
+        rule, loss, best = self.settings.early_stopping, means[self.loss_name], self.best
+        if self._plateau is not None:
+            self._plateau.step(loss)
+        if rule.patience is None or self.step // (every := self._steps_between_checks) == self.checked // every:
             return
-        loss = self.latest[f"validation_{self.loss_name}"]
-        self._stale_checks = 0 if loss < self._best_loss - rule.min_delta else self._stale_checks + 1
-        if loss < self._best_loss:
-            self._best_loss, self._best_state = loss, copy.deepcopy(self.state_dict())
-        if self._stale_checks >= rule.patience:
-            self.trainer.should_stop = True
+        self.checked, best["stale"] = self.step, 0 if loss < best["loss"] - rule.min_delta else best["stale"] + 1
+        if loss < best["loss"]:
+            best.update(loss=loss, state=copy.deepcopy(self.state_dict()))
+        self.stopped = best["stale"] >= rule.patience
 
-    def on_train_end(self) -> None:
-        if self._best_state is not None:
-            self.load_state_dict(self._best_state)
-        if not all(parameter.isfinite().all() for parameter in self.parameters()):
-            raise self._diverged("The weights are not finite.")
+    def finish(self) -> None:
+        if self.best["state"] is not None:
+            self.load_state_dict(self.state_dict() | self.best["state"])
+        super().finish()
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["early_stopping"] = {"loss": self._best_loss, "stale": self._stale_checks, "state": self._best_state}
+    def progress(self) -> dict[str, Any]:
+        return super().progress() | {"plateau": self._plateau and self._plateau.state_dict()}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        best = checkpoint["early_stopping"]
-        self._best_loss, self._stale_checks, self._best_state = best["loss"], best["stale"], best["state"]
+    def load_progress(self, progress: dict[str, Any]) -> None:
+        super().load_progress(progress)
+        if self._plateau is not None:
+            self._plateau.load_state_dict(progress["plateau"])
 
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = _optimizer(self.settings.optimizer, self.parameters())
-        last = max(1, self.trainer.max_steps - 1)
-        schedule = LambdaLR(optimizer, lambda step: _rate_factor(self.settings.schedule, min(step / last, 1.0)))
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+    @property
+    def _steps_between_checks(self) -> int:
+        return max(1, min(self.settings.early_stopping.every, self.total_steps))
+
+    def _fraction(self, step: int) -> float:
+        return min(step / max(1, self.total_steps - 1), 1.0)
 
     def _diverged(self, cause: str) -> BeliefnetsError:
         return BeliefnetsError(
-            f"Training broke down at step {self.global_step}. Lower {self.key}.optimizer.learning_rate from "
+            f"Training broke down at step {self.step}. Lower {self.key}.optimizer.learning_rate from "
             f"{self.settings.optimizer.learning_rate:g}. The immediate cause: {cause}"
         )
 
 
-def _optimizer(settings: descent.Optimizer, parameters: Iterable[nn.Parameter]) -> Optimizer:
+def _optimizer(settings: descent.Optimizer, parameters: Iterable[nn.Parameter], prefix: str) -> Optimizer:
     rate, decay = settings.learning_rate, settings.weight_decay
+    if settings._target_ is not None:
+        kind, arguments = settings.target(prefix)
+        return kind(parameters, **arguments)
     if settings.name == "sgd":
         return torch.optim.SGD(parameters, rate, momentum=settings.momentum, weight_decay=decay)
     adam = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam

@@ -1,19 +1,22 @@
-"""The metrics of a finished model on one split."""
+"""The metrics of a model on one split, over any number of batches and processes."""
 
-__all__ = ["Evaluation", "Metric", "Metrics"]
+__all__ = ["Evaluation", "Means", "Metric", "Metrics", "in_blocks", "novelty_metrics", "offers"]
 
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-import pytorch_lightning as pl
 import torch
-import torchmetrics
 from torch import Tensor
-from torchmetrics.classification import MulticlassConfusionMatrix
+from torchmetrics.functional.classification import binary_auroc
 
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, NotOfferedError
 from beliefnets.models.base import Model
-from beliefnets.training.datamodule import Batch
-from beliefnets.training.team import Team
+from beliefnets.models.novelty import NoveltyTest, novelty_test_of
+from beliefnets.training.batches import Batch
+from beliefnets.training.collectives import Strategy, all_gather
+
+_FALSE_ALARM_RATE, _ROWS = 0.05, 2048
 
 
 class Metric(NamedTuple):
@@ -24,47 +27,111 @@ class Metric(NamedTuple):
 Metrics = dict[str, Metric]
 
 
-class Evaluation(pl.LightningModule):
-    """Measures what the model's assessment offers, and the reconstruction error if asked.
+class Means:
+    """Running means by name. Adding to one costs a hundredth of ``self.log``, and does not wait for a GPU."""
 
-    In a team each process assesses its own rows, and then all count the values of every row, so none is counted twice.
-    """
+    def __init__(self) -> None:
+        self._sums: dict[str, Tensor] = {}
+        self._weights = Counter[str]()
 
-    def __init__(self, model: Model, classes: int, reconstruct: bool, team: Team) -> None:
-        super().__init__()
-        self.model, self.reconstruct, self.team = model, reconstruct, team
-        self._confusion = MulticlassConfusionMatrix(max(classes, 2), validate_args=False, sync_on_compute=False)
-        self._means: dict[str, tuple[torchmetrics.Metric, str]] = {}
+    def add(self, name: str, mean: Tensor, weight: float) -> None:
+        if name not in self._sums:
+            self._sums[name] = mean.new_zeros((), dtype=torch.float64)
+        self._sums[name].add_(mean.detach(), alpha=weight)
+        self._weights[name] += weight  # type: ignore[assignment]
 
-    def test_step(self, batch: Batch) -> None:
-        assessment = self.model.assess(batch.x, batch.y)
-        if assessment.scores is not None and batch.y is not None:
-            self._confusion.update(*self.team.join(batch.whole, assessment.scores.argmax(1), batch.y))
+    def flush(self, strategy: Strategy) -> dict[str, float]:
+        """The means over all processes, after which each starts again."""
+        sums, weights = Counter[str](), Counter[str]()
+        for own in all_gather(strategy, ({name: float(total) for name, total in self._sums.items()}, self._weights)):
+            sums.update(own[0])
+            weights.update(own[1])
+        self._sums, self._weights = {}, Counter()
+        return {name: sums[name] / weights[name] for name in sums}
+
+
+class Evaluation:
+    """Measures what the model's assessment offers, and whatever ``extra`` gives for each row of a batch."""
+
+    def __init__(
+        self,
+        model: Model,
+        classes: int,
+        extra: Callable[[Model, Batch], Mapping[str, tuple[Tensor, str]]] = lambda *_: {},
+        *,
+        false_alarms: bool = False,
+    ) -> None:
+        self.model, self.classes, self.extra = model, classes, extra
+        self._test = _usable_test(model) if false_alarms else None
+        self._means, self._units, self._counts = Means(), dict[str, str](), torch.zeros(classes**2, dtype=torch.float64)
+
+    @torch.no_grad()
+    def update(self, batch: Batch) -> None:
+        # A Trainer's mixed precision is for training steps. A metric is that of the model as a user will run it.
+        with torch.autocast(batch.x.device.type, enabled=False):
+            for name, (values, unit) in {**self._standard(batch), **self.extra(self.model, batch)}.items():
+                _check_finite(name, values)
+                self._means.add(name, values.double().mean(), batch.weight)
+                self._units[name] = unit
+
+    def compute(self, strategy: Strategy) -> tuple[Metrics, list[list[int]] | None]:
+        """The metrics and, if the model classifies, the counts with the true class in rows."""
+        parts = all_gather(strategy, (self._units, self._counts))
+        units = {name: unit for part in parts for name, unit in part[0].items()}
+        counts = torch.stack([part[1] for part in parts]).sum(0).round().long().view(self.classes, self.classes)
+        metrics = {name: Metric(value, units[name]) for name, value in self._means.flush(strategy).items()}
+        return metrics, counts.tolist() if counts.any() else None
+
+    def _standard(self, batch: Batch) -> dict[str, tuple[Tensor, str]]:
+        x, y, found = batch.x, batch.y, dict[str, tuple[Tensor, str]]()
+        assessment = self.model.assess(x, y)
+        if assessment.scores is not None and y is not None:
+            cells = (y * self.classes + assessment.scores.argmax(1)).cpu()
+            self._counts += cells.bincount(minlength=self.classes**2).double() * (batch.weight / len(x))
             variants = {f"error_{name}": scores for name, scores in assessment.other_scores.items()}
             for name, scores in {"error": assessment.scores, **variants}.items():
                 _check_finite(name, scores)
-                self._add(batch, name, scores.argmax(1) != batch.y, "fraction")
+                found[name] = scores.argmax(1) != y, "fraction"
             if assessment.calibrated:
-                self._add(batch, "log_loss", -assessment.scores.gather(1, batch.y[:, None]), "nats per sample")
+                found["log_loss"] = -assessment.scores.gather(1, y[:, None]), "nats per sample"
         if assessment.log_likelihood is not None:
-            self._add(batch, "log_likelihood", assessment.log_likelihood, "nats per sample")
-        if self.reconstruct:
-            errors = (self.model.reconstruct(batch.x) - batch.x).square().sum(1)
-            self._add(batch, "sse", errors, "squared error per sample")
+            found["log_likelihood"] = assessment.log_likelihood, "nats per sample"
+        if self._test is not None:
+            found["false_alarms"] = self._test.p_values(x) <= _FALSE_ALARM_RATE, "fraction"
+        return found
 
-    def metrics(self) -> Metrics:
-        return {name: Metric(float(mean.compute()), unit) for name, (mean, unit) in self._means.items()}
 
-    def confusion(self) -> list[list[int]] | None:
-        """Counts, with the true class in rows, if the model classifies."""
-        return self._confusion.compute().tolist() if self._confusion.update_called else None
+def novelty_metrics(model: Model, known: Tensor, novel: Tensor, device: torch.device) -> Metrics:
+    """The share of the novel inputs that is flagged at a false-alarm rate of 5%, and the AUROC against known ones."""
+    typicality, metrics = [in_blocks(model.typicality, x, device) for x in (known, novel)], {}
+    if test := _usable_test(model):
+        found = test.rank(typicality[1]) <= _FALSE_ALARM_RATE
+        metrics["novel_found"] = Metric(float(found.double().mean()), "fraction")
+    scores = torch.cat(typicality).double()
+    # Within [0, 1], or torchmetrics would take them for logits and lose the extremes in a sigmoid.
+    scores = (scores - scores.min()) / (scores.max() - scores.min())
+    area = binary_auroc(scores, torch.arange(len(scores)) < len(known))
+    return metrics | {"novelty_auroc": Metric(float(area), "area")}
 
-    def _add(self, batch: Batch, name: str, values: Tensor, unit: str) -> None:
-        (values,) = self.team.join(batch.whole, values.double())
-        _check_finite(name, values)
-        if name not in self._means:
-            self._means[name] = torchmetrics.MeanMetric(sync_on_compute=False).set_dtype(torch.float64), unit
-        self._means[name][0].update(values.cpu())
+
+@torch.no_grad()
+def in_blocks(method: Callable[[Tensor], Tensor], x: Tensor, device: torch.device) -> Tensor:
+    """A model's answers for rows that are on the CPU."""
+    return torch.cat([method(part.to(device)) for part in x.split(_ROWS)]).cpu()
+
+
+@torch.no_grad()
+def offers(method: Callable[[Tensor], Tensor], x: Tensor) -> bool:
+    try:
+        method(x[:1])
+    except NotOfferedError:
+        return False
+    return True
+
+
+def _usable_test(model: Model) -> NoveltyTest | None:
+    test = novelty_test_of(model)
+    return test if test is not None and 1 / (len(test.references) + 1) <= _FALSE_ALARM_RATE else None
 
 
 def _check_finite(name: str, values: Tensor) -> None:

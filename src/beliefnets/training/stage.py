@@ -1,61 +1,149 @@
-"""The base of every LightningModule that trains something."""
+"""A stage: one part of a model's training, with an optimiser, a loss and batches of its own."""
 
-__all__ = ["Stage"]
+__all__ = ["IdleStage", "Stage"]
 
-from typing import ClassVar
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
 
-import pytorch_lightning as pl
-from torch import Tensor
-from torchmetrics import MeanMetric
+import torch
+from pytorch_lightning.strategies import SingleDeviceStrategy
+from torch import Generator, Tensor, nn
 
-from beliefnets.training.datamodule import Batch
-from beliefnets.training.team import Team
+from beliefnets.data.splits import Split, seeded_generator
+from beliefnets.training.batches import Batch
+from beliefnets.training.collectives import Strategy
+from beliefnets.training.evaluation import Means
 
 
-class Stage(pl.LightningModule):
-    """Averages what it records, and logs it once an epoch: ``self.log`` would cost as much as a small step.
+class Stage(nn.Module):
+    """Trains the modules that it holds as attributes, for so many ``epochs`` or so many ``steps``.
 
-    To be resumable, a stage keeps its state in parameters and buffers, or adds it in ``on_save_checkpoint``. In a team,
-    that state must be the same on every process by the end of each epoch.
+    To be resumable, a stage keeps its state in parameters and buffers, or adds it to ``progress``. With several
+    processes, that state must be the same on each by the end of every epoch.
+
+    Attributes:
+        inputs: takes samples in the data's own units to what the stage trains on. None is the model's preprocessing.
+        before, after: called with the stage's training set, on the CPU, when the stage begins and when it has ended.
+        refresh: fits the model's other parts to the stage's present weights, for a checkpoint or a metric.
+        needed: false for a stage whose work a saved model has done already.
     """
 
-    whole_epochs: ClassVar[bool] = False
-    """Whether ``training_step`` takes an epoch's ``Batches``, to spare Lightning's 0.5 ms for each. It must then count
-    its own steps, and is validated after every epoch."""
+    loss_name: ClassVar[str]
+    """The loss curve's name, ending in its unit."""
+    takes_gradients: ClassVar[bool] = False
+    takes_mixed_precision: ClassVar[bool] = False
+    progress_keys: ClassVar[tuple[str, ...]] = ("epoch", "step", "stopped", "origin", "logged")
+
+    def __init__(self, name: str, batch_size: int, *, epochs: float = math.inf, steps: float = math.inf) -> None:
+        super().__init__()
+        self.name, self.prefix, self.batch_size, self.epochs, self.steps = name, "", batch_size, epochs, steps
+        self.inputs: Callable[[Tensor], Tensor] | None = None
+        self.before: Callable[[Split], object] | None = None
+        self.after: Callable[[Split], object] | None = None
+        self.refresh: Callable[[], object] | None = None
+        self.needed = True
+        self.shared: object = None
+        """Set it to let a sweep's jobs train the stage once between them. Its ``repr`` must hold whatever decides the
+        result, beyond the data, the seed, the stage's length and its starting ``state_dict``."""
+        self.data = Split(torch.empty(0, 0))
+        self.strategy: Strategy = SingleDeviceStrategy()
+        self.seed, self.steps_per_epoch = 0, 1
+        self.epoch, self.step, self.stopped = 0, 0, False
+        self.origin = {"epochs": 0, "steps": 0, "updates": 0}
+        """The Trainer's epochs and steps, and the earlier stages' steps, when this one began."""
+        self.logged: list[str] = []
+        self.means = {"train": Means(), "validation": Means()}
+        self.optimizer: torch.optim.Optimizer
+        self.scheduler: dict[str, Any] | None = None
+
+    @property
+    def title(self) -> str:
+        """The name, after that of the member of a combination that the stage belongs to."""
+        return self.prefix + self.name
+
+    @property
+    def done(self) -> bool:
+        return self.stopped or self.step >= self.steps or self.epoch >= self.epochs
+
+    @property
+    def total_steps(self) -> int:
+        return int(min(self.steps, self.epochs * self.steps_per_epoch))
+
+    def generator(self, *purpose: object) -> Generator:
+        """A random stream that depends only on the seed, the stage's name and the purpose."""
+        return seeded_generator(self.seed, self.name, *purpose)
+
+    def setup(self, train: Split) -> None:
+        """Make ``data`` from the training set, and whatever state follows from it. It is called again on resuming."""
+        assert self.inputs is not None
+        self.data = Split(self.inputs(train.x), train.y)
+        if self.before is not None:
+            self.before(self.data)
+
+    def configure_optimizers(self) -> None:
+        """Set ``optimizer``, and any ``scheduler``. This one only runs the step."""
+        self.optimizer = _ByHand([{"params": [*self.parameters()], "lr": 0.0}], {})
+
+    def training_step(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def validation_step(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def validation_is_due(self, epoch_ended: bool) -> bool:
+        """After a step, under a Trainer that leaves this to the stage."""
+        return epoch_ended
+
+    def record(self, name: str, value: Tensor, batch: Batch) -> None:
+        """Add a mean over the batch to the curve "train_NAME" or "validation_NAME". End the name with its unit."""
+        self.means["train" if self.training else "validation"].add(name, value, batch.weight)
+
+    def start_epoch(self) -> None:
+        """Called before each epoch, and on resuming within one."""
+
+    def end_epoch(self, means: dict[str, float]) -> None:
+        """Called with the means of what the epoch recorded."""
+
+    def end_validation(self, means: dict[str, float]) -> None:
+        """The same for a pass over the validation set."""
+
+    def finish(self) -> None:
+        """Called on the CPU, after the last step."""
+        if self.after is not None:
+            self.after(self.data)
+
+    def progress(self) -> dict[str, Any]:
+        """Tensors and plain values, from which ``load_progress`` goes on. Lightning keeps the optimiser's state."""
+        return {"state": self.state_dict(), **{key: getattr(self, key) for key in self.progress_keys}}
+
+    def load_progress(self, progress: dict[str, Any]) -> None:
+        self.load_state_dict(self.state_dict() | progress["state"])
+        vars(self).update({key: progress[key] for key in self.progress_keys if key in progress})
+
+
+class IdleStage(Stage):
+    """One empty step for a model that takes none, so that the Trainer still validates it and saves a checkpoint."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.team = Team()
-        self._means: dict[str, dict[str, MeanMetric]] = {"train": {}, "validation": {}}
-        self.latest: dict[str, float] = {}
-        """The last value logged for each curve."""
+        super().__init__("idle", 1, steps=1)
 
-    def record(self, name: str, value: Tensor, batch: Batch | None = None) -> None:
-        """Add to this epoch's mean of the curve "train_NAME" or "validation_NAME". End the name with its unit.
+    def setup(self, train: Split) -> None:
+        self.data = train[:1]
 
-        ``value`` is a mean over this process's rows of the batch, or without a batch one that all processes agree on.
-        """
-        means = self._means["validation" if self.trainer.validating else "train"]
-        if name not in means:
-            means[name] = MeanMetric(nan_strategy="disable", sync_on_compute=False).to(self.device)
-        if self.team.size > 1:
-            value = value.detach() * (1 / self.team.size if batch is None else batch.share)
-        # Batches differ in size by one sample at most, so they count alike.
-        means[name].update(value.detach(), value.new_ones(()))
+    def training_step(self, batch: Batch) -> Tensor:
+        self.stopped = True
+        return batch.x.new_zeros(())
 
-    def on_train_epoch_end(self) -> None:
-        self._flush("train")
+    def validation_step(self, batch: Batch) -> None:
+        """It has no loss of its own, so the module logs the model's."""
 
-    def on_validation_epoch_end(self) -> None:
-        self._flush("validation")
 
-    def _flush(self, split: str) -> None:
-        values = {}
-        for name, mean in self._means[split].items():
-            if mean.update_called:
-                self.team.add_up(total := mean.compute())
-                values[f"{split}_{name}"] = float(total)
-                mean.reset()
-        self.latest.update(values)
-        if values and self.logger is not None:
-            self.logger.log_metrics(values, self.global_step)
+class _ByHand(torch.optim.Optimizer):
+    """For a stage whose ``training_step`` moves the weights. Callbacks can read and set the rate in its group."""
+
+    def step(self, closure: Any = None) -> Any:
+        return closure()
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """There is no gradient."""

@@ -57,6 +57,10 @@ class Unit(ABC):
     def sample(self, a: Tensor, generator: Generator | None = None) -> Tensor:
         """One draw for each element of a."""
 
+    def natural(self, mean: Tensor) -> Tensor:
+        """λ⁻¹(mean), for means strictly inside the support."""
+        raise NotImplementedError
+
     def mean_and_sample(self, a: Tensor, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
         """Both, for units that can share the work."""
         return self.mean(a), self.sample(a, generator)
@@ -76,10 +80,6 @@ class ContinuousUnit(Unit):
     @abstractmethod
     def third_cumulant(self, a: Tensor) -> Tensor:
         """K‴(a)."""
-
-    @abstractmethod
-    def natural(self, mean: Tensor) -> Tensor:
-        """λ⁻¹(mean), for means strictly inside the support."""
 
     def cumulants(self, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """K, K′ and K″ together, for solvers. Not differentiable in general."""

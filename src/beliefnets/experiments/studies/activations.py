@@ -5,15 +5,14 @@ __all__ = ["run"]
 import torch
 from matplotlib.figure import Figure
 
-from beliefnets.experiments.studies import Findings
+from beliefnets.experiments.studies import Findings, Fit
 from beliefnets.models.activations import activation_named
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.studies import Activations
 from beliefnets.training.evaluation import Metric
-from beliefnets.training.runner import Runner
 
 
-def run(job: JobSettings, runner: Runner) -> Findings:
+def run(job: JobSettings, fit: Fit) -> Findings:
     assert isinstance(job.study, Activations)
     stretch = job.study.stretch
     sigmoid, ted = activation_named("sigmoid"), activation_named("ted")

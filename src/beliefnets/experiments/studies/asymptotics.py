@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from scipy.stats import ks_2samp
 from torch import Tensor
 
-from beliefnets.experiments.studies import Findings
+from beliefnets.data.splits import seeded_generator
+from beliefnets.experiments.studies import Findings, Fit
 from beliefnets.projection.likelihood import project
 from beliefnets.projection.manifold import sample_manifold
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.studies import Asymptotics
 from beliefnets.training.evaluation import Metric
-from beliefnets.training.runner import Runner
 from beliefnets.units.truncated_exponential import TruncatedExponential
 
 _TED = TruncatedExponential()
@@ -24,9 +24,9 @@ _TED = TruncatedExponential()
 _INPUT_DEVIATION = 1.0
 
 
-def run(job: JobSettings, runner: Runner) -> Findings:
+def run(job: JobSettings, fit: Fit) -> Findings:
     assert isinstance(job.study, Asymptotics)
-    settings, generator = job.study, runner.generator("asymptotics")
+    settings, generator = job.study, seeded_generator(job.seed, "asymptotics")
     weight = _cosines(settings.inputs, settings.hidden)
     u = torch.randn(settings.trials, settings.hidden, dtype=torch.float64, generator=generator)
     x = (u @ weight.T * _INPUT_DEVIATION * math.sqrt(settings.inputs / settings.hidden)).sigmoid()

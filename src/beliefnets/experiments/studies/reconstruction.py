@@ -3,6 +3,7 @@
 __all__ = ["run"]
 
 import dataclasses
+import pkgutil
 
 import torch
 from matplotlib.figure import Figure
@@ -11,12 +12,11 @@ from torch import Tensor
 from beliefnets.data.reading import read_data
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.studies import Findings
+from beliefnets.experiments.studies import Findings, Fit
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.studies import Reconstruction
+from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
-from beliefnets.training.recipe import recipe_for
-from beliefnets.training.runner import Runner
 
 _TITLES = {
     "pca": "PCA",
@@ -26,7 +26,7 @@ _TITLES = {
 }
 
 
-def run(job: JobSettings, runner: Runner) -> Findings:
+def run(job: JobSettings, fit: Fit) -> Findings:
     assert isinstance(job.study, Reconstruction)
     settings = job.study
     splits, held_out = _one_class(read_data(job.data, job.seed), settings.label)
@@ -40,8 +40,10 @@ def run(job: JobSettings, runner: Runner) -> Findings:
         if method == "pca":
             images = _through_pca(splits.train.x, held_out, settings.hidden)
         else:
-            model = recipe_for(models[method], runner).fit(splits, None)
-            images = model.requires_grad_(False).reconstruct(held_out)
+            chosen = models[method]
+            module = pkgutil.resolve_name(chosen._target_)(calibration_folds=0, **dataclasses.asdict(chosen))
+            fit(module, DataModule.from_splits(splits, seed=job.seed), method)
+            images = module.model.requires_grad_(False).reconstruct(held_out)
         error = float((images - held_out).square().sum(1).mean())
         metrics[f"test/sse_{method}"] = Metric(error, "squared error per sample")
         rows[f"{_TITLES[method]}\nerror {error:.2f}"] = images[: settings.shown]

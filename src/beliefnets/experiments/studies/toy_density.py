@@ -6,30 +6,38 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from beliefnets.data.splits import Split, Splits
+from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.studies import Findings
+from beliefnets.experiments.studies import Findings, Fit
+from beliefnets.models.base import Model
 from beliefnets.models.layer import ProjectedLayer
 from beliefnets.models.pbn import PBN
-from beliefnets.settings.job import JobSettings
+from beliefnets.settings.job import JobSettings, ModelSettings
+from beliefnets.settings.pbn import PbnStage
 from beliefnets.settings.studies import ToyDensity
+from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
+from beliefnets.training.module import ModelModule
 from beliefnets.training.pbn.stages import GenerativeStage
-from beliefnets.training.runner import Runner
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import inner_model
 
 _MEAN, _DEVIATION = (0.6, 0.4, 0.5, 0.5), 0.025
 _SLICE_HALF_WIDTH = 0.02
 _GRID, _DEPTHS, _DOTS = 100, 4, 300
 
 
-def run(job: JobSettings, runner: Runner) -> Findings:
+def run(job: JobSettings, fit: Fit) -> Findings:
     assert isinstance(job.study, ToyDensity)
     settings = job.study
-    noise = torch.randn(settings.training_samples, 4, generator=runner.generator("data"))
+    noise = torch.randn(settings.training_samples, 4, generator=seeded_generator(job.seed, "data"))
     data = torch.tensor(_MEAN) + _DEVIATION * noise
-    network = _train(data, settings, runner)
+    module = _ToyModule(calibration_folds=0)
+    module.training_settings = settings.training
+    fit(module, DataModule.from_splits(Splits(Split(data), None, None, [], (4,)), seed=job.seed), "last")
+    network = inner_model(module.model, PBN).requires_grad_(False)
 
-    samples = network.sample(settings.samples, None, runner.generator("samples"))
+    samples = network.sample(settings.samples, None, seeded_generator(job.seed, "samples"))
     inside = samples.x[((samples.x[:, 2:] - 0.5).abs() <= _SLICE_HALF_WIDTH).all(1), :2]
     if len(inside) < 2:
         raise BeliefnetsError("Too few samples fell in the slice to measure. Raise study.samples.")
@@ -52,22 +60,23 @@ def run(job: JobSettings, runner: Runner) -> Findings:
     return Findings(metrics, {"figure_8": _draw(axis, density, data, inside)})
 
 
-def _train(data: Tensor, settings: ToyDensity, runner: Runner) -> PBN:
-    layer = ProjectedLayer(4, 2, "unit", "sigmoid")
-    network = PBN([layer])
-    with torch.no_grad():
-        layer.centre.copy_(data.mean(0))
-        layer.weight.copy_(torch.randn(4, 2, generator=runner.generator("init")))
-    stage = GenerativeStage([network], torch.zeros(len(data), dtype=torch.long), settings.training, "study.training")
-    runner.fit(
-        "generative",
-        stage,
-        Splits(Split(data), None, None, [], (4,)),
-        batch_size=settings.training.batch_size,
-        steps=settings.training.steps or 0,
-        validate_every=settings.training.early_stopping.every,
-    )
-    return network.requires_grad_(False)
+class _ToyModule(ModelModule[ModelSettings]):
+    """One bare network, with no preprocessing and no mixture."""
+
+    settings_class = ModelSettings
+    training_settings: PbnStage
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        layer = ProjectedLayer(4, 2, "unit", "sigmoid")
+        with torch.no_grad():
+            layer.centre.copy_(splits.train.x.mean(0))
+            layer.weight.copy_(torch.randn(4, 2, generator=self.generator("init")))
+        return PBN([layer])
+
+    def configure_stages(self) -> list[Stage]:
+        return [
+            GenerativeStage([inner_model(self.model, PBN)], self.splits.train, self.training_settings, "study.training")
+        ]
 
 
 def _density(network: PBN, plane: Tensor, depth: Tensor) -> Tensor:

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from beliefnets import __version__
 from beliefnets.reporting.report.blocks import Block, Cell, Code, Column, Note, Table, counted
 from beliefnets.reporting.report.entries import Entry, grouped
 from beliefnets.reporting.report.reading import Sweep
 from beliefnets.storage.launch import LAUNCH_FILE, Launch
+from beliefnets.version import __version__
 
 _PLACES = ("hydra.run.dir", "hydra.sweep.dir")
 _TRAIN = ("beliefnets", "train")
@@ -89,10 +89,11 @@ def _portable(overrides: Iterable[str]) -> list[str]:
 
 def _launch_command(launch: Launch) -> str:
     options = ["-m"] * bool(launch.multirun)
-    if launch.config_dir is not None:
-        folder = Path(launch.config_dir)
-        folder = folder.relative_to(launch.working_dir) if folder.is_relative_to(launch.working_dir) else folder
-        options += ["--config-dir", f"./{folder}" if str(folder).startswith("-") else str(folder)]
+    for key, value in launch.source._asdict().items():
+        if value is not None:
+            path = Path(value)
+            path = path.relative_to(launch.working_dir) if path.is_relative_to(launch.working_dir) else path
+            options += [f"--{key.replace('_', '-')}", f"./{path}" if str(path).startswith("-") else str(path)]
     return shlex.join([*_TRAIN, *options, *_portable(launch.overrides)])
 
 

@@ -80,7 +80,7 @@ def _read_launch(folder: Path) -> Launch:
     jobs = (
         isinstance(job.folder, str) and _is_list(job.overrides, str) and _is_config(job.config) for job in launch.jobs
     )
-    places = isinstance(launch.working_dir, str) and isinstance(launch.config_dir or "", str)
+    places = isinstance(launch.working_dir, str) and _is_list([part or "" for part in launch.source], str)
     if not (launch.jobs and all(jobs) and places and _is_list(launch.overrides, str)):
         raise BeliefnetsError(f"{LAUNCH_FILE} is damaged.")
     return launch

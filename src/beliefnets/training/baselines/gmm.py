@@ -1,6 +1,6 @@
 """Fitting one Gaussian mixture to each class."""
 
-__all__ = ["GmmRecipe"]
+__all__ = ["GMMModule"]
 
 import warnings
 
@@ -18,18 +18,20 @@ from beliefnets.models.mixture import GaussianMixtures
 from beliefnets.models.pca import PCA
 from beliefnets.preprocessing.transforms import Logit, Squeeze, Transform
 from beliefnets.settings.baselines import Gmm
-from beliefnets.training.baselines.recipe import LayerlessRecipe, saved_model
-from beliefnets.training.pictures import sample_pictures
-from beliefnets.training.recipe import adopt_weights
+from beliefnets.training.baselines.layerless import LayerlessModule
+from beliefnets.training.pictures import Grid, sample_pictures
+from beliefnets.training.starting import adopt_weights, inner_model
 
 _MOST_STEPS = 500
 
 
-class GmmRecipe(LayerlessRecipe[Gmm]):
-    def fit(self, splits: Splits, start: Model | None) -> Model:
-        model = super().fit(splits, start)
-        self.pictures |= sample_pictures(model, splits, self.runner, "exact", len(splits.classes))
-        return model
+class GMMModule(LayerlessModule[Gmm]):
+    """``model=gmm``: one Gaussian mixture for each class. The arguments are those of ``ModelModule``."""
+
+    settings_class = Gmm
+
+    def pictures(self) -> dict[str, Grid]:
+        return sample_pictures(self.model, self.seed, "exact", len(self.splits.classes))
 
     def transforms(self, splits: Splits) -> list[Transform]:
         if self.settings.transform == "none":
@@ -53,7 +55,7 @@ class GmmRecipe(LayerlessRecipe[Gmm]):
             )
         gmm = GMM((GaussianMixtures if full else DiagonalMixtures)(len(sizes), components, x.shape[1]))
         if start is not None:
-            adopt_weights(gmm, saved_model(start, GMM))
+            adopt_weights(gmm, inner_model(start, GMM))
         # Over all classes. With the variance within a class, a pixel that is always blank in one would decide alone.
         variances = x.var(0, correction=0).double()
         scale = variances.clamp(min=self.settings.least_variance * variances.mean()).sqrt()

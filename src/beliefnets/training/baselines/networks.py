@@ -1,11 +1,13 @@
 """Training the DNN, from stacked RBMs, and the CNN."""
 
-__all__ = ["CnnRecipe", "DnnRecipe"]
+__all__ = ["CNNModule", "DNNModule"]
+
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import Split, Splits, labels_of, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.networks import CNN, DNN, Weights
@@ -14,63 +16,74 @@ from beliefnets.models.unit_groups import Side, UnitGroup
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.baselines import BackPropagation, Cnn, Dnn
 from beliefnets.settings.rules import known
-from beliefnets.training.baselines.recipe import saved_model
-from beliefnets.training.boltzmann.recipe import BoltzmannRecipe
-from beliefnets.training.datamodule import Batch
+from beliefnets.training.batches import Batch
+from beliefnets.training.boltzmann.building import prepare_inputs
+from beliefnets.training.boltzmann.module import BoltzmannModule
 from beliefnets.training.descent import DescentStage
-from beliefnets.training.recipe import Recipe, adopt_weights, labels_of
-from beliefnets.training.runner import Runner
+from beliefnets.training.module import ModelModule
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import adopt_weights, inner_model
 
 
-class DnnRecipe(BoltzmannRecipe[Dnn]):
-    def fit(self, splits: Splits, start: Model | None) -> Model:
+class DNNModule(BoltzmannModule[Dnn]):
+    """``model=dnn``: a dense network, pre-trained as stacked RBMs. The arguments are those of ``ModelModule``."""
+
+    settings_class = Dnn
+
+    def build_core(self, groups: list[UnitGroup], splits: Splits) -> Model:
         labels_of(splits, "dnn")
-        settings, inputs = self.prepare(splits)
-        width = Side(inputs.groups).size
-        dnn = DNN([width, *settings.layers, known(settings.hidden), len(splits.classes)], settings.activation)
-        pipeline, data = self.assemble(dnn, inputs, splits, start)
-        if start is None:
-            _initialise(dnn, self.runner)
-            if settings.pretrain.epochs:
-                self._pretrain(dnn, inputs.groups, data)
-        _back_propagate(self.runner, "finetune", dnn, data, settings.finetune, "model.finetune")
-        return pipeline
+        settings = self.settings
+        sizes = [Side(groups).size, *settings.layers, known(settings.hidden), len(splits.classes)]
+        return _initialised(DNN(sizes, settings.activation), self.seed)
 
-    def _pretrain(self, dnn: DNN, groups: list[UnitGroup], data: Splits) -> None:
+    def configure_stages(self) -> list[Stage]:
         """Each hidden layer takes the weights of an RBM that is trained on the means below it."""
-        for depth, layer in enumerate(dnn.layers[:-1]):
-            name, hidden = f"layer{depth + 1}", [UnitGroup("bernoulli", len(layer.bias))]
-            rbm = RBM(groups, hidden)
-            rbm.initialise(data.train.x, self.runner.generator(name, "init"), self.settings.pretrain.initial_bias)
-            self.train_rbm(name, rbm, data, self.settings.pretrain, "model.pretrain", shared=True)
-            with torch.no_grad():
-                layer.weight.copy_(rbm.weight.T)
-                layer.bias.copy_(rbm.hidden_bias)
-                data, groups = data.for_training(rbm.encode), hidden
+        dnn, groups = inner_model(self.model, DNN), prepare_inputs(self.settings, self.splits).groups
+        stages: list[Stage] = []
+        for depth, layer in enumerate(dnn.layers[:-1] if self.settings.pretrain.epochs else ()):
+            rbm = RBM(groups, groups := [UnitGroup("bernoulli", len(layer.bias))])
+            stage = self.layer_stage(depth, rbm, self.settings.pretrain)
+            stage.inputs, stage.after = partial(self._means, dnn, depth), partial(_take_weights, layer, rbm)
+            stage.needed = self.is_fresh
+            stages.append(stage)
+        return [*stages, _LabelStage("finetune", dnn, self.settings.finetune, "model.finetune")]
+
+    @torch.no_grad()
+    def _means(self, dnn: DNN, depth: int, x: Tensor) -> Tensor:
+        x = self.prepare(x)
+        for layer in dnn.layers[:depth]:
+            x = torch.addmm(layer.bias, x, layer.weight.T.contiguous()).sigmoid()
+        return x
 
 
-class CnnRecipe(Recipe[Cnn]):
-    def fit(self, splits: Splits, start: Model | None) -> Model:
+class CNNModule(ModelModule[Cnn]):
+    """``model=cnn``: a convolutional network for images. The arguments are those of ``ModelModule``."""
+
+    settings_class = Cnn
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
         labels_of(splits, "cnn")
         if splits.levels is None or len(splits.shape) < 2:
             raise BeliefnetsError("A CNN needs images, and this data is a table. Use model=dnn.")
+        if splits.shape[2:] not in ((), (3,)):
+            raise BeliefnetsError(
+                f"The images have the shape {splits.shape}. Give (height, width), or (height, width, 3)."
+            )
         settings = self.settings
         cnn = CNN(splits.shape, settings.layers, settings.kernel_size, settings.hidden, len(splits.classes))
-        if start is None:
-            _initialise(cnn, self.runner)
-        else:
-            adopt_weights(cnn, saved_model(start, CNN))
-        pipeline = Pipeline([], cnn, 0.0, 1.0)
-        runner = self.runner.keeping(pipeline, splits, start)
-        _back_propagate(runner, "train", cnn, splits.for_training(lambda x: x), settings, "model")
-        return pipeline
+        if start is not None:
+            adopt_weights(cnn, inner_model(start, CNN))
+        return Pipeline([], cnn if start else _initialised(cnn, self.seed), 0.0, 1.0)
+
+    def configure_stages(self) -> list[Stage]:
+        return [_LabelStage("train", inner_model(self.model, CNN), self.settings, "model")]
 
 
 class _LabelStage(DescentStage):
     loss_name = "cross_entropy_nats"
 
-    def __init__(self, network: Model, settings: BackPropagation, key: str) -> None:
-        super().__init__(settings, key)
+    def __init__(self, name: str, network: Model, settings: BackPropagation, key: str) -> None:
+        super().__init__(name, settings, settings.batch_size, epochs=settings.epochs, key=key)
         self.network = network
 
     def loss(self, batch: Batch) -> Tensor:
@@ -79,15 +92,14 @@ class _LabelStage(DescentStage):
         return nn.functional.nll_loss(scores, y)
 
 
-def _initialise(network: Model, runner: Runner) -> None:
+def _initialised(network: Model, seed: int) -> Model:
     for name, layer in network.named_modules():
         if isinstance(layer, Weights):
-            layer.initialise(runner.generator("init", name))
+            layer.initialise(seeded_generator(seed, "init", name))
+    return network
 
 
-def _back_propagate(
-    runner: Runner, name: str, network: Model, data: Splits, settings: BackPropagation, key: str
-) -> None:
-    stage = _LabelStage(network, settings, key)
-    checks = {"validate_every": settings.early_stopping.every} if settings.early_stopping.patience else {}
-    runner.fit_epochs(name, stage, data, batch_size=settings.batch_size, epochs=settings.epochs, **checks)
+@torch.no_grad()
+def _take_weights(layer: Weights, rbm: RBM, _: Split) -> None:
+    layer.weight.copy_(rbm.weight.T)
+    layer.bias.copy_(rbm.hidden_bias)

@@ -1,6 +1,6 @@
 """Fitting a support vector machine with LIBSVM, and choosing its cost and its kernel's width."""
 
-__all__ = ["SvmRecipe"]
+__all__ = ["SVMModule"]
 
 import dataclasses
 import warnings
@@ -12,15 +12,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 from torch import Tensor
 
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import Splits, labels_of
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.svm import SVM, kernel_matrix
 from beliefnets.settings.baselines import Svm
 from beliefnets.settings.rules import known
-from beliefnets.training.baselines.recipe import LayerlessRecipe, saved_model
+from beliefnets.training.baselines.layerless import LayerlessModule
 from beliefnets.training.calibration import folds_of
-from beliefnets.training.recipe import labels_of
+from beliefnets.training.starting import inner_model
 
 # Of equally good values the first wins, so the usual ones come first.
 _COSTS, _GAMMAS = (10.0, 1.0, 100.0), (1.0, 0.5, 2.0, 0.25, 4.0, 0.1)
@@ -28,7 +28,10 @@ _FOLDS = 5
 _CACHE_MEGABYTES, _MOST_STEPS = 1000, 10_000_000
 
 
-class SvmRecipe(LayerlessRecipe[Svm]):
+class SVMModule(LayerlessModule[Svm]):
+    """``model=svm``: a support vector machine for each pair of classes. The arguments are those of ``ModelModule``."""
+
+    settings_class = Svm
     calibrates_cheaply = True
     scores_hold_priors = False
 
@@ -36,7 +39,7 @@ class SvmRecipe(LayerlessRecipe[Svm]):
         y = labels_of(splits, "svm")
         if start is not None:
             # Only a check: the problem is convex, so the solution does not depend on a start.
-            saved_model(start, SVM)
+            inner_model(start, SVM)
         centre, variance = x.mean(0), float(x.var(0, correction=0).sum())
         x = x - centre
         self.settings = settings = self._search(x, y, splits.groups, variance)
@@ -57,7 +60,7 @@ class SvmRecipe(LayerlessRecipe[Svm]):
 
     def _search(self, x: Tensor, y: Tensor, groups: Tensor | None, variance: float) -> Svm:
         """The settings, with the cost and γ of the fewest errors in cross-validation in place of nulls."""
-        settings, generator = self.settings, self.runner.generator("search")
+        settings, generator = self.settings, self.generator("search")
         if settings.cost and settings.gamma:
             return settings
         rows = torch.randperm(len(x), generator=generator)[: settings.search_samples]

@@ -19,8 +19,6 @@ _TABLE_DEVIATION = 2.0
 # Squashed from this deviation, a normal column is nearly uniform, as a TED unit is at rest. A narrower column would be
 # fitted best with no weights at all.
 _SQUASHED_DEVIATION = 1.7
-# These give a probability and not a density, so no Jacobian may come between them and the data.
-_DISCRETE = ("bernoulli", "softmax")
 
 
 class Inputs(NamedTuple):
@@ -40,19 +38,24 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     x = splits.train.x[:, : splits.train.x.shape[1] - sum(sizes)]
     groups = [UnitGroup(unit, x.shape[1], settings.visible_states)] if x.shape[1] else []
     quantise: list[Transform] = [Quantise(settings.visible_states)] if unit == "softmax" and groups else []
-    if groups and (splits.levels is not None or unit in _DISCRETE):
+    # Discrete units give a probability and not a density, so no Jacobian may come between them and the data.
+    support = UnitGroup(unit, 1, settings.visible_states).unit.support
+    unbounded = (support.lower, support.upper) == (-math.inf, math.inf)
+    as_it_is = support.discrete or not (unbounded or (support.lower, support.upper) == (0, 1))
+    if groups and (splits.levels is not None or as_it_is):
         remedy = "Scale the data into it (divide 8-bit pixels by 255), or set model.visible_unit=gaussian."
         Side([UnitGroup(unit, x.shape[1])]).check(x, "The training data", remedy)
     if splits.levels is not None:
         # The units' noise has a deviation of 1, so pixels are given the same.
-        return Inputs([Rescale().fit(x, 1.0)] if unit == "gaussian" else quantise, groups, 0.0, 1.0)
+        return Inputs([Rescale().fit(x, 1.0)] if unbounded else quantise, groups, 0.0, 1.0)
 
     groups += [UnitGroup("softmax", 1, size) for size in sizes]
-    if unit in _DISCRETE or not x.shape[1]:
+    if as_it_is or not x.shape[1]:
         # As it stands, Standardise changes only the precision.
         rounding = [Leading(quantise, sum(sizes))] if quantise and sizes else quantise
-        return Inputs([Standardise(splits.train.x.shape[1]), *rounding], groups, 0.0, 1.0)
-    if unit == "gaussian":
+        lower, upper = (min(support.lower, 0.0), max(support.upper, 1.0)) if x.shape[1] else (0.0, 1.0)
+        return Inputs([Standardise(splits.train.x.shape[1]), *rounding], groups, lower, upper)
+    if unbounded:
         transforms, scaling = into_range(x, "real", _TABLE_DEVIATION, 0), SCALINGS["real"]
     else:
         transforms = [*into_range(x, "real", _SQUASHED_DEVIATION, 0), Squash()]

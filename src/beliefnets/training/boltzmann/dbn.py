@@ -1,8 +1,6 @@
 """Training the classifying DBN: each layer in turn, the labelled top RBM, and then up-down."""
 
-__all__ = ["DbnRecipe"]
-
-import dataclasses
+__all__ = ["DBNModule"]
 
 import torch
 from torch import Tensor
@@ -15,55 +13,64 @@ from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Dbn
 from beliefnets.settings.rules import known
-from beliefnets.training.boltzmann.recipe import DeepRecipe, warn_if_saturated
-from beliefnets.training.boltzmann.stages import UNLABELLED, UpDownStage
+from beliefnets.training.boltzmann.module import StackModule
+from beliefnets.training.boltzmann.stages import UNLABELLED, ContrastiveStage, UpDownStage
+from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
-from beliefnets.training.pictures import sample_pictures
+from beliefnets.training.pictures import Grid, sample_pictures
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import inner_model
 
 
-class DbnRecipe(DeepRecipe[Dbn]):
-    def fit(self, splits: Splits, start: Model | None) -> Model:
-        settings, inputs = self.prepare(splits)
+class DBNModule(StackModule[Dbn]):
+    """``model=dbn``: the classifying deep belief network. The arguments are those of ``ModelModule``.
+
+    Its stages are "layer1" and so on for the lower RBMs, "top" for the RBM that sees the labels, and "up_down".
+
+    Example:
+        >>> DBNModule(hidden=200, layers=[80], up_down={"learning_rate": 0.02}).settings.up_down.learning_rate
+        0.02
+    """
+
+    settings_class = Dbn
+
+    def build_core(self, groups: list[UnitGroup], splits: Splits) -> Model:
         classes = 0 if splits.train.y is None else len(splits.classes)
-        layers, groups = self.build_layers(inputs.groups)
+        layers, groups = self.build_layers(groups)
         label_group = [UnitGroup("softmax", 1, classes)] if classes else []
-        dbn = DBN(layers, RBM([*groups, *label_group], [UnitGroup("bernoulli", known(settings.hidden))]), classes)
-        pipeline, data = self.assemble(dbn, inputs, splits, start)
-        rows, labels = self._supervision(data.train.y)
-        if labels is not None:
-            counts = torch.bincount(labels[labels != UNLABELLED], minlength=classes)
-            dbn.priors.copy_(counts / counts.sum())
+        return DBN(layers, RBM([*groups, *label_group], [UnitGroup("bernoulli", known(self.settings.hidden))]), classes)
 
-        def supervised(data: Splits) -> Splits:
-            return dataclasses.replace(data, train=Split(data.train.x[rows], labels))
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        model = super().build_model(splits, start)
+        supervision = self._supervision()
+        if (labels := supervision[1] if supervision else splits.train.y) is not None:
+            counts = torch.bincount(labels[labels != UNLABELLED], minlength=len(splits.classes))
+            inner_model(model, DBN).priors.copy_(counts / counts.sum())
+        return model
 
-        features = self.pretrain_layers(dbn, data, start)
-        if dbn.pending:
-            mean = torch.cat([features.train.x.mean(0), dbn.priors])
-            dbn.top.initialise(mean[None], self.runner.generator("top", "init"), settings.top.initial_bias)
-            self.train_rbm(
-                "top", dbn.top, supervised(features), settings.top, "model.top", free_labels=settings.free_labels
-            )
-            dbn.pending.zero_()
-        data, up_down = supervised(data), settings.up_down
-        stage = UpDownStage(dbn, data.train.x, up_down, "model.up_down", self.noise("up_down"), settings.free_labels)
-        self.runner.fit_epochs("up_down", stage, data, batch_size=up_down.batch_size, epochs=up_down.epochs)
-        if up_down.epochs:
-            warn_if_saturated(dbn.encode, data.train.x, "up_down", "model.up_down.learning_rate")
-        self.pictures |= sample_pictures(pipeline, splits, self.runner, "mean", classes)
-        return pipeline
+    def configure_stages(self) -> list[Stage]:
+        dbn, settings = inner_model(self.model, DBN), self.settings
+        top = ContrastiveStage("top", dbn.top, settings.top, "model.top", dbn.priors.cpu(), settings.free_labels)
+        up_down = UpDownStage(dbn, settings.up_down, "model.up_down", settings.free_labels)
+        top.supervision = up_down.supervision = self._supervision()
+        return [*self.greedy_stages(top), up_down]
 
-    def _supervision(self, y: Tensor | None) -> tuple[Tensor | slice, Tensor | None]:
-        """The rows that make an epoch of the labelled stages, and their labels.
+    def pictures(self) -> dict[str, Grid]:
+        return sample_pictures(self.model, self.seed, "mean", inner_model(self.model, DBN).classes)
 
-        Where only some samples keep their labels, those are repeated until they are about half of the epoch.
+    def _supervision(self) -> tuple[Tensor, Tensor] | None:
+        """Where only some samples keep their labels: the rows of an epoch of the labelled stages, and their labels.
+
+        The labelled samples are repeated until they are about half of the epoch.
         """
-        count = self.settings.labelled_per_class
+        count, y = self.settings.labelled_per_class, self.splits.train.y
         if count is None:
-            return slice(None), y
+            return None
         if y is None:
             raise BeliefnetsError("model.labelled_per_class is set, but the data has no labels. Set it to null.")
-        generator = self.runner.generator("labelled")
+        if not isinstance(getattr(self.trainer, "datamodule", None), DataModule):
+            raise BeliefnetsError("model.labelled_per_class makes its own batches. Use DataModule.from_arrays.")
+        generator = self.generator("labelled")
         known, unknown = take_per_class(Split(torch.arange(len(y)), y), count, "model.labelled_per_class", generator)
         self.metrics["labelled_samples"] = Metric(len(known), "samples")
         repeated = known.x.repeat(max(1, round(len(unknown) / len(known))))

@@ -1,49 +1,54 @@
-"""The LightningModules that learn by sampling: contrastive divergence for one RBM, and up-down for a DBN."""
+"""The stages that learn by sampling: contrastive divergence for one RBM, and up-down for a DBN."""
 
-__all__ = ["UNLABELLED", "ContrastiveStage", "Noise", "UpDownStage"]
+__all__ = ["UNLABELLED", "ContrastiveStage", "UpDownStage", "warn_if_saturated"]
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Generator, Tensor, nn
 
-from beliefnets.errors import BeliefnetsError
+from beliefnets.data.splits import Split
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.models.dbn import DBN, label_scores
 from beliefnets.models.rbm import RBM
 from beliefnets.settings.boltzmann import Contrastive, UpDown
+from beliefnets.training.batches import Batch
 from beliefnets.training.boltzmann.updates import ContrastiveUpdate, Pace, Spread, WakeSleepUpdate
-from beliefnets.training.datamodule import Batch, Batches
+from beliefnets.training.collectives import own_stream
 from beliefnets.training.stage import Stage
 from beliefnets.units.softmax import Softmax
 
 UNLABELLED = -1
 """In place of a class index."""
 
-Noise = Callable[[int], Generator]
-"""Gives an epoch's generator from its number."""
-
-_ERROR = "squared_error_per_sample"
+# A unit is saturated if its mean stays this near 0, or this near 1, for every sample.
+_SATURATION_MARGIN = 0.02
+_SATURATED_SHARE = 1 / 4
+_SATURATION_SAMPLES = 2000
 
 
 class _SamplingStage(Stage):
     """Updates its weights by hand, and stops when they diverge. ``key`` is the settings' place in the config."""
 
-    whole_epochs = True
-    squared_error: Tensor
-    """Of this epoch's reconstructions so far. Recording it at every step would slow a small model by a tenth."""
-    generator: Generator
-    pace: Pace
-    lacks_labels: bool
-    """Whether any sample does. Asking that of each batch would make a GPU wait."""
+    loss_name = "squared_error_per_sample"
+    noise: Generator
 
-    def __init__(self, x: Tensor, gaussian: bool, settings: Contrastive | UpDown, rate: float, key: str, noise: Noise):
-        super().__init__()
-        self.automatic_optimization = False
-        self.settings, self.rate, self.key, self.noise, self.samples = settings, rate, key, noise, len(x)
+    def __init__(self, name: str, gaussian: bool, settings: Contrastive | UpDown, rate: float, key: str) -> None:
+        super().__init__(name, settings.batch_size, epochs=settings.epochs)
+        self.settings, self.gaussian, self.rate, self.key = settings, gaussian, rate, key
+        self.supervision: tuple[Tensor, Tensor] | None = None
+        """Where only some samples keep their labels: the rows of an epoch, and their labels."""
+
+    def setup(self, train: Split) -> None:
+        super().setup(train)
+        if self.supervision is not None:
+            self.data = Split(self.data.x[self.supervision[0]], self.supervision[1])
         # A Gaussian side can run away for long before a weight overflows. Even a reconstruction that is an
         # independent sample has only twice the data's variance as its error; the rest is room for chance.
-        self.error_limit = 2 * float(x.var(0, correction=0).sum()) + 0.01 * x.shape[1] + 1 if gaussian else torch.inf
-        self.register_buffer("squared_error", torch.zeros(()), persistent=False)
+        x, self.error_limit = self.data.x, math.inf
+        if self.gaussian:
+            self.error_limit = 2 * float(x.var(0, correction=0).sum()) + 0.01 * x.shape[1] + 1
 
     def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
         """Update the weights, and return the reconstruction of ``batch.x``."""
@@ -52,94 +57,113 @@ class _SamplingStage(Stage):
     def momentum(self) -> float:
         return self.settings.momentum
 
-    def configure_optimizers(self) -> None:
-        """Lightning supplies an optimiser that does nothing."""
+    @property
+    def total_epochs(self) -> int:
+        return max(1, math.ceil(self.total_steps / self.steps_per_epoch))
 
-    def on_fit_start(self) -> None:
-        y = self.trainer.datamodule.splits.train.y  # type: ignore[attr-defined]
-        self.lacks_labels = y is not None and bool((y == UNLABELLED).any())
+    @property
+    def pace(self) -> Pace:
+        group = self.optimizer.param_groups[0]
+        return Pace(group["lr"], group["momentum"], group["weight_decay"])
 
-    def on_train_epoch_start(self) -> None:
-        progress = self.current_epoch / max(1, self.settings.epochs - 1)
-        rate = self.rate * (1 - progress * (1 - self.settings.final_ratio))
-        self.pace = Pace(rate, self.momentum(), self.settings.weight_decay)
-        self.generator = self.team.own_stream(self.noise(self.current_epoch))
+    def start_epoch(self) -> None:
+        rate = self.rate * (1 - min(1, self.epoch / max(1, self.total_epochs - 1)) * (1 - self.settings.final_ratio))
+        self.optimizer.param_groups[0].update(
+            lr=rate, momentum=self.momentum(), weight_decay=self.settings.weight_decay
+        )
+        self.noise = own_stream(
+            self.generator("noise", self.epoch), self.strategy.root_device, self.strategy.global_rank
+        )
 
     @torch.no_grad()
-    def training_step(self, epoch: Batches) -> None:
-        # Lightning counts steps by those of an optimiser, and there is none here.
-        counter, total = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress, self.squared_error
-        for batch in epoch:
-            if self.team.size == 1:
-                total.add_(nn.functional.mse_loss(self.learn(batch, None), batch.x, reduction="sum"))
-            else:
-                errors = (self.learn(batch, Spread(self.team, batch.whole)) - batch.x).square().sum(1)
-                total.add_(errors.mean(), alpha=batch.share * batch.whole)
-            counter.increment_completed()
+    def training_step(self, batch: Batch) -> Tensor:
+        spread = Spread(self.strategy, batch.whole) if self.strategy.world_size > 1 else None
+        error = nn.functional.mse_loss(self.learn(batch, spread), batch.x, reduction="sum").div_(batch.x.shape[0])
+        self.record(self.loss_name, error, batch)
+        return error
 
-    def on_train_epoch_end(self) -> None:
-        self.team.add_up(self.squared_error)
-        error = self.squared_error / self.samples
-        self.squared_error.zero_()
+    def end_epoch(self, means: dict[str, float]) -> None:
+        error = means[self.loss_name]
         # A sum is not finite if any of its terms is not, and costs less than a look at each.
-        if not sum((weights.detach().sum() for weights in self.parameters()), error).isfinite():
+        if not math.isfinite(sum((weights.detach().sum() for weights in self.parameters()), error)):
             raise self._diverged("The weights are not finite.")
         if error > self.error_limit:
             raise self._diverged(f"The squared error per sample is {error:.3g}, far above that of the data's mean.")
-        self.record(_ERROR, error)
-        super().on_train_epoch_end()
 
     def with_labels(self, rbm: RBM, features: Tensor, y: Tensor | None) -> Tensor:
-        return _with_labels(rbm, features, y, self.generator, self.lacks_labels)
+        # Asking each batch whether it lacks labels would make a GPU wait.
+        return _with_labels(rbm, features, y, self.noise, self.supervision is not None)
 
     def record_validation(self, batch: Batch, reconstruction: Tensor, scores: Tensor | None) -> None:
-        self.record(_ERROR, (reconstruction - batch.x).square().sum(1).mean(), batch)
+        self.record(self.loss_name, (reconstruction - batch.x).square().sum(1).mean(), batch)
         if scores is not None and batch.y is not None:
             self.record("error_fraction", (scores.argmax(1) != batch.y).float().mean(), batch)
 
     def _diverged(self, cause: str) -> BeliefnetsError:
         return BeliefnetsError(
-            f"Training diverged in epoch {self.current_epoch + 1}. Lower {self.key}.learning_rate from {self.rate:g}. "
+            f"Training diverged in epoch {self.epoch}. Lower {self.key}.learning_rate from {self.rate:g}. "
             f"The immediate cause: {cause}"
         )
 
 
 class ContrastiveStage(_SamplingStage):
-    """CD-k or persistent CD on the rows of x. With ``classes``, the RBM's last visible group takes the labels."""
+    """CD-k or persistent CD. Given the classes' ``priors``, the RBM's last visible group takes the labels."""
 
     settings: Contrastive
 
     def __init__(
         self,
+        name: str,
         rbm: RBM,
-        x: Tensor,
         settings: Contrastive,
         key: str,
-        noise: Noise,
-        classes: int = 0,
+        priors: Tensor | None = None,
         free_labels: bool = False,
     ) -> None:
         gaussian = not (rbm.visible.bounded and rbm.hidden.bounded)
-        super().__init__(x, gaussian, settings, settings.rate(gaussian), key, noise)
-        self.classes, chains = classes, None
-        if settings.persistent:
-            independent = rbm.visible.natural(rbm.visible_mean).expand(settings.batch_size, -1)
-            chains = rbm.visible.sample(independent, noise(-1))
-        self.update = ContrastiveUpdate(rbm, settings, chains, classes * free_labels)
+        super().__init__(name, gaussian, settings, settings.rate(gaussian), key)
+        self.priors = torch.zeros(0) if priors is None else priors
+        self.update = ContrastiveUpdate(rbm, settings, None, len(self.priors) * free_labels)
+        self.initialises, self.before = True, self._start_rbm
+
+    def setup(self, train: Split) -> None:
+        # Labels would decide the order of the batches, and an unsupervised stage must not depend on them at all.
+        super().setup(train if len(self.priors) else Split(train.x))
 
     def momentum(self) -> float:
-        early = self.current_epoch < self.settings.initial_epochs
+        early = self.epoch < self.settings.initial_epochs
         return min(self.settings.initial_momentum, self.settings.momentum) if early else self.settings.momentum
 
     def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
         v = self.with_labels(self.update.rbm, batch.x, batch.y)
-        return self.update(v, self.settings.gibbs_steps, self.pace, self.generator, spread)[0][:, : batch.x.shape[1]]
+        return self.update(v, self.settings.gibbs_steps, self.pace, self.noise, spread)[0][:, : batch.x.shape[1]]
 
     def validation_step(self, batch: Batch) -> None:
         rbm = self.update.rbm
-        scores = label_scores(rbm, batch.x) if self.classes else None
+        scores = label_scores(rbm, batch.x) if len(self.priors) else None
         v = batch.x if scores is None else torch.cat([batch.x, scores.softmax(1)], 1)
         self.record_validation(batch, rbm.reconstruct(v)[:, : batch.x.shape[1]], scores)
+
+    def finish(self) -> None:
+        rbm = self.update.rbm
+
+        def means(x: Tensor) -> Tensor:
+            return rbm.encode(torch.cat([x, rbm.visible_mean[x.shape[1] :].expand(len(x), -1)], 1))
+
+        if self.step and rbm.hidden.bounded:
+            warn_if_saturated(means, self.data.x, self.title, f"{self.key}.learning_rate")
+        super().finish()
+
+    def _start_rbm(self, data: Split) -> None:
+        rbm, settings, chains = self.update.rbm, self.settings, None
+        if self.initialises:
+            rbm.initialise(
+                torch.cat([data.x.mean(0), self.priors])[None], self.generator("init"), settings.initial_bias
+            )
+        if settings.persistent:
+            independent = rbm.visible.natural(rbm.visible_mean).expand(settings.batch_size, -1)
+            chains = rbm.visible.sample(independent, self.generator("noise", -1))
+        self.update = ContrastiveUpdate(rbm, settings, chains, self.update.free_labels)
 
 
 class UpDownStage(_SamplingStage):
@@ -147,23 +171,21 @@ class UpDownStage(_SamplingStage):
 
     settings: UpDown
 
-    def __init__(
-        self, dbn: DBN, x: Tensor, settings: UpDown, key: str, noise: Noise, free_labels: bool = False
-    ) -> None:
+    def __init__(self, dbn: DBN, settings: UpDown, key: str, free_labels: bool = False) -> None:
         gaussian = not (dbn.layers[0] if dbn.layers else dbn.top).visible.bounded
-        super().__init__(x, gaussian, settings, settings.learning_rate, key, noise)
+        super().__init__("up_down", gaussian, settings, settings.learning_rate, key)
         self.dbn = dbn
         self.top = ContrastiveUpdate(dbn.top, Contrastive(), None, dbn.classes * free_labels)
         self.updates = tuple(WakeSleepUpdate(layer) for layer in dbn.layers)
         self.stack = nn.ModuleList(self.updates)
 
     def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
-        generator, pace, schedule = self.generator, self.pace, self.settings.gibbs_steps
+        generator, pace, schedule = self.noise, self.pace, self.settings.gibbs_steps
         wake = [batch.x]
         for layer in self.dbn.layers:
             wake.append(layer.hidden.sample(layer.up(wake[-1]), generator))
 
-        steps = schedule[self.current_epoch * len(schedule) // self.settings.epochs]
+        steps = schedule[min(self.epoch * len(schedule) // self.total_epochs, len(schedule) - 1)]
         reconstruction, fantasy = self.top(
             self.with_labels(self.dbn.top, wake[-1], batch.y), steps, pace, generator, spread
         )
@@ -179,6 +201,22 @@ class UpDownStage(_SamplingStage):
 
     def validation_step(self, batch: Batch) -> None:
         self.record_validation(batch, self.dbn.reconstruct(batch.x), self.dbn.assess(batch.x, batch.y).scores)
+
+    def finish(self) -> None:
+        if self.step:
+            warn_if_saturated(self.dbn.encode, self.data.x, self.title, f"{self.key}.learning_rate")
+        super().finish()
+
+
+@torch.no_grad()
+def warn_if_saturated(means: Callable[[Tensor], Tensor], x: Tensor, stage: str, key: str) -> None:
+    """``means`` gives those of a layer of bounded units, for rows of x."""
+    low, high = means(x[:: math.ceil(len(x) / _SATURATION_SAMPLES)]).aminmax(dim=0)
+    if ((high < _SATURATION_MARGIN) | (low > 1 - _SATURATION_MARGIN)).float().mean() > _SATURATED_SHARE:
+        warn(
+            f"Over a quarter of the hidden units of the stage {stage} are saturated: they are on, or off, for every "
+            f"sample, and carry no information. Lower {key}, or use fewer units."
+        )
 
 
 def _with_labels(rbm: RBM, features: Tensor, y: Tensor | None, generator: Generator, may_lack: bool = True) -> Tensor:

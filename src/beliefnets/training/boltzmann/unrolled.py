@@ -1,59 +1,47 @@
 """Training the reducing DBN: each RBM in turn, the harmonium, and then back-propagation through them all."""
 
-__all__ = ["UnrolledRecipe"]
+__all__ = ["DBNAutoencoderModule"]
 
 import torch
 from torch import Tensor
 
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import Split, Splits
 from beliefnets.models.base import Model
 from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.models.unrolled import UnrolledDBN
 from beliefnets.settings.boltzmann import DbnAutoencoder, FineTuning
 from beliefnets.settings.rules import known
-from beliefnets.training.boltzmann.recipe import DeepRecipe, warn_if_saturated, without_labels
-from beliefnets.training.datamodule import Batch, Batches
+from beliefnets.training.batches import Batch, Batches
+from beliefnets.training.boltzmann.module import StackModule
+from beliefnets.training.boltzmann.stages import ContrastiveStage, warn_if_saturated
 from beliefnets.training.descent import DescentStage
-from beliefnets.training.pictures import reconstruction_pictures, sample_pictures
+from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_pictures
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import inner_model
 
 
-class UnrolledRecipe(DeepRecipe[DbnAutoencoder]):
+class DBNAutoencoderModule(StackModule[DbnAutoencoder]):
+    """``model=dbn_autoencoder``: the reducing deep belief network. The arguments are those of ``ModelModule``."""
+
+    settings_class = DbnAutoencoder
     reconstructs = True
 
-    def fit(self, splits: Splits, start: Model | None) -> Model:
-        settings, inputs = self.prepare(splits)
-        layers, groups = self.build_layers(inputs.groups)
-        network = UnrolledDBN(layers, RBM(groups, [UnitGroup("gaussian", known(settings.hidden))]))
-        pipeline, data = self.assemble(network, inputs, splits, start)
+    def build_core(self, groups: list[UnitGroup], splits: Splits) -> Model:
+        layers, groups = self.build_layers(groups)
+        return UnrolledDBN(layers, RBM(groups, [UnitGroup("gaussian", known(self.settings.hidden))]))
 
-        features = self.pretrain_layers(network, data, start)
-        if network.pending:
-            network.top.initialise(features.train.x, self.runner.generator("top", "init"), settings.top.initial_bias)
-            self.train_rbm("top", network.top, features, settings.top, "model.top")
-            network.code.untie(network.top)
-            network.pending.zero_()
-        self._fit_codes(network, data)
-        finetune = settings.finetune
-        self.runner.fit_epochs(
-            "finetune",
-            _STAGES[finetune.loss](network, finetune),
-            without_labels(data),
-            batch_size=finetune.batch_size,
-            epochs=finetune.epochs,
-            # Without early stopping, once an epoch is enough for the curve.
-            **{"validate_every": finetune.early_stopping.every} if finetune.early_stopping.patience else {},
-        )
-        self._fit_codes(network, data)
-        if finetune.epochs and layers:
-            warn_if_saturated(network.ascend, data.train.x, "finetune", "model.finetune.optimizer.learning_rate")
-        self.pictures |= reconstruction_pictures(pipeline, splits, self.runner)
-        self.pictures |= sample_pictures(pipeline, splits, self.runner, "gaussian")
-        return pipeline
+    def configure_stages(self) -> list[Stage]:
+        network, settings = inner_model(self.model, UnrolledDBN), self.settings
+        top = ContrastiveStage("top", network.top, settings.top, "model.top")
+        return [*self.greedy_stages(top), _STAGES[settings.finetune.loss](network, settings.finetune)]
 
-    @torch.no_grad()
-    def _fit_codes(self, network: UnrolledDBN, data: Splits) -> None:
-        network.fit_codes(torch.cat([network.encode(batch.x) for batch in Batches(data.train)]))
+    def untie(self, depth: int, rbm: RBM) -> None:
+        network = inner_model(self.model, UnrolledDBN)
+        (*network.layers, network.code)[depth].untie(rbm)
+
+    def pictures(self) -> dict[str, Grid]:
+        return reconstruction_pictures(self.model, self.splits) | sample_pictures(self.model, self.seed, "gaussian")
 
 
 class _SquaredErrorStage(DescentStage):
@@ -62,8 +50,23 @@ class _SquaredErrorStage(DescentStage):
     loss_name = "squared_error_per_sample"
 
     def __init__(self, network: UnrolledDBN, settings: FineTuning) -> None:
-        super().__init__(settings, "model.finetune")
-        self.network = network
+        super().__init__("finetune", settings, settings.batch_size, epochs=settings.epochs, key="model.finetune")
+        self.network, self.refresh = network, self._fit_codes
+
+    def setup(self, train: Split) -> None:
+        # Labels would decide the order of the batches, and an unsupervised stage must not depend on them at all.
+        super().setup(Split(train.x))
+        self._fit_codes()
+
+    def finish(self) -> None:
+        super().finish()
+        self._fit_codes()
+        if self.step and self.network.layers:
+            warn_if_saturated(self.network.ascend, self.data.x, self.title, f"{self.key}.optimizer.learning_rate")
+
+    @torch.no_grad()
+    def _fit_codes(self) -> None:
+        self.network.fit_codes(torch.cat([self.network.encode(batch.x) for batch in Batches(self.data)]))
 
     def loss(self, batch: Batch) -> Tensor:
         return (self.network.bottom.mean(self.network(batch.x)) - batch.x).square().sum(1).mean()

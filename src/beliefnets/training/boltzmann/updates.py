@@ -1,7 +1,7 @@
 """The learning rules, applied in place. Their cost is that of their matrix products, with no graph and no gradient.
 
-In a team each process runs the units for its own rows. Their states are then joined, and every process makes the same
-update from the whole batch. For usual batch sizes the states are less to send than a gradient would be.
+With several processes, each runs the units for its own rows. Their states are then joined, and every process makes the
+same update from the whole batch. For usual batch sizes the states are less to send than a gradient would be.
 """
 
 __all__ = ["ContrastiveUpdate", "Pace", "Spread", "WakeSleepUpdate"]
@@ -15,7 +15,7 @@ from torch import Generator, Tensor, nn
 from beliefnets.models.rbm import RBM
 from beliefnets.models.stack import DirectedLayer
 from beliefnets.settings.boltzmann import Contrastive
-from beliefnets.training.team import Team
+from beliefnets.training.collectives import Strategy, join, shard
 from beliefnets.units.softmax import Softmax
 
 # How far each batch moves the running mean of the hidden units.
@@ -29,9 +29,9 @@ class Pace(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """A batch of ``whole`` rows that a team has divided."""
+    """A batch of ``whole`` rows that the processes have divided."""
 
-    team: Team
+    strategy: Strategy
     whole: int
 
 
@@ -84,7 +84,7 @@ class ContrastiveUpdate(nn.Module):
         """Learn from a batch. Returns its reconstruction from sampled hidden units, and the chains' visible ends."""
         rbm, chains = self.rbm, self.chains
         if spread is not None and chains is not None:
-            chains = chains[spread.team.part(len(chains))]
+            chains = chains[shard(spread.strategy, len(chains))]
         if self.free_labels:
             a = rbm.up(v)
             h, drawn = rbm.hidden.mean(a), rbm.hidden.sample(self._relabelled(a, v, generator), generator)
@@ -120,9 +120,9 @@ class ContrastiveUpdate(nn.Module):
 
     def _join(self, states: Sequence[Tensor], spread: Spread) -> Sequence[Tensor]:
         if self.chains is None:
-            return spread.team.join(spread.whole, *states)
-        fantasy_v, fantasy_h = spread.team.join(len(self.chains), *states[2:])
-        return *spread.team.join(spread.whole, *states[:2]), self.chains.copy_(fantasy_v), fantasy_h
+            return join(*spread, *states)
+        fantasy_v, fantasy_h = join(spread.strategy, len(self.chains), *states[2:])
+        return *join(*spread, *states[:2]), self.chains.copy_(fantasy_v), fantasy_h
 
     def _ascend(self, v: Tensor, h: Tensor, fantasy_v: Tensor, fantasy_h: Tensor, *, pace: Pace) -> None:
         rbm, settings = self.rbm, self.settings
@@ -167,7 +167,7 @@ class WakeSleepUpdate(nn.Module):
         prediction = layer.visible.mean(layer.down(h))
         error = v - prediction
         if spread is not None:
-            h, error = spread.team.join(spread.whole, h, error)
+            h, error = join(*spread, h, error)
         shares = h.new_full((len(h),), 1 / len(h))
         self.generative_bias.move_bias(layer.generative_bias, error, shares, pace)
         self.generative_weight.move_weight(layer.generative_weight, h, error.div_(len(h)), pace)
@@ -179,7 +179,7 @@ class WakeSleepUpdate(nn.Module):
         layer = self.layer
         error = h - layer.hidden.mean(layer.up(v))
         if spread is not None:
-            v, error = spread.team.join(spread.whole, v, error)
+            v, error = join(*spread, v, error)
         shares = v.new_full((len(v),), 1 / len(v))
         self.recognition_bias.move_bias(layer.recognition_bias, error, shares, pace)
         self.recognition_weight.move_weight(layer.recognition_weight, v, error.div_(len(v)), pace)

@@ -1,59 +1,94 @@
 """Training several CSFMs on the same data, as one classifier."""
 
-__all__ = ["CombinedRecipe"]
+__all__ = ["CombinedPBNModule"]
 
 import dataclasses
+import pkgutil
 from contextlib import suppress
+from typing import Any
 
 from torch import Tensor
 
-from beliefnets.data.splits import Split, Splits
+from beliefnets.data.splits import Splits, labels_of
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.settings.pbn import CombinedPbn
-from beliefnets.training.evaluation import Metric
-from beliefnets.training.novelty import in_blocks
-from beliefnets.training.pictures import sample_pictures
-from beliefnets.training.recipe import Recipe, labels_of, recipe_for
+from beliefnets.training.batches import Batch
+from beliefnets.training.module import ModelModule
+from beliefnets.training.pictures import Grid, sample_pictures
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import inner_model
+
+_SHARED = "trainer", "splits", "seed", "about", "history", "batch_size", "max_steps", "is_fresh", "on_benchmark"
 
 
-class CombinedRecipe(Recipe[CombinedPbn]):
+class CombinedPBNModule(ModelModule[CombinedPbn]):
+    """``model=pbn_combined``: the sum of several PBNs' scores. The arguments are those of ``ModelModule``.
+
+    ``members`` holds each one's keys with its ``name``: ``{"unit": {"name": "pbn_generative"}}``.
+    """
+
+    settings_class = CombinedPbn
     calibrates_cheaply = True
+    answers_midway = False
+    members: dict[str, ModelModule[Any]]
 
-    def fit(self, splits: Splits, start: Model | None) -> Model:
-        names = list(self.settings.members)
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        names, models = list(self.settings.members), []
         labels_of(splits, self.settings.name)
         if start is not None and not (isinstance(start, Combination) and list(start.members) == names):
             raise BeliefnetsError(f"start_from must be a combination of the members {', '.join(names)}, and is not.")
-        starts = start.members if isinstance(start, Combination) else {}
-        self._recipes = {
-            name: recipe_for(self.settings.members[name], self.runner.within(name), self.own_data) for name in names
-        }
-        members = [recipe.fit(splits, starts.get(name)) for name, recipe in self._recipes.items()]
-        chosen = {name: recipe.settings for name, recipe in self._recipes.items()}
-        self.settings = dataclasses.replace(self.settings, members=chosen)
-        self.notes = {f"{name} {key}": note for name in names for key, note in self._recipes[name].notes.items()}
-        self.folds_are_blind = all(recipe.folds_are_blind for recipe in self._recipes.values())
-        combination = Combination(members, names, [self.settings.weights.get(name, 1.0) for name in names])
-        for name, split in {"validation": splits.validation, "test": splits.test}.items():
-            if split is not None and self.settings.factors and not self.runner.fold:
-                self._measure_factors(combination, name, split)
-        with suppress(BeliefnetsError):
-            self.pictures |= sample_pictures(combination, splits, self.runner, "mean", len(splits.classes))
-        return combination
+        self._make_members()
+        for name, member in self.members.items():
+            models.append(member.build_model(splits, start.members[name] if isinstance(start, Combination) else None))
+            self.settings.members[name] = member.settings
+        self.finish_model()
+        return Combination(models, names, [self.settings.weights.get(name, 1.0) for name in names])
 
-    def refit(self, model: Model, splits: Splits, rows: Tensor) -> Model:
-        assert isinstance(model, Combination)
-        members = [self._recipes[name].refit(member, splits, rows) for name, member in model.members.items()]
-        return Combination(members, list(model.members), list(model.weights.values()))
+    def configure_stages(self) -> list[Stage]:
+        self._make_members()
+        stages = []
+        for name, member in self.members.items():
+            member.model = inner_model(self.model, Combination).members[name]
+            for stage in member.configure_stages():
+                stage.prefix, stage.inputs = member.prefix, member.prepare
+                stages.append(stage)
+        return stages
 
-    def _measure_factors(self, combination: Combination, name: str, split: Split) -> None:
+    def finish_model(self) -> None:
+        members = getattr(self, "members", {})
+        self.notes |= {f"{name} {key}": note for name in members for key, note in members[name].notes.items()}
+
+    def refit(self, rows: Tensor) -> Model:
+        combination = inner_model(self.model, Combination)
+        members = [member.refit(rows) for member in self.members.values()]
+        return Combination(members, list(combination.members), list(combination.weights.values()))
+
+    def folds_are_blind(self) -> bool:
+        return all(member.folds_are_blind() for member in self.members.values())
+
+    def measure(self, model: Model, batch: Batch) -> dict[str, tuple[Tensor, str]]:
         """Figure 16: the error as the last member's weight is multiplied by each factor."""
-        weighted = []
-        with self.runner.team.holding(combination) as device:
-            for member, weight in zip(combination.members.values(), combination.weights.values(), strict=True):
-                weighted.append(weight * in_blocks(member.class_scores, split.x, device))
-        for factor in self.settings.factors:
-            wrong = sum(weighted[:-1], factor * weighted[-1]).argmax(1) != split.labels
-            self.metrics[f"{name}/error_factor_{factor:g}"] = Metric(float(wrong.double().mean()), "fraction")
+        if not self.settings.factors or batch.y is None:
+            return {}
+        combination = inner_model(model, Combination)
+        *rest, last = (
+            combination.weights[name] * part.class_scores(batch.x) for name, part in combination.members.items()
+        )
+        wrong = {factor: sum(rest, factor * last).argmax(1) != batch.y for factor in self.settings.factors}
+        return {f"error_factor_{factor:g}": (values, "fraction") for factor, values in wrong.items()}
+
+    def pictures(self) -> dict[str, Grid]:
+        with suppress(BeliefnetsError):
+            return sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))
+        return {}
+
+    def _make_members(self) -> None:
+        """Modules that no Trainer runs. They only build their models and stages, and refit them."""
+        self.members = {}
+        for name, asked in self.requested.members.items():
+            member = self.members[name] = pkgutil.resolve_name(asked._target_)(**dataclasses.asdict(asked))
+            member.prefix, member.settings = f"{name}_", self.settings.members[name]
+            for key in (key for key in _SHARED if hasattr(self, key)):
+                setattr(member, key, getattr(self, key))

@@ -2,17 +2,19 @@
 
 __all__ = ["JointStage"]
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
+from beliefnets.data.splits import Split
 from beliefnets.models.csfm import CSFM
 from beliefnets.models.mixture import log_joint
 from beliefnets.settings.pbn import Joint
-from beliefnets.training.datamodule import Batch
+from beliefnets.training.batches import Batch
 from beliefnets.training.descent import DescentStage
+from beliefnets.training.pbn.stages import TRAINING_TOLERANCE
 
-# In nats, as in the generative stage.
-_TOLERANCE = 0.5
 # A mean's step, in deviations of its component, over the learning rate.
 _MEAN_GAIN = 10.0
 
@@ -21,31 +23,42 @@ class JointStage(DescentStage):
     """Minimises (1 − λ)(−log G_yy(x))/D + λ(−log softmax(scores/T)_y), where λ is the alignment and D the features.
 
     The other networks' mixtures for class y ascend their own likelihood, and so follow those networks as they move.
-    Whatever the parameters, each G_lm stays a density. ``floors`` is (groups, D): what EM added to each variance.
+    Whatever the parameters, each G_lm stays a density. ``start`` gives the model with its mixtures from EM, and what EM
+    added to each variance, (groups, D).
     """
 
     loss_name = "cost_nats"
+    takes_mixed_precision = False
     settings: Joint
     floors: Tensor
     gains: Tensor
     roots: Tensor
+    first_log_weights: Tensor
+    first_means: Tensor
+    first_whiteners: Tensor
 
-    def __init__(self, csfm: CSFM, floors: Tensor, settings: Joint, key: str) -> None:
-        super().__init__(settings, key)
-        self.csfm, mixtures = csfm, csfm.mixtures
+    def __init__(self, start: Callable[[], tuple[CSFM, Tensor]], data: Split, settings: Joint, classes: int) -> None:
+        super().__init__("joint", settings, settings.batch_size * classes, steps=settings.steps, key="model.joint")
+        self.start, self.data, self.refresh = start, data, self._put_mixtures
+
+    def setup(self, train: Split) -> None:
+        self.csfm, floors = self.start()
+        mixtures = self.csfm.mixtures
+        for name in ("log_weights", "means", "whiteners"):
+            self.register_buffer(f"first_{name}", getattr(mixtures, name).clone())
         # Changes from EM's solution, in each component's own units, so that one learning rate suits them all.
         self.reweighting = nn.Parameter(torch.zeros_like(mixtures.log_weights))
         self.shifts = nn.Parameter(torch.zeros_like(mixtures.means))
         self.reshaping = nn.Parameter(torch.zeros_like(mixtures.whiteners))
         self.register_buffer("floors", floors)
         self.register_buffer("gains", self._gains().detach())
-        self.register_buffer("roots", mixtures.whiteners.inverse(), persistent=False)
+        self.register_buffer("roots", mixtures.whiteners.inverse())
 
     def loss(self, batch: Batch) -> Tensor:
         csfm, alignment = self.csfm, self.settings.alignment
-        y = torch.zeros_like(batch.rows) if batch.y is None else batch.y
+        y = torch.zeros_like(batch.x[:, 0], dtype=torch.long) if batch.y is None else batch.y
         projections = [
-            network.project(batch.x, None, _TOLERANCE if self.training else None) for network in csfm.networks
+            network.project(batch.x, None, TRAINING_TOLERANCE if self.training else None) for network in csfm.networks
         ]
         ratios, features = (torch.stack(part) for part in zip(*projections, strict=True))
         mixtures = self._mixtures()
@@ -59,9 +72,12 @@ class JointStage(DescentStage):
             cost = cost + alignment * nn.functional.cross_entropy(scores / self.settings.softness, y)
         return cost
 
-    @torch.no_grad()
     def finish(self) -> None:
-        """Put the trained mixtures into the model."""
+        super().finish()
+        self._put_mixtures()
+
+    @torch.no_grad()
+    def _put_mixtures(self) -> None:
         mixtures = self.csfm.mixtures
         mixtures.log_weights, mixtures.means, mixtures.whiteners = self._mixtures()
 
@@ -86,10 +102,9 @@ class JointStage(DescentStage):
         return log_joint(z, log_weights, means, whiteners, self.csfm.mixtures.tails, extra).logsumexp(2)
 
     def _mixtures(self) -> list[Tensor]:
-        start = self.csfm.mixtures
         change = self.reshaping.triu(1) + self.reshaping.diagonal(dim1=-2, dim2=-1).exp().diag_embed()
-        means = start.means + _MEAN_GAIN * (self.shifts[:, :, None] @ self.roots)[:, :, 0]
-        return [(start.log_weights + self.reweighting).log_softmax(1), means, start.whiteners @ change]
+        means = self.first_means + _MEAN_GAIN * (self.shifts[:, :, None] @ self.roots)[:, :, 0]
+        return [(self.first_log_weights + self.reweighting).log_softmax(1), means, self.first_whiteners @ change]
 
     def _gains(self) -> Tensor:
         """The squared length of each feature's weights, and 1 for a side statistic: (networks, D)."""

@@ -1,58 +1,84 @@
-"""The three ways to train a PBN. Each LightningModule trains all classes' networks in one fit."""
+"""The three ways to train a PBN. Each stage trains all classes' networks at once."""
 
-__all__ = ["AutoencoderStage", "DeterministicStage", "GenerativeStage", "NetworksStage"]
+__all__ = ["TRAINING_TOLERANCE", "AutoencoderStage", "DeterministicStage", "GenerativeStage", "NetworksStage"]
 
+import copy
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor, nn
 
+from beliefnets.data.splits import Split
 from beliefnets.models.pbn import PBN, WarmStarts
 from beliefnets.settings.pbn import PbnStage
-from beliefnets.training.datamodule import Batch
+from beliefnets.training.batches import Batch
+from beliefnets.training.collectives import all_sum
 from beliefnets.training.descent import DescentStage
 
 # In nats. The gradient is taken after one more Newton step, so its error is far below that of a mini-batch.
-_TRAINING_TOLERANCE = 0.5
+TRAINING_TOLERANCE = 0.5
 _DECODER_DEVIATION = 0.01
 
 
 class NetworksStage(DescentStage):
     """Each network sees only its own class. The loss is the mean over classes of each class's mean loss."""
 
+    method: ClassVar[str]
+    progress_keys = (*DescentStage.progress_keys, "snapshots")
     shares: Tensor
 
-    def __init__(self, networks: Sequence[PBN], labels: Tensor, settings: PbnStage, key: str) -> None:
-        super().__init__(settings, key)
-        self.stack = nn.ModuleList(networks)
-        self.networks = tuple(networks)
-        self.register_buffer("shares", torch.bincount(labels, minlength=len(networks)) / len(labels))
+    def __init__(self, networks: Sequence[PBN], data: Split, settings: PbnStage, key: str) -> None:
+        """``data`` is the training set after the model's preprocessing."""
+        super().__init__(self.method, settings, settings.batch_size * len(networks), steps=settings.steps or 0, key=key)
+        self.stack, self.networks, self.data = nn.ModuleList(networks), tuple(networks), data
+        self.register_buffer("shares", torch.bincount(data.labels, minlength=len(networks)) / len(data))
+        self.traced: Sequence[int] = ()
+        self.snapshots: dict[int, dict[str, Tensor]] = {}
+        """The networks' weights after each of the ``traced`` numbers of steps."""
 
-    def losses(self, label: int, x: Tensor, rows: Tensor) -> Tensor:
-        """The loss of each sample of one class. ``rows`` are their places in the split."""
+    def setup(self, train: Split) -> None:
+        if self.before is not None:
+            self.before(self.data)
+
+    def training_step(self, batch: Batch) -> Tensor:
+        self._take_snapshot()
+        return super().training_step(batch)
+
+    def finish(self) -> None:
+        self._take_snapshot()
+        super().finish()
+
+    def _take_snapshot(self) -> None:
+        if self.step in self.traced and self.step not in self.snapshots:
+            self.snapshots[self.step] = copy.deepcopy(self.stack.state_dict())
+
+    def losses(self, label: int, x: Tensor, rows: Tensor | None) -> Tensor:
+        """The loss of each sample of one class. ``rows`` are their places in ``data``, if they were cut from it."""
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Tensor:
         total = batch.x.new_zeros(())
         for label, share in enumerate(self.shares):
-            members = torch.ones_like(batch.rows, dtype=torch.bool) if batch.y is None else batch.y == label
+            members = torch.ones_like(batch.x[:, 0], dtype=torch.bool) if batch.y is None else batch.y == label
             if members.any():
-                total = total + self.losses(label, batch.x[members], batch.rows[members]).sum() / share
+                rows = None if batch.rows is None else batch.rows[members]
+                total = total + self.losses(label, batch.x[members], rows).sum() / share
         return total / (len(batch.x) * len(self.shares))
 
 
 class AutoencoderStage(NetworksStage):
     """§V-B: back-propagation through a mirrored decoder with weights of its own, which is then thrown away."""
 
-    loss_name = "squared_error_per_sample"
+    method, loss_name = "autoencoder", "squared_error_per_sample"
 
     def __init__(
-        self, networks: Sequence[PBN], labels: Tensor, settings: PbnStage, key: str, generator: Generator
+        self, networks: Sequence[PBN], data: Split, settings: PbnStage, key: str, generator: Generator
     ) -> None:
-        super().__init__(networks, labels, settings, key)
+        super().__init__(networks, data, settings, key)
         self.decoders = nn.ModuleList(_Decoder(network, generator) for network in networks)
 
-    def losses(self, label: int, x: Tensor, rows: Tensor) -> Tensor:
+    def losses(self, label: int, x: Tensor, rows: Tensor | None) -> Tensor:
         code = x
         for layer in self.networks[label].layers:
             code = layer.activate(layer(code))
@@ -85,34 +111,36 @@ class _Decoder(nn.Module):
 class _SolvingStage(NetworksStage):
     """Keeps every training sample's saddle points, from which its next solve starts."""
 
-    def __init__(self, networks: Sequence[PBN], labels: Tensor, settings: PbnStage, key: str) -> None:
-        super().__init__(networks, labels, settings, key)
+    takes_mixed_precision = False
+
+    def __init__(self, networks: Sequence[PBN], data: Split, settings: PbnStage, key: str) -> None:
+        super().__init__(networks, data, settings, key)
         self._widths = [layer.columns for layer in networks[0].layers]
         self.saddle_points: Tensor
-        self.register_buffer("saddle_points", torch.zeros(len(labels), sum(self._widths)))
+        self.register_buffer("saddle_points", torch.zeros(len(data), sum(self._widths)))
         self.solved: Tensor
-        """In a team: 1 for the samples that this process has solved in this epoch."""
-        self.register_buffer("solved", torch.zeros(len(labels), 1), persistent=False)
+        """With several processes: 1 for the samples that this process has solved in this epoch."""
+        self.register_buffer("solved", torch.zeros(len(data), 1), persistent=False)
 
     def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
         raise NotImplementedError
 
-    def losses(self, label: int, x: Tensor, rows: Tensor) -> Tensor:
-        if not self.training:
+    def losses(self, label: int, x: Tensor, rows: Tensor | None) -> Tensor:
+        if rows is None:
             return self.solve_losses(self.networks[label], x, None)
         starts = list(self.saddle_points[rows].split(self._widths, 1))
         losses = self.solve_losses(self.networks[label], x, starts)
         self.saddle_points[rows] = torch.cat(starts, 1)
-        if self.team.size > 1:
+        if self.strategy.world_size > 1:
             self.solved.index_fill_(0, rows, 1)
         return losses
 
-    def on_train_epoch_end(self) -> None:
-        super().on_train_epoch_end()
-        if self.team.size > 1:
+    def end_epoch(self, means: dict[str, float]) -> None:
+        super().end_epoch(means)
+        if self.strategy.world_size > 1:
             # In the next epoch a sample may fall to another process.
             found = self.saddle_points * self.solved
-            self.team.add_up(found, self.solved)
+            all_sum(self.strategy, found, self.solved)
             self.saddle_points.copy_(torch.where(self.solved > 0, found / self.solved, self.saddle_points))
             self.solved.zero_()
 
@@ -120,16 +148,16 @@ class _SolvingStage(NetworksStage):
 class GenerativeStage(_SolvingStage):
     """§V-C: maximum likelihood under equation (21)."""
 
-    loss_name = "negative_log_likelihood_nats"
+    method, loss_name = "generative", "negative_log_likelihood_nats"
 
     def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
-        return -network.log_density(x, starts, _TRAINING_TOLERANCE if self.training else None)
+        return -network.log_density(x, starts, TRAINING_TOLERANCE if self.training else None)
 
 
 class DeterministicStage(_SolvingStage):
     """§IV-C as a cost: the error of the tied-weight reconstruction, differentiated through the saddle point."""
 
-    loss_name = "squared_error_per_sample"
+    method, loss_name = "deterministic", "squared_error_per_sample"
 
     def solve_losses(self, network: PBN, x: Tensor, starts: WarmStarts | None) -> Tensor:
         return (network.descend(x, starts)[0] - x).square().sum(1)

@@ -1,0 +1,2 @@
+# Only the callbacks that every job has.
+{}

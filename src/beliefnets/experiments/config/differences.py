@@ -1,0 +1,40 @@
+"""How a job's config differs from the one that it began with."""
+
+__all__ = ["config_differences"]
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from beliefnets.settings.trainer import FREE_TRAINER_KEYS
+from beliefnets.version import __version__
+
+
+def config_differences(before: dict[str, Any], now: dict[str, Any], release: str | None) -> list[str]:
+    """One phrase for each key that decides what is trained, and whose value differs.
+
+    If another ``release`` wrote ``before``, new keys are no change, unless they are Trainer arguments or callbacks.
+    """
+    before, now, strict = _decisive(before), _decisive(now), release == __version__
+    return [
+        change
+        for key in (before | now if strict else before)
+        for change in _changes(key, before.get(key), now.get(key), strict or key in ("trainer", "callbacks"))
+    ]
+
+
+def _decisive(config: dict[str, Any]) -> dict[str, Any]:
+    trainer = {key: value for key, value in config.get("trainer", {}).items() if key not in FREE_TRAINER_KEYS}
+    return {"callbacks": {}} | config | {"trainer": trainer, "logger": None, "report": None}
+
+
+def _changes(key: str, before: Any, now: Any, strict: bool) -> Iterator[str]:
+    if not (isinstance(before, dict) and isinstance(now, dict)):
+        if before != now:
+            yield f"{key} was {json.dumps(before, ensure_ascii=False)} and is {json.dumps(now, ensure_ascii=False)}"
+    elif before.get("name") != now.get("name"):
+        # Another option of a group differs in most of its keys.
+        yield from _changes(key, before.get("name"), now.get("name"), strict)
+    else:
+        for name in before | now if strict else before:
+            yield from _changes(f"{key}.{name}", before.get(name), now.get(name), strict)

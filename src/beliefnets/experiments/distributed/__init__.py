@@ -1,0 +1,1 @@
+"""How the processes of a distributed job find each other."""

@@ -1,0 +1,149 @@
+"""The processes of a distributed job: rank 0 tells the others which job to join it in.
+
+Only rank 0 reads the sweep, skips finished jobs, logs and writes results. So the others cannot be at another job
+than it is, as they would be if each ran the command line for itself.
+"""
+
+__all__ = ["Rendezvous"]
+
+import itertools
+import os
+import pickle
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+from torch import distributed
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.experiments.distributed.placement import Placement
+from beliefnets.experiments.hardware import claim_device
+from beliefnets.experiments.job import Job, explain
+from beliefnets.experiments.signals import raise_if_stopped
+from beliefnets.training.strategy import JobStrategy, RankLostError
+
+_MEETING = timedelta(minutes=10)
+# A process may wait while another trains a whole fold, or while another job trains a stage for the cache.
+_PATIENCE = timedelta(days=7)
+_STUCK_SECONDS, _FAREWELL_SECONDS, _POLL_SECONDS = 60.0, 10.0, 0.05
+
+
+class Rendezvous:
+    def __init__(self, placement: Placement, store: distributed.Store) -> None:
+        self.placement, self._store, self._numbers = placement, store, itertools.count()
+
+    @classmethod
+    def meet(cls, placement: Placement) -> "Rendezvous":
+        """Find the other processes that something else has started."""
+        host = SLURMEnvironment.resolve_root_node_address(placement.nodes)
+        os.environ.update(MASTER_ADDR=host, MASTER_PORT=str(placement.port))
+        try:
+            store, *_ = next(distributed.rendezvous("env://", placement.rank, placement.world_size, timeout=_MEETING))
+        except distributed.DistError as error:
+            raise BeliefnetsError(
+                f"The {placement.world_size} processes could not meet at {host}:{placement.port} "
+                f"({str(error).splitlines()[0]}). Set MASTER_ADDR and MASTER_PORT to a port that every node can reach."
+            ) from None
+        # torchrun keeps its store when it restarts the processes.
+        restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        return cls(placement, distributed.PrefixStore(f"beliefnets/{restart}", store))
+
+    @contextmanager
+    def announce(self, job: Job) -> Iterator[JobStrategy]:
+        """Call the others to a job."""
+        trainer, size = job.settings.trainer, self.placement.world_size
+        if size % trainer.num_nodes or trainer.devices not in (None, size // trainer.num_nodes):
+            raise BeliefnetsError(
+                f"{size} processes were started, but trainer.num_nodes is {trainer.num_nodes} and trainer.devices is "
+                f"{trainer.devices or 'null'}. Make their product {size}."
+            )
+        store = self._next_store()
+        store.set("job", pickle.dumps(job))  # type: ignore[arg-type]
+        try:
+            with self._process_group(job, store) as strategy:
+                yield strategy
+        except RankLostError as error:
+            if store.check(["failure"]):
+                raise BeliefnetsError(store.get("failure").decode()) from None
+            raise BeliefnetsError(
+                f"Another process of the job has stopped ({str(error).splitlines()[0]}). Check its node's memory and "
+                "network, and go on with `beliefnets resume`."
+            ) from None
+
+    def dismiss(self) -> None:
+        """Tell the others that no job will follow. The store may live in this process, so wait until they know."""
+        with suppress(distributed.DistError):
+            self._next_store().set("job", "")
+            deadline = time.monotonic() + _FAREWELL_SECONDS
+            while self._store.add("gone", 0) < self.placement.world_size - 1 and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+
+    def follow(self, run: Callable[[Job, JobStrategy], object]) -> None:
+        """Join rank 0 in each of its jobs. It is rank 0 that reports how they went."""
+        try:
+            while True:
+                store = self._next_store()
+                while not store.check(["job"]):
+                    time.sleep(_POLL_SECONDS)
+                if not (order := store.get("job")):
+                    self._store.add("gone", 1)
+                    return
+                job = pickle.loads(order)
+                with (
+                    warnings.catch_warnings(action="ignore"),
+                    suppress(Exception),
+                    self._process_group(job, store) as strategy,
+                ):
+                    run(job, strategy)
+        except distributed.DistError:
+            raise BeliefnetsError("The process of rank 0 has stopped. Go on with `beliefnets resume`.") from None
+
+    def _next_store(self) -> distributed.Store:
+        return distributed.PrefixStore(str(next(self._numbers)), self._store)
+
+    @contextmanager
+    def _process_group(self, job: Job, store: distributed.Store) -> Iterator[JobStrategy]:
+        """A process group for one job, so that a job that fails in mid-step leaves nothing behind for the next."""
+        placement, left = self.placement, threading.Event()
+        threading.Thread(target=_end_if_stuck, args=(store, left), daemon=True).start()
+        try:
+            device = claim_device(job.settings.trainer, job.first_gpu + placement.local_rank)
+            self._wait_for_all(store)
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            distributed.init_process_group(
+                backend, store=store, rank=placement.rank, world_size=placement.world_size, timeout=_PATIENCE
+            )
+            yield (strategy := JobStrategy(device, placement.rank, placement.world_size))
+            # No job counts as finished while one of its processes may yet fail.
+            strategy.barrier()
+        except Exception as error:
+            raise_if_stopped()
+            if not isinstance(error, RankLostError):
+                store.compare_set("failure", "", explain(error, job.folder))
+            raise
+        finally:
+            if distributed.is_initialized():
+                distributed.destroy_process_group()
+            left.set()
+
+    def _wait_for_all(self, store: distributed.Store) -> None:
+        """Forming the group would wait, deaf to signals, for a process that has failed before it got there."""
+        store.add("present", 1)
+        while store.add("present", 0) < self.placement.world_size:
+            if store.check(["failure"]):
+                raise RankLostError("it never joined")
+            time.sleep(_POLL_SECONDS)
+
+
+def _end_if_stuck(store: distributed.Store, left: threading.Event) -> None:
+    """gloo raises when a peer has left, but NCCL goes on waiting for it."""
+    with suppress(distributed.DistError):
+        while not left.wait(1):
+            if store.check(["failure"]) and not left.wait(_STUCK_SECONDS):
+                print(f"Error: {store.get('failure').decode()}", file=sys.stderr, flush=True)
+                os._exit(1)

@@ -1,0 +1,179 @@
+"""What a job does: data, module, callbacks, loggers, Trainer, fit, test, save."""
+
+__all__ = ["lead_job", "run_job"]
+
+import dataclasses
+import pkgutil
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities import rank_zero_only
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.experiments.distributed.rendezvous import Rendezvous
+from beliefnets.experiments.hardware import claim_device, describe_device
+from beliefnets.experiments.job import Job
+from beliefnets.experiments.loggers.opening import SendHistory, instantiated, open_loggers
+from beliefnets.reporting.images import filter_grid, image_grid
+from beliefnets.reporting.pictures import Picture, save_picture
+from beliefnets.settings.registry import load_plugins
+from beliefnets.storage.atomic import WriteError
+from beliefnets.storage.launch import JobRecord
+from beliefnets.storage.model_file import MODEL_FILE
+from beliefnets.storage.results import Curves, Result, write_curves
+from beliefnets.storage.trained import load
+from beliefnets.training.checkpoints import CHECKPOINT_FOLDER, LastCheckpoint
+from beliefnets.training.collectives import all_gather
+from beliefnets.training.datamodule import DataModule
+from beliefnets.training.evaluation import Metrics
+from beliefnets.training.module import ModelModule
+from beliefnets.training.stage_files import StageCache
+from beliefnets.training.strategy import JobStrategy
+from beliefnets.training.trainer import make_trainer, quietly, torch_threads
+
+
+def lead_job(job: Job, result: Result, record: JobRecord, rendezvous: Rendezvous | None) -> None:
+    """Run the job as its only process, or as rank 0 of those that have met."""
+    alone = None if rendezvous else JobStrategy(claim_device(job.settings.trainer, job.first_gpu))
+    with rendezvous.announce(job) if rendezvous else nullcontext(alone) as strategy:
+        run_job(job, strategy or JobStrategy(), result, record)
+
+
+def run_job(job: Job, strategy: JobStrategy, result: Result | None = None, record: JobRecord | None = None) -> None:
+    """Every process of a job runs this. Rank 0 also has the result to fill in and the record, and writes the files."""
+    settings, rank_zero_only.rank = job.settings, strategy.global_rank  # type: ignore[attr-defined]
+    load_plugins()
+    with torch_threads(settings.trainer.threads), quietly(), open_loggers(job, record) as loggers:
+        if result is not None:
+            result.device = describe_device(strategy.root_device, strategy.world_size)
+        if settings.study is not None:
+            return _run_study(job, strategy, loggers, result)
+        # Under hydra.job.chdir the job runs in its own folder, but its paths are those of the command.
+        with chdir(job.working_dir if job.working_dir.is_dir() else "."):
+            start = None if settings.start_from is None else load(settings.start_from)
+            data = DataModule(settings.data, seed=settings.seed)
+            _check_data(data, job, strategy, result, record)
+        keys = dataclasses.asdict(settings.model) | {
+            "calibration_folds": settings.calibration_folds,
+            "start_from": start,
+        }
+        module = pkgutil.resolve_name(settings.model._target_)(**keys)
+        trainer = _fit(job, strategy, loggers, {}, module, data, "last")
+        if data.splits.validation is not None and trainer.limit_val_batches:
+            trainer.validate(module, data, verbose=False)
+        if data.splits.test is not None and trainer.limit_test_batches:
+            trainer.test(module, data, verbose=False)
+        else:
+            _log(loggers, module.training_metrics(), trainer.global_step)
+        metrics = module.results.get("test", {}) | module.results.get("validation", {}) | module.training_metrics()
+        if result is not None:
+            _finish(job, result, loggers, metrics, _save_model(job, result, module))
+    return None
+
+
+def _fit(
+    job: Job,
+    strategy: JobStrategy,
+    loggers: Sequence[Logger],
+    curves: Curves,
+    module: ModelModule[Any],
+    data: DataModule,
+    name: str,
+) -> pl.Trainer:
+    """Make the callbacks and the Trainer, and fit from wherever the checkpoint ``name`` says the module stopped."""
+    given = job.settings.trainer.arguments()
+    arguments = {key: instantiated(value, f"trainer.{key}") for key, value in given.items()}
+    own = [instantiated(node, f"callbacks.{key}") for key, node in job.settings.callbacks.items() if node]
+    for callback in own:
+        if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
+            callback.dirpath = str(job.folder / "model_checkpoints")
+    module.lean, module.max_steps = not (own or arguments), job.settings.max_steps
+    last = LastCheckpoint(job.folder / CHECKPOINT_FOLDER, name)
+    saves = arguments.get("enable_checkpointing", True)
+    callbacks = [*own, SendHistory(), *[last] * saves, *[StageCache(job.folder)] * module.lean]
+    try:
+        trainer = make_trainer(data, strategy, callbacks, loggers, **{"default_root_dir": job.folder} | arguments)
+    except (TypeError, ValueError) as error:
+        raise BeliefnetsError(f"Lightning refuses the trainer's arguments {given}: {error}") from None
+    finished = False
+    try:
+        trainer.fit(module, data, ckpt_path=last.saved(trainer) if saves else None)
+        finished = True
+    finally:
+        curves |= module.history.curves()
+        # The curves survive a failure, but a full disk must not hide what stopped the job.
+        with suppress(*[] if finished else [WriteError]):
+            if strategy.is_global_zero:
+                write_curves(job.folder, curves)
+    return trainer
+
+
+def _check_data(
+    data: DataModule, job: Job, strategy: JobStrategy, result: Result | None, record: JobRecord | None
+) -> None:
+    """Every process, and every attempt, must train on the same data."""
+    parts = {name: split for name in ("train", "validation", "test") if (split := getattr(data.splits, name))}
+    digests = {name: split.digest() for name, split in parts.items()}
+    if any(theirs != digests for theirs in all_gather(strategy, digests)):
+        raise BeliefnetsError("The job's processes have read different data. Give every node the same files.")
+    if result is None or record is None:
+        return
+    result.classes, result.data_digests = data.splits.classes, digests
+    result.samples = {name: len(split) for name, split in parts.items()}
+    for name, before in record.data_digests.items():
+        if digests.get(name) != before:
+            raise BeliefnetsError(
+                f"The data has changed since the job began: the digest of its {name} set was {before} and is "
+                f"{digests.get(name)}. Restore the data, or train in a new folder."
+            )
+    record.data_digests = digests
+    record.write(job.folder)
+
+
+def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[str, Picture]:
+    """Returns the model's pictures."""
+    model, pictures = module.to_model(), {}
+    model.save(job.folder / MODEL_FILE)
+    result.chosen, result.config["model"] = model.origin["chosen"], dataclasses.asdict(module.settings)
+    result.confusion = module.confusion
+    if len(model.shape) > 1 and module.splits.levels is not None:
+        pictures = {name: filter_grid(filters, model.shape) for name, filters in model.module.filters().items()}
+        pictures |= {
+            name: image_grid(grid.images, model.shape, grid.columns) for name, grid in module.pictures().items()
+        }
+    return pictures
+
+
+def _run_study(job: Job, strategy: JobStrategy, loggers: Sequence[Logger], result: Result | None) -> None:
+    assert job.settings.study is not None
+    curves: Curves = {}
+    with chdir(job.working_dir if job.working_dir.is_dir() else "."):
+        study = pkgutil.resolve_name(job.settings.study.function)
+        metrics, pictures = study(job.settings, lambda *given: _fit(job, strategy, loggers, curves, *given))
+    if result is not None:
+        write_curves(job.folder, curves)
+        _log(loggers, metrics, 0)
+        _finish(job, result, loggers, metrics, pictures)
+
+
+def _log(loggers: Sequence[Logger], metrics: Metrics, step: int) -> None:
+    for logger in loggers if metrics else ():
+        logger.log_metrics({name: metric.value for name, metric in metrics.items()}, step)
+
+
+def _finish(
+    job: Job, result: Result, loggers: Sequence[Logger], metrics: Metrics, pictures: Mapping[str, Picture]
+) -> None:
+    result.metrics = {name: metric.value for name, metric in metrics.items()}
+    result.units = {name: metric.unit for name, metric in metrics.items()}
+    paths: list[Path] = [
+        save_picture(picture, job.folder / "figures" / f"{name}.png") for name, picture in pictures.items()
+    ]
+    for logger in loggers:
+        if hasattr(logger, "log_result"):
+            logger.log_result(result, paths)

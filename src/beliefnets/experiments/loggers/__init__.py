@@ -1,0 +1,1 @@
+"""The Lightning loggers of a job, and the W&B run of a sweep."""

@@ -1,0 +1,67 @@
+"""From the folder of an earlier command back to its plan."""
+
+__all__ = ["resume"]
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.experiments.config.differences import config_differences
+from beliefnets.experiments.config.hydra_app import HydraApp
+from beliefnets.experiments.config.plan import Plan, make_plan, usual_spelling
+from beliefnets.experiments.sweeps.run import resume_plan
+from beliefnets.settings.trainer import FREE_TRAINER_KEYS
+from beliefnets.storage.launch import LAUNCH_FILE, Launch
+
+_CHANGES_SHOWN = 12
+
+
+def resume(place: Path, overrides: Sequence[str], console: Console) -> None:
+    """Finish the jobs of a folder, or one job of a sweep."""
+    place = place.expanduser().resolve()
+    folder = next((folder for folder in (place, *place.parents) if (folder / LAUNCH_FILE).is_file()), None)
+    launch = None if folder is None else Launch.read(folder)
+    wanted = [job.folder for job in launch.jobs if place in (folder, folder / job.folder)] if folder and launch else []
+    if folder is None or launch is None or not wanted:
+        raise BeliefnetsError(f"{place} is not the folder of a job or a sweep. Give one that `beliefnets train` made.")
+    # Paths in the config are relative to where the command was first given. On another machine there is no such place.
+    with contextlib.chdir(launch.working_dir if Path(launch.working_dir).is_dir() else "."):
+        merged = _merge(launch.overrides, usual_spelling(overrides))
+        plan = make_plan(hydra := HydraApp(launch.source, merged), merged, launch.multirun)
+        _check_unchanged(launch, plan)
+        pairs = zip(plan.planned, launch.jobs, strict=True)
+        planned = [dataclasses.replace(job, folder=earlier.folder) for job, earlier in pairs]
+        resume_plan(hydra, dataclasses.replace(plan, planned=planned, folder=folder), launch, wanted, console)
+
+
+def _merge(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+    """A new choice of logger, trainer or launcher also drops the settings of the old one, which it may not have."""
+    keys = {_key(override) for override in later}
+    keys |= {f"trainer.{key}" for key in FREE_TRAINER_KEYS if "trainer" in keys}
+    groups = tuple(f"{key.replace('/', '.')}." for key in keys & {"logger", "hydra/launcher"})
+    return [*(item for item in earlier if _key(item) not in keys and not _key(item).startswith(groups)), *later]
+
+
+def _key(override: str) -> str:
+    return re.split("[=@]", override.lstrip("+~"))[0]
+
+
+def _check_unchanged(launch: Launch, plan: Plan) -> None:
+    if plan.jobs != len(launch.jobs):
+        changes = [f"it had {len(launch.jobs)} job(s) and has {plan.jobs}"]
+    else:
+        pairs = zip(launch.jobs, plan.planned, strict=True)
+        by_job = (config_differences(old.config, new.config, launch.release) for old, new in pairs)
+        changes = list(dict.fromkeys(change for job in by_job for change in job))
+    if changes:
+        more = [f"and {len(changes) - _CHANGES_SHOWN} more"] * (len(changes) > _CHANGES_SHOWN)
+        listed = "".join(f"\n  {change}" for change in changes[:_CHANGES_SHOWN] + more)
+        raise BeliefnetsError(
+            f"The config has changed since the work began:{listed}\nChange it back, or train in a new folder. Only "
+            "the logger, the report, the launcher and where the trainer runs may change."
+        )

@@ -1,0 +1,106 @@
+"""Batches cut by index from tensors on the device, which is ten times as fast as a DataLoader."""
+
+__all__ = ["Batch", "Batches", "WholeEpoch"]
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from pytorch_lightning.strategies import SingleDeviceStrategy
+from torch import Generator, Tensor
+
+from beliefnets.data.splits import Split
+from beliefnets.training.collectives import Strategy, shard
+
+_EVALUATION_ELEMENTS = 2**20
+
+
+@dataclass(slots=True)
+class Batch:
+    """This process's rows of a batch. It unpacks as ``x, y = batch``.
+
+    Attributes:
+        x: (rows, N) samples.
+        y: each sample's index among the classes, or None if the data has no labels.
+        whole: the size of the batch over all processes.
+        weight: how many samples these rows count for. It is their number, unless other processes have them too.
+        rows: each sample's place in the training set of a stage, if the batch was cut from that.
+    """
+
+    x: Tensor
+    y: Tensor | None
+    whole: int
+    weight: float
+    rows: Tensor | None = None
+
+    def __iter__(self) -> Iterator[Tensor | None]:
+        return iter((self.x, self.y))
+
+    def to(self, *_: object, **__: object) -> "Batch":
+        """It is on its device already. Without this method, Lightning would copy it field by field."""
+        return self
+
+    def transformed(self, transform: Callable[[Tensor], Tensor]) -> "Batch":
+        return dataclasses.replace(self, x=transform(self.x))
+
+
+class Batches:
+    """Every sample of a split once, with no padding. Given a source of generators, each pass is shuffled anew."""
+
+    def __init__(
+        self,
+        split: Split,
+        strategy: Strategy | None = None,
+        size: int | None = None,
+        shuffle: Callable[[], Generator] | None = None,
+        *,
+        numbered: bool = False,
+    ) -> None:
+        self.split, self.strategy = split, strategy or SingleDeviceStrategy()
+        self.size = size or max(1, _EVALUATION_ELEMENTS // split.x.shape[1])
+        self.shuffle, self.numbered, device = shuffle, numbered, self.strategy.root_device
+        self._x, self._y = split.x.to(device), None if split.y is None else split.y.to(device)
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        # A generator function, so the order is drawn when the epoch starts, not when Lightning makes the iterator.
+        x, y, processes = self._x, self._y, self.strategy.world_size
+        order = torch.arange(len(x)) if self.shuffle is None or len(self) == 1 else self._order(self.shuffle())
+        # Batches differ in size by one at most, so no step rests on a small remainder.
+        for rows in order.to(self.strategy.root_device).tensor_split(len(self)):
+            whole = rows.shape[0]
+            if processes > 1:
+                rows = rows[shard(self.strategy, whole)]
+            weight = rows.shape[0] if whole >= processes else whole / processes
+            labels = None if y is None else y.index_select(0, rows)
+            yield Batch(x.index_select(0, rows), labels, whole, weight, rows if self.numbered else None)
+
+    def _order(self, generator: Generator) -> Tensor:
+        """A random order in which every stretch holds the classes in about their overall proportions."""
+        order = torch.randperm(len(self.split), generator=generator)
+        if self.split.y is None:
+            return order
+        labels = self.split.y[order]
+        places = torch.rand(len(order), generator=generator, dtype=torch.float64)
+        for label in labels.unique():
+            members = labels == label
+            count = int(members.sum())
+            places[members] = (places[members] + torch.arange(count)) / count
+        return order[places.argsort()]
+
+
+@dataclass
+class WholeEpoch:
+    """A loader whose one item is all of an epoch's batches. It spares Lightning's half a millisecond for each."""
+
+    batches: Batches
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Batches]:
+        yield self.batches

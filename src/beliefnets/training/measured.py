@@ -1,0 +1,184 @@
+"""The validation and test steps of a module: its stage's loss, and the metrics of ``result.json``."""
+
+__all__ = ["MeasuredModule"]
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.data.splits import Split, seeded_generator
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.base import Model
+from beliefnets.storage.trained import assemble, input_dtype
+from beliefnets.training.batches import Batch, Batches
+from beliefnets.training.datamodule import DataModule
+from beliefnets.training.evaluation import Evaluation, Metrics, novelty_metrics, offers
+from beliefnets.training.loaders import as_batch, padding_starts
+from beliefnets.training.stage import IdleStage
+from beliefnets.training.staged import StagedModule
+
+
+class MeasuredModule(StagedModule):
+    reconstructs: ClassVar[bool] = False
+    """Whether the model is a reducer, measured by its reconstruction error, and on the training set too."""
+    model: Model
+    about: dict[str, Any]
+    """What a model file holds besides the model."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.metrics: Metrics = {}
+        """What training itself has measured, such as log Z."""
+        self.results: dict[str, Metrics] = {}
+        """By split: the metrics of the last ``trainer.validate`` and ``trainer.test``, with their units."""
+        self.confusion: dict[str, list[list[int]]] = {}
+        self._evaluation: Evaluation | None = None
+        self._own_rows = math.inf
+
+    def refresh(self) -> None:
+        """Bring the model up to date with the present stage's weights."""
+        raise NotImplementedError
+
+    def make_usable(self) -> None:
+        """The same, and whatever else a model needs before it is handed out."""
+        raise NotImplementedError
+
+    def model_in_training(self) -> Model:
+        """The model to measure before its last stage has ended."""
+        return self.model
+
+    def measure(self, model: Model, batch: Batch) -> dict[str, tuple[Tensor, str]]:
+        """Metrics beyond those of ``Model.assess``, by name: a value for each row, and the unit."""
+        if not self.reconstructs:
+            return {}
+        return {"sse": ((model.reconstruct(batch.x) - batch.x).square().sum(1), "squared error per sample")}
+
+    def generator(self, *purpose: object) -> Generator:
+        """A random stream that depends only on the seed and the purpose."""
+        return seeded_generator(self.seed, *purpose)
+
+    @contextmanager
+    def on_device(self, part: nn.Module) -> Iterator[torch.device]:
+        """Within ``on_cpu``, lend a part of the model to the Trainer's device."""
+        device = self.strategy.root_device if self._trainer else torch.device("cpu")
+        part.to(device)
+        try:
+            yield device
+        finally:
+            part.cpu()
+
+    def evaluate(self, model: Model, split: Split) -> tuple[Metrics, list[list[int]] | None]:
+        """Outside Lightning's loops. All processes take part, and the model must be on the Trainer's device."""
+        evaluation = Evaluation(model, len(self.about["classes"]), self.measure)
+        for batch in Batches(split, self.strategy):
+            evaluation.update(self.as_batch(batch))
+        return evaluation.compute(self.strategy)
+
+    def training_metrics(self) -> Metrics:
+        """Those of ``result.json`` that belong to neither the validation set nor the test set."""
+        if self.reconstructs and hasattr(self, "splits") and "train" not in self.results:
+            device = self.device
+            self._keep("train", *self.evaluate(self.to(self.strategy.root_device).model, self.splits.train))
+            self.to(device)
+        return self.results.get("train", {}) | self.metrics
+
+    def as_batch(self, batch: Any) -> Batch:
+        if isinstance(batch, Batch):
+            return dataclasses.replace(batch, x=batch.x.to(input_dtype(self.model)))
+        own = as_batch(batch, assemble(self.model, self.about), self.trainer, self._own_rows)
+        self._own_rows -= len(own.x)
+        return own
+
+    def on_train_start(self) -> None:
+        self.results, self.confusion = {}, {}
+
+    def on_validation_start(self) -> None:
+        fitting, model = self.trainer.state.fn == "fit", None
+        if not fitting:
+            model = self._finished_model()
+            if self._saved is not None and hasattr(self, "splits"):
+                self.begin()
+        elif not self.lean:
+            self.refresh()
+            model = self.model_in_training()
+        if self.stage_name:
+            self.stage.to(self.device).eval()
+        self._evaluation = None if model is None else Evaluation(model, len(self.about["classes"]), self.measure)
+        self._own_rows = padding_starts(self.trainer.val_dataloaders)
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        if len((batch := self.as_batch(batch)).x):
+            if self.stage_name:
+                self.stage.validation_step(self.for_stage(batch))
+            if self._evaluation is not None:
+                self._evaluation.update(batch)
+
+    def on_validation_epoch_end(self) -> None:
+        row, self._own_rows = self.end_validation() if self.stage_name else {}, math.inf
+        if self._evaluation is not None:
+            metrics, confusion = self._evaluation.compute(self.strategy)
+            if self.trainer.state.fn != "fit":
+                self._keep("validation", metrics, confusion)
+            if self.stage_name and isinstance(self.stage, IdleStage):
+                row = _loss_of(metrics)
+            row = row | {f"validation/{name}": metric.value for name, metric in metrics.items()}
+        self.publish(row)
+
+    def on_test_start(self) -> None:
+        model = self._finished_model()
+        self._evaluation = Evaluation(model, len(self.about["classes"]), self.measure, false_alarms=True)
+        self._own_rows = padding_starts(self.trainer.test_dataloaders)
+
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        if self._evaluation is not None and len((batch := self.as_batch(batch)).x):
+            self._evaluation.update(batch)
+
+    def on_test_epoch_end(self) -> None:
+        assert self._evaluation is not None
+        (metrics, confusion), self._own_rows = self._evaluation.compute(self.strategy), math.inf
+        splits = data.splits if isinstance(data := getattr(self.trainer, "datamodule", None), DataModule) else None
+        if splits and splits.test and splits.novel is not None:
+            known, novel = (x.to(input_dtype(self.model)) for x in (splits.test.x, splits.novel))
+            if offers(self.model.typicality, known[:1].to(self.device)):
+                metrics |= novelty_metrics(self.model, known, novel, self.device)
+        self._keep("test", metrics, confusion)
+        self.publish({name: metric.value for name, metric in (self.results["test"] | self.training_metrics()).items()})
+
+    def on_predict_start(self) -> None:
+        self._finished_model()
+
+    def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
+        """A classifier's log-probabilities, (rows, classes), and any other model's codes."""
+        x = self.as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x
+        classifies = len(self.about["classes"]) > 1 and offers(self.model.class_scores, x)
+        return self.model.class_scores(x).log_softmax(1) if classifies else self.model.encode(x)
+
+    def _finished_model(self) -> Model:
+        self.make_usable()
+        if isinstance(data := getattr(self.trainer, "datamodule", None), DataModule):
+            splits, classes = data.splits, self.about["classes"]
+            if splits.train.x.shape[1] != math.prod(self.about["shape"]) or (
+                classes and splits.classes not in ([], classes)
+            ):
+                raise BeliefnetsError(
+                    f"The model has the classes {classes} and inputs of shape {tuple(self.about['shape'])}, but the "
+                    f"data has {splits.classes} and {splits.shape}. Give data of the kind that it was trained on."
+                )
+            if not hasattr(self, "splits") and self.about["origin"]["trained_on"] == [splits.train.digest()]:
+                self.splits = splits
+        return self.model
+
+    def _keep(self, split: str, metrics: Metrics, confusion: list[list[int]] | None) -> None:
+        self.results[split] = {f"{split}/{name}": metric for name, metric in metrics.items()}
+        self.confusion |= {split: confusion} if confusion else {}
+
+
+def _loss_of(metrics: Metrics) -> dict[str, float]:
+    """For a model that takes no steps, and so has no loss of its own."""
+    name = next((name for name in ("log_likelihood", "sse", "error") if name in metrics), None)
+    return {"validation/loss": metrics[name].value * (-1 if name == "log_likelihood" else 1)} if name else {}

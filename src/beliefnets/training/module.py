@@ -1,0 +1,312 @@
+"""The base of every LightningModule that trains a model: from settings and data to a model and its metrics."""
+
+__all__ = ["ModelModule"]
+
+import copy
+import dataclasses
+import enum
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
+from beliefnets.models.base import Model
+from beliefnets.models.wrapper import unwrapped
+from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.settings.descent import check_targets
+from beliefnets.settings.job import ModelSettings, check_folds
+from beliefnets.settings.options import plain, with_options
+from beliefnets.storage.formats import Format
+from beliefnets.storage.model_file import describe, pack, rebuild, unpack
+from beliefnets.storage.trained import TrainedModel, assemble, load
+from beliefnets.training.calibration import calibrate
+from beliefnets.training.datamodule import DataModule
+from beliefnets.training.evaluation import Metric
+from beliefnets.training.loaders import read_training_loader
+from beliefnets.training.measured import MeasuredModule
+from beliefnets.training.pictures import Grid
+from beliefnets.training.starting import check_start
+from beliefnets.training.trainer import fit_fold
+from beliefnets.version import __version__
+
+S = TypeVar("S", bound=ModelSettings)
+
+_FORMAT, _SOURCE = Format("module", 1), Path("The checkpoint")
+_FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
+
+
+class _Status(enum.IntEnum):
+    """How much of the work that follows a training step has been done since the last one."""
+
+    STEPPED = 0
+    REFRESHED = 1
+    FINISHED = 2
+    CALIBRATED = 3
+
+
+class ModelModule(MeasuredModule, Generic[S]):
+    """Trains one kind of model. Its sizes and classes come from the data, when a fit begins.
+
+    A subclass sets ``settings_class`` and defines ``build_model``. If the model takes training steps, it also defines
+    ``configure_stages``.
+
+    Args:
+        seed: decides the starting weights and every random draw. None takes the DataModule's, or else torch's own.
+        calibration_folds: of the cross-validation that calibrates probabilities and novelty when training ends.
+            0 skips it, and None follows the model and the data.
+        start_from: a model, its file or its job's folder, whose weights training starts from.
+        pixels: for a DataLoader of your own, whether its samples are images. See ``DataModule.from_arrays``.
+        **keys: the config keys under ``model``, such as ``hidden=24`` or ``optimizer={"learning_rate": 0.1}``.
+
+    Attributes:
+        settings: every setting, with those that follow the data filled in once a fit has begun.
+        model: the model as it stands, with its preprocessing.
+        stage_name: the stage that is being trained.
+    """
+
+    settings_class: ClassVar[type[ModelSettings]]
+    calibrates_cheaply: ClassVar[bool] = False
+    """Whether ``refit`` costs little beside training, on data of the benchmarks' sizes."""
+    scores_hold_priors: ClassVar[bool] = True
+    """Whether a class's score includes the logarithm of its share of the training set, as a log-probability does."""
+    answers_midway: ClassVar[bool] = True
+    """Whether the model is whole after any step, without its stage's ``refresh``."""
+
+    def __init__(
+        self,
+        *,
+        seed: int | None = None,
+        calibration_folds: int | None = None,
+        start_from: str | os.PathLike[str] | TrainedModel | None = None,
+        pixels: bool | None = None,
+        **keys: Any,
+    ) -> None:
+        super().__init__()
+        check_folds(calibration_folds)
+        self.requested: S = with_options(self.settings_class(), keys, "model.")  # type: ignore[assignment]
+        self.settings = self.requested
+        self.calibration_folds, self.start_from, self.pixels = plain(calibration_folds), start_from, pixels
+        self._own_seed: int | None = plain(seed)
+        self.notes: dict[str, Any] = {}
+        """What was decided from the data, beyond the settings that ``build_model`` fills in."""
+        self.is_fresh, self.on_benchmark, self._status = True, False, _Status.STEPPED
+        self._unfinished: str | None = None
+        self.save_hyperparameters(
+            plain(keys | {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels})
+        )
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        """The model before its first stage, preprocessing included. ``start`` is a saved one to take weights from."""
+        raise NotImplementedError
+
+    def finish_model(self) -> None:
+        """Work that needs no data and is too slow for every checkpoint. It runs before the model is handed out."""
+
+    def reopen_model(self) -> None:
+        """Undo whatever ``finish_model`` did that one more step would make untrue."""
+
+    def refit(self, rows: Tensor) -> Model:
+        """The model as it would be from the training rows of a mask alone, for cross-validation."""
+        return self.fit_fold(rows, "fold", self.settings).model
+
+    def folds_are_blind(self) -> bool:
+        """Whether ``refit`` knows nothing of the rows left out. Only then can they calibrate the test of novelty."""
+        return True
+
+    def pictures(self) -> dict[str, Grid]:
+        """What a job draws, by name, if the data are images."""
+        return {}
+
+    def to_model(self) -> TrainedModel:
+        """A copy of the model as it stands, on the CPU. It is what ``beliefnets.load`` gives."""
+        self.make_usable()
+        if self._unfinished:
+            warn(f"This model was kept during its stage {self._unfinished}, and its later stages have not run.")
+        return assemble(*unpack(pack(self.model, self.about), _SOURCE))
+
+    def setup(self, stage: str) -> None:
+        if stage != "fit":
+            return
+        start = assemble(self.model, self.about) if hasattr(self, "model") else self.start_from
+        start = start if start is None or isinstance(start, TrainedModel) else load(start)
+        check_targets(self.requested, "model.")
+        self.load_progress(None)
+        self._read_data()
+        splits, digests = self.splits, {self.splits.train.digest()}
+        if start is not None:
+            check_start(start, splits)
+            digests |= {*start.origin.get("trained_on", [])}
+        self.settings, self.notes, self.metrics = copy.deepcopy(self.requested), {}, {}
+        self.is_fresh, self._status, self._unfinished = start is None, _Status.STEPPED, None
+        self.model = self.build_model(splits, None if start is None else unwrapped(start.module))
+        origin = {"model": self.settings.name, "seed": self.seed, "trained_on": sorted(digests), "by": __version__}
+        self.about = TrainedModel(self.model, splits.classes, splits.shape, origin, splits.schema).about()
+
+    def prepare(self, x: Tensor) -> Tensor:
+        return model.prepare(x) if isinstance(model := unwrapped(self.model), Pipeline) else x.float()
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if (key := self.settings.needs_validation()) and not self._has_validation():
+            raise BeliefnetsError(f"model.{key} needs a validation set. Give the data one, and let the Trainer use it.")
+        if self.trainer.should_stop:
+            # A checkpoint has left nothing to train, so Lightning will call none of the training hooks.
+            self._end_training()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> int | None:
+        if self._status >= _Status.FINISHED:
+            self.model = unwrapped(self.model).train()
+            self.reopen_model()
+        self._status, self._unfinished = _Status.STEPPED, None
+        return super().on_train_batch_start(batch, batch_idx)
+
+    def on_train_epoch_end(self) -> None:
+        stage = self.stage
+        super().on_train_epoch_end()
+        if self.stage is not stage:
+            self._status = _Status.STEPPED
+
+    def on_train_end(self) -> None:
+        self._end_training()
+        if self._unfinished:
+            warn(f"The Trainer stopped during the stage {self._unfinished}, so the later stages have not run.")
+
+    def refresh(self) -> None:
+        if self._status == _Status.STEPPED and self.stage_name:
+            if self.stage.refresh is not None:
+                with self.on_cpu(), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
+                    self.stage.refresh()
+            self._status = _Status.REFRESHED
+
+    def make_usable(self) -> None:
+        if not hasattr(self, "model"):
+            raise BeliefnetsError("This module has no model yet. Fit it, or load it with load_from_checkpoint.")
+        self.refresh()
+        self._note_progress()
+        if self._status == _Status.STEPPED and not self.answers_midway:
+            raise BeliefnetsError(
+                "This checkpoint was written only to resume from, and its mixtures are not fitted. Finish the job with "
+                "`beliefnets resume`."
+            )
+        if self._status < _Status.FINISHED:
+            with self.on_cpu():
+                self.finish_model()
+            self._status = _Status.FINISHED
+
+    def fit_fold(self, rows: Tensor, purpose: str, settings: S, **attributes: Any) -> Self:
+        """A module like this one, trained in this process alone on the training rows of a mask."""
+        fold, splits = copy.copy(self), self.splits.fold(rows)
+        fold._modules = {name: copy.deepcopy(part) for name, part in self._modules.items() if name != "model"}
+        fold.requested, fold.start_from, fold.calibration_folds, fold._own_seed = settings, None, 0, self.seed
+        vars(fold).update(attributes)
+        data = DataModule.from_splits(splits, batch_size=self.batch_size)
+        fit_fold(fold, data, self.trainer, f"{purpose}_{splits.train.digest()}")
+        return fold
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.stage_name and self.trainer.state.fn == "fit" and not self.saves_as_it_stands:
+            if self.trainer.should_stop or (self.stage.done and self.in_last_stage):
+                self._end_training()
+            self.refresh()
+            checkpoint["state_dict"] = self.state_dict()
+        checkpoint["beliefnets"] = self.progress()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "beliefnets" not in checkpoint:
+            raise BeliefnetsError("This checkpoint is not of a beliefnets module. Give one that such a module saved.")
+        self.load_progress(checkpoint["beliefnets"])
+
+    def get_extra_state(self) -> Tensor:
+        """The model's structure and settings, as JSON in a tensor, so that ``load_state_dict`` can build it."""
+        state: dict[str, Any] = {}
+        if hasattr(self, "model"):
+            self._note_progress()
+            state = {"model": describe(self.model), "about": self.about, "status": self._status, "notes": self.notes}
+            state |= {"metrics": self.metrics, "unfinished": self._unfinished, "option": self.settings_class.name}
+            state |= {"settings": dataclasses.asdict(self.settings), "requested": dataclasses.asdict(self.requested)}
+        return torch.frombuffer(bytearray(json.dumps(_FORMAT.stamp(state)).encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        if not (saved := _FORMAT.open(json.loads(bytes(state.tolist())), _SOURCE)):
+            return
+        if saved["option"] != self.settings_class.name:
+            raise BeliefnetsError(f"The checkpoint holds the model {saved['option']}. Load it with that one's module.")
+        asked, self.settings = (with_options(self.requested, saved[key], "model.") for key in ("requested", "settings"))
+        if self._trainer and self.trainer.state.fn == "fit" and asked != self.requested:
+            changed = ", ".join(dict(_changes(dataclasses.asdict(asked), dataclasses.asdict(self.requested), "model")))
+            message = (
+                f"The fit goes on with the checkpoint's {changed}, and not the module's. start_from changes those."
+            )
+            warn(message)
+        if not hasattr(self, "model") or describe(self.model) != saved["model"]:
+            self.model, self._stages = rebuild(saved["model"], _SOURCE).to(self.device), []
+        self.requested, self.about, self.notes, self.seed = (
+            asked,
+            saved["about"],
+            saved["notes"],
+            saved["about"]["origin"]["seed"],
+        )
+        self.metrics = {name: Metric(*metric) for name, metric in saved["metrics"].items()}
+        self._status, self._unfinished = _Status(saved["status"]), saved["unfinished"]
+
+    def _read_data(self) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        if isinstance(data, DataModule):
+            self.splits, self.batch_size, seed = data.splits, data.batch_size, data.seed
+            self.on_benchmark |= data.is_benchmark
+        else:
+            self.splits, self.batch_size = read_training_loader(self.trainer, self.pixels)
+            seed = self.strategy.broadcast(torch.initial_seed())
+        self.seed = seed if self._own_seed is None else self._own_seed
+
+    def _has_validation(self) -> bool:
+        ours = isinstance(getattr(self.trainer, "datamodule", None), DataModule)
+        return self.trainer.enable_validation and not (ours and self.splits.validation is None)
+
+    def _note_progress(self) -> None:
+        chosen = _changes(dataclasses.asdict(self.requested), dataclasses.asdict(self.settings), "model")
+        self.about["origin"]["chosen"] = dict(chosen) | self.notes
+        if self.stage_name and not self.in_last_stage:
+            self._unfinished = self.stage_name
+
+    def _end_training(self) -> None:
+        self._note_progress()
+        if self._status == _Status.CALIBRATED or not self.in_last_stage:
+            return
+        with self.on_cpu():
+            self.close_stages()
+            self.finish_model()
+            self.model = calibrate(
+                self.model.eval(),
+                self.splits,
+                self._count_folds(),
+                self.refit,
+                self.strategy,
+                self.generator("folds"),
+                blind=self.folds_are_blind(),
+                holds_priors=self.scores_hold_priors,
+            ).eval()
+        self._status, self._unfinished = _Status.CALIBRATED, None
+
+    def _count_folds(self) -> int:
+        """Each fold may cost a whole training. That is worth it on a user's data, but not in a benchmark's sweep."""
+        if self.calibration_folds is not None or self.trainer.fast_dev_run:  # type: ignore[attr-defined]
+            return self.calibration_folds or 0
+        if self.calibrates_cheaply:
+            return _FOLDS if len(self.splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
+        return 0 if self.on_benchmark else _FEWER_FOLDS
+
+
+def _changes(before: Any, after: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(before, dict):
+        for name in before:
+            yield from _changes(before[name], after.get(name), f"{key}.{name}")
+    elif before != after:
+        yield key, after

@@ -1,0 +1,261 @@
+"""Training a CSFM: start the networks, run their stages, and fit the mixtures."""
+
+__all__ = ["AutoencoderPBNModule", "DeterministicPBNModule", "GenerativePBNModule", "PBNModule", "TunedPBNModule"]
+
+import copy
+import dataclasses
+import math
+import warnings
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar, cast
+
+import torch
+from pytorch_lightning.strategies import SingleDeviceStrategy
+from torch import Tensor
+
+from beliefnets.data.splits import Split, Splits
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.models.base import Model
+from beliefnets.models.csfm import CSFM
+from beliefnets.models.wrapper import unwrapped
+from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
+from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Joint, Pbn, PbnStage, TunedPbn
+from beliefnets.settings.rules import known
+from beliefnets.storage.results import Curves
+from beliefnets.training.calibration import held_out
+from beliefnets.training.evaluation import in_blocks
+from beliefnets.training.module import ModelModule
+from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
+from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
+from beliefnets.training.pbn.joint import JointStage
+from beliefnets.training.pbn.search import SEARCHED, Fold, search
+from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
+from beliefnets.training.pbn.strokes import with_strokes
+from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_pictures
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import adopt_weights, inner_model
+
+P = TypeVar("P", bound=Pbn)
+
+_SAMPLES_TO_KEEP_NETWORKS = 100
+_PLENTY_PER_FEATURE = 50
+
+
+class PBNModule(ModelModule[P]):
+    """What the ways of training a PBN share."""
+
+    calibrates_cheaply = True
+    answers_midway = False
+    fits_mixtures = True
+    """False in a fold of the search, which fits its own."""
+    prepared: Splits
+    """The training set in the model's space, with any bolder and lighter versions."""
+
+    @property
+    def csfm(self) -> CSFM:
+        return inner_model(self.model, CSFM)
+
+    def network_stages(self) -> list[NetworksStage]:
+        """The stage that gives the method its name, after any that prepares for it."""
+        raise NotImplementedError
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        settings = choose_range(self.settings, splits)
+        transforms, self.notes = build_transforms(settings, splits)
+        inputs = apply_transforms(transforms, splits.train.x[:1])[0].shape[1]
+        self.settings = settings = choose_rest(settings, splits, inputs)
+        networks = [build_network(settings, inputs) for _ in splits.classes or [None]]
+        if start is not None:
+            if not (isinstance(start, Pipeline) and isinstance(start.model, CSFM)):
+                raise BeliefnetsError(f"start_from is not a single PBN. Start {settings.name} from one that is.")
+            adopt_weights(networks, start.model.networks)
+            adopt_weights(transforms, start.transforms)
+        bounds = (-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)
+        return Pipeline(transforms, build_csfm(settings, networks), *bounds)
+
+    def configure_stages(self) -> list[Stage]:
+        self.prepared = with_strokes(self.splits, known(self.settings.strokes)).for_training(self.prepare)
+        *_, main = first = self.network_stages()
+        for stage in first:
+            stage.refresh = self._fit_outputs
+        first[0].before = self._initialise if self.is_fresh else None
+        if self.fits_mixtures:
+            main.traced, main.after = self.settings.trace, partial(self._after_networks, main)
+        joint = JointStage(self._joint_start, self.prepared.train, self.settings.joint, self.csfm.classes)
+        return [*first, joint] if joint.steps else [*first]
+
+    def refit(self, rows: Tensor) -> Model:
+        if not self._keeps_networks() or self.settings.joint.steps:
+            return self.fit_fold(rows, "fold", dataclasses.replace(self.settings, trace=[])).model
+        pipeline = cast(Pipeline, unwrapped(self.model))
+        self._fit_mixtures(csfm := CSFM(**self.csfm.arguments), self._rows(rows))
+        return Pipeline(pipeline.transforms, csfm, pipeline.support.lower, pipeline.support.upper)
+
+    def folds_are_blind(self) -> bool:
+        return self._has_plenty() or not self._keeps_networks()
+
+    def pictures(self) -> dict[str, Grid]:
+        pictures: dict[str, Grid] = {}
+        # A deep network may have no samples to give. That is no reason to lose it, and `sample` says why.
+        with suppress(BeliefnetsError), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
+            pictures |= reconstruction_pictures(self.model, self.splits)
+            pictures |= sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))
+        return pictures
+
+    def autoencoder_stage(self, settings: PbnStage, key: str) -> AutoencoderStage:
+        return AutoencoderStage(self.csfm.networks, self.prepared.train, settings, key, self.generator("decoder"))
+
+    def members(self, label: int) -> Tensor:
+        return self.prepared.train.x[self.prepared.train.labels == label]
+
+    def _initialise(self, _: Split) -> None:
+        deviation = self.settings.feature_deviation if self.settings.init == "pca" else None
+        for label, network in enumerate(self.csfm.networks):
+            initialise(network, self.members(label), deviation, self.generator("init", label))
+
+    def _after_networks(self, stage: NetworksStage, _: Split) -> None:
+        if stage.snapshots and self.splits.test is not None:
+            self._trace(stage, self.splits.test)
+        if self.settings.search_folds and (keys := [key for key in SEARCHED if getattr(self.requested, key) is None]):
+            self._search(keys)
+        self._fit_outputs()
+
+    def _joint_start(self) -> tuple[CSFM, Tensor]:
+        train = self.prepared.train
+        return self.csfm, self.csfm.floors(train.x, train.labels, fitting_of(self.settings))
+
+    def _rows(self, rows: Tensor) -> Split:
+        """Those of a mask over the raw training set, in the model's space, with their bolder and lighter versions."""
+        return self.prepared.train[rows.repeat(len(self.prepared.train) // len(rows))]
+
+    def _has_plenty(self) -> bool:
+        """Whether the networks hardly depend on any one fold. Copies of an image count as one."""
+        real = self.prepared.train.labels[: len(self.prepared.train) - self.prepared.copies]
+        return int(real.bincount().min()) >= _PLENTY_PER_FEATURE * known(self.settings.hidden)
+
+    def _keeps_networks(self) -> bool:
+        """Whether a fold fits only the mixtures again. In a benchmark, the paper's models do so from fewer samples."""
+        train, settings = self.prepared.train, self.settings
+        enough = train.labels.bincount().min() >= max(_SAMPLES_TO_KEEP_NETWORKS, train.x.shape[1])
+        as_in_paper = self.on_benchmark and not (settings.tuned or self.prepared.copies or settings.joint.steps)
+        return self._has_plenty() or (as_in_paper and bool(enough))
+
+    def _search(self, keys: list[str]) -> None:
+        def project(rows: Tensor, held: Tensor) -> Fold:
+            module, kept = self, self._rows(rows)
+            if not self._has_plenty():
+                module = self.fit_fold(
+                    rows, "search", dataclasses.replace(self.settings, joint=Joint()), fits_mixtures=False
+                )
+                kept = module.prepared.train
+            networks, tested = module.csfm.networks, self.splits.train[held]
+            with torch.no_grad():
+                x = module.prepare(tested.x)
+                features, projections = [net.encode(kept.x) for net in networks], [net.project(x) for net in networks]
+            return Fold(networks, features, kept.labels, projections, tested.labels)
+
+        # Every process searches alone, and all take rank 0's result.
+        count, csfm = known(self.settings.search_folds), self.csfm
+        folds, cause = held_out(self.splits, count, self.generator("search"), SingleDeviceStrategy(), project)
+        if not folds:
+            self.notes["search"] = f"skipped, since {cause}"
+            return
+        values = known(self.settings.starts) * (csfm.classes * csfm.networks[0].features) ** 2
+        found = self.strategy.broadcast(search(self.settings, keys, folds, MOST_MIXTURE_VALUES // 4 // values))
+        # In place, since a combination holds its members' settings and pipelines.
+        vars(self.settings).update(vars(found))
+        pipeline = cast(Pipeline, unwrapped(self.model))
+        pipeline.model = pipeline.arguments["model"] = build_csfm(self.settings, csfm.networks)
+
+    def _fit_outputs(self) -> None:
+        for label, network in enumerate(self.csfm.networks):
+            network.fix_hidden(self.members(label))
+        self._fit_mixtures(self.csfm, self.prepared.train)
+
+    def _fit_mixtures(self, csfm: CSFM, train: Split) -> None:
+        with self.on_device(csfm) as device:
+            features = [in_blocks(network.encode, train.x, device).to(device) for network in csfm.networks]
+            csfm.fit_features(features, train.labels.to(device), fitting_of(self.settings), self.generator("starts"))
+
+    @torch.no_grad()
+    def _trace(self, stage: NetworksStage, test: Split) -> None:
+        """Figures 13 and 14: the test error, and the likelihood (21), of the networks as they were at each step."""
+        csfm, pipeline = self.csfm, unwrapped(self.model)
+        final, (x, log_det) = copy.deepcopy(csfm.stack.state_dict()), pipeline(test.x)
+        curves: Curves = {}
+        for step, state in stage.snapshots.items():
+            csfm.stack.load_state_dict(state)
+            self._fit_outputs()
+            total = sum(net.log_density(x[test.labels == label]).sum() for label, net in enumerate(csfm.networks))
+            curves.setdefault("test_log_likelihood_nats", []).append((step, float(total + log_det.sum()) / len(x)))
+            with self.on_device(pipeline):
+                if error := self.evaluate(pipeline, test)[0].get("error"):
+                    curves.setdefault("test_error_fraction", []).append((step, error.value))
+        csfm.stack.load_state_dict(final)
+        self.history.add_curves(f"{self.prefix}trace", curves, stage.origin["updates"])
+        stage.snapshots, stage.traced = {}, ()
+
+
+class AutoencoderPBNModule(PBNModule[AutoencoderPbn]):
+    """``model=pbn_autoencoder``: one PBN for each class, each trained as the first half of an auto-encoder.
+
+    The arguments are those of ``ModelModule``. The stage is "autoencoder", and the mixtures are fitted after it.
+
+    Example:
+        >>> AutoencoderPBNModule(hidden=24, optimizer={"name": "adamw"}).settings.steps
+        300
+    """
+
+    settings_class = AutoencoderPbn
+
+    def network_stages(self) -> list[NetworksStage]:
+        return [self.autoencoder_stage(self.settings, "model")]
+
+
+class GenerativePBNModule(PBNModule[GenerativePbn]):
+    """``model=pbn_generative``: one PBN for each class, each trained for its likelihood.
+
+    The arguments are those of ``ModelModule``. The stage is "generative", and the mixtures are fitted after it.
+
+    Example:
+        >>> import pytorch_lightning as pl
+        >>> from beliefnets.lightning import DataModule
+        >>> module, data = GenerativePBNModule(hidden=8), DataModule("mnist389r", test_per_class=100)
+        >>> trainer = pl.Trainer(max_epochs=3, logger=False, enable_progress_bar=False, enable_model_summary=False)
+        >>> trainer.fit(module, data)
+        >>> trainer.test(module, data, verbose=False)[0]["test/error"] < 0.1
+        True
+        >>> module.to_model().classes_
+        array([3, 8, 9])
+    """
+
+    settings_class = GenerativePbn
+
+    def network_stages(self) -> list[NetworksStage]:
+        main = GenerativeStage(self.csfm.networks, self.prepared.train, self.settings, "model")
+        if self.settings.init != "autoencoder":
+            return [main]
+        first = self.autoencoder_stage(self.settings.autoencoder, "model.autoencoder")
+        first.needed, first.after = self.is_fresh, self._standardise_sides
+        return [first, main]
+
+    def _standardise_sides(self, _: Split) -> None:
+        for label, network in enumerate(self.csfm.networks):
+            network.standardise_sides(self.members(label))
+
+
+class TunedPBNModule(GenerativePBNModule):
+    """``model=pbn_tuned``: the PBN whose settings follow the data. The arguments are those of ``ModelModule``."""
+
+    settings_class = TunedPbn
+
+
+class DeterministicPBNModule(PBNModule[DeterministicPbn]):
+    """``model=pbn_deterministic``: PBNs trained to reconstruct. The arguments are those of ``ModelModule``."""
+
+    settings_class = DeterministicPbn
+    reconstructs = True
+
+    def network_stages(self) -> list[NetworksStage]:
+        return [DeterministicStage(self.csfm.networks, self.prepared.train, self.settings, "model")]

@@ -1,0 +1,86 @@
+"""Stages that were trained elsewhere: by another job of the sweep, or by release 0.2.0 before it was interrupted."""
+
+__all__ = ["StageCache", "resume_stage"]
+
+import hashlib
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from filelock import FileLock
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.storage.launch import SWEEP_FILE
+from beliefnets.storage.stage_file import StageFile
+from beliefnets.training.stage import Stage
+from beliefnets.training.staged import StagedModule
+from beliefnets.version import __version__
+
+
+def resume_stage(path: Path, module: StagedModule, stage: Stage) -> None:
+    """Go on from the checkpoint that release 0.2.0 wrote for each stage, if it is there."""
+    strategy = module.strategy
+    if saved := strategy.broadcast(StageFile.read(path) if strategy.is_global_zero and path.is_file() else None):
+        _restore(saved, module, stage)
+
+
+class StageCache(pl.Callback):
+    """Lets the jobs of a sweep train each ``shared`` stage once, through files named by all that decided the result.
+
+    Jobs that need the same entry wait for the first. If that one fails or is killed, the next trains it.
+    """
+
+    def __init__(self, job: Path) -> None:
+        self.folder = next((sweep / "stage_cache" for sweep in job.parents if (sweep / SWEEP_FILE).is_file()), None)
+        self._entry: Path | None = None
+        self._lock = ExitStack()
+
+    def on_stage_start(self, trainer: pl.Trainer, module: StagedModule, stage: Stage) -> None:
+        if stage.shared is None or stage.step:
+            return
+        found = None
+        if trainer.is_global_zero and self.folder is not None:
+            self.folder.mkdir(exist_ok=True)
+            self._entry = self.folder / f"{_key(module, stage)}.pt"
+            self._lock.enter_context(FileLock(self._entry.with_suffix(".lock")))
+            with suppress(FileNotFoundError, BeliefnetsError):
+                found = StageFile.read(self._entry)
+                self.on_exception()
+        if found := trainer.strategy.broadcast(found):
+            _restore(found, module, stage)
+
+    def on_stage_end(self, trainer: pl.Trainer, module: StagedModule, stage: Stage) -> None:
+        if self._entry is not None:
+            curves = module.history.curves(stage.title)
+            StageFile(stage.title, stage.step, True, stage.state_dict(), [], curves).write(self._entry)
+        self.on_exception()
+
+    def on_exception(self, *_: Any) -> None:
+        self._entry = None
+        self._lock.close()
+
+
+def _key(module: StagedModule, stage: Stage) -> str:
+    length = module.batch_size or stage.batch_size, stage.epochs, stage.steps
+    data = stage.data.digest(), module.splits.validation and module.splits.validation.digest()
+    hardware = torch.get_num_threads(), module.strategy.root_device.type, module.strategy.world_size
+    facts = __version__, torch.__version__, type(stage), stage.title, stage.shared, stage.seed, length, data, hardware
+    digest = hashlib.sha256(repr(facts).encode())
+    for name, tensor in stage.state_dict().items():
+        digest.update(repr((name, tensor.shape, tensor.dtype)).encode())
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:32]
+
+
+def _restore(saved: StageFile, module: StagedModule, stage: Stage) -> None:
+    old, progress = saved.progress, {"state": saved.state, "step": saved.step, "stopped": saved.finished}
+    progress |= {"epoch": old.get("epoch", 0), "checked": saved.step}
+    progress |= {"best": old["early_stopping"]} if "early_stopping" in old else {}
+    progress |= {"snapshots": old["callbacks"][0]["states"]} if old.get("callbacks") else {}
+    stage.load_progress(progress)
+    if stage.scheduler and not saved.finished:
+        stage.optimizer.load_state_dict(saved.optimizers[0])
+        stage.scheduler["scheduler"].load_state_dict(old["schedules"][0])
+    module.history.add_curves(stage.title, saved.curves, stage.origin["updates"])
