@@ -96,7 +96,7 @@ def train(overrides: str, folder: Path, starter: str = "") -> "subprocess.Popen[
 
 def faults_of(case: Case, folder: Path, whole: Path) -> list[str]:
     sweep = train(f"{case.jobs} {case.launcher}", folder, case.starter)
-    while sweep.poll() is None and not any(folder.glob("*/checkpoints/rbm.pt")):
+    while sweep.poll() is None and not any(folder.glob("*/checkpoints/last.ckpt")):
         time.sleep(0.05)
     case.interrupt(sweep.pid, folder)
     code, deadline = sweep.wait(), time.monotonic() + 30

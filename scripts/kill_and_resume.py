@@ -18,10 +18,10 @@ from pathlib import Path
 
 import torch
 
-import beliefnets.experiments.sweep
-import beliefnets.experiments.work  # noqa: F401
+import beliefnets.experiments.execution.run
+import beliefnets.experiments.sweeps.run
+import beliefnets.lightning  # noqa: F401
 from beliefnets.cli.main import main as command
-from beliefnets.storage.checkpoint import Checkpoint
 from beliefnets.storage.launch import LAUNCH_FILE
 from beliefnets.storage.results import Result, find_results, read_curves
 from beliefnets.training import checkpoints
@@ -46,6 +46,9 @@ JOBS = [
     "model=svm",
     "model=dnn model.layers=[20] model.pretrain.epochs=40 model.finetune.epochs=40",
     "model=cnn model.layers=[4] model.epochs=60",
+    f"model=dbn {STACK} trainer.max_epochs=90 callbacks=[early_stopping,model_checkpoint]",
+    "model=pbn_autoencoder model.batch_size=10 trainer.max_epochs=20 trainer.accumulate_grad_batches=2 "
+    "trainer.gradient_clip_val=1 calibration_folds=2",
     f"-m model=dbn_autoencoder {STACK} model.finetune.epochs=20 model.top.momentum=0.5,0.9",
 ]
 
@@ -76,12 +79,10 @@ def run(arguments: list[str], folder: Path, kill_after: float | None = None) -> 
 
 def state_of(folder: Path) -> str:
     """What a kill has left. Reading a checkpoint that is not whole raises."""
-    found = [Checkpoint.read(path) for path in folder.rglob("checkpoints/**/*.pt") if path.name != "model.pt"]
+    found = [checkpoints.AtomicCheckpointIO().load_checkpoint(path) for path in folder.rglob("*.ckpt")]
     if any(folder.rglob(".*.partial")):
         return "a file half written"
-    if any(not checkpoint.finished for checkpoint in found):
-        return "an unfinished stage"
-    return "finished stages only" if found else "no checkpoint"
+    return ("no checkpoint", "one checkpoint", "checkpoints of several fits")[min(len(found), 2)]
 
 
 def are_equal(ours: Path, theirs: Path) -> bool:

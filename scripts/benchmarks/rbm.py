@@ -20,7 +20,7 @@ from sklearn.neural_network import BernoulliRBM
 from beliefnets.cli.main import main
 from beliefnets.data.reading import read_data
 from beliefnets.settings.mnist import Mnist
-from beliefnets.training.tracker import Tracker
+from beliefnets.training.history import History
 from benchmarks.measuring import heading, products, row, timed, working_memory
 
 PER_CLASS, INPUTS, HIDDEN, BATCH = 1000, 784, 500, 100
@@ -28,21 +28,22 @@ PER_CLASS, INPUTS, HIDDEN, BATCH = 1000, 784, 500, 100
 
 def train(epochs, centring, device, between):
     """Calls ``between`` after each epoch but the first, with that epoch's seconds."""
-    resumed, log_curves = None, Tracker.log_curves
+    resumed, add = None, History.add
 
     def stamped(*arguments):
         nonlocal resumed
-        log_curves(*arguments)
+        row = add(*arguments)
         if resumed is not None:
             with torch.enable_grad():
                 between(time.perf_counter() - resumed)
         resumed = time.perf_counter()
+        return row
 
     model = f"hidden={HIDDEN}", f"batch_size={BATCH}", f"epochs={epochs}", f"centring={centring}", "annealing.steps=0"
     job = "data=mnist", f"data.train_per_class={PER_CLASS}", "data.test_per_class=1", "model=rbm"
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(Tracker, "log_curves", stamped),
+        mock.patch.object(History, "add", stamped),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         trainer = "trainer=gpu" if device.type == "cuda" else "trainer=cpu"

@@ -4,10 +4,8 @@ from functools import cache
 
 import torch
 
-from beliefnets.data.reading import read_data
-from beliefnets.settings.mnist import Mnist, Mnist389r
-from beliefnets.settings.pbn import GenerativePbn
-from beliefnets.training.recipe import recipe_for
+from beliefnets.lightning import DataModule, GenerativePBNModule
+from beliefnets.training.trainer import make_trainer, quietly
 
 SIZES = ("196×36", "784×32")
 
@@ -15,9 +13,11 @@ SIZES = ("196×36", "784×32")
 @cache
 def pbn(size):
     """The default generative PBN on MNIST-389R or on full MNIST, and its data."""
-    data, hidden = (Mnist389r(), 36) if size == SIZES[0] else (Mnist(), 32)
-    splits = read_data(data, 0)
-    return recipe_for(GenerativePbn(hidden=hidden, components=1), Runner()).fit(splits, None), splits
+    data, hidden = (DataModule("mnist389r"), 36) if size == SIZES[0] else (DataModule("mnist"), 32)
+    module = GenerativePBNModule(hidden=hidden, components=1, calibration_folds=0)
+    with quietly():
+        make_trainer(data).fit(module, data)
+    return module.model, data.splits
 
 
 def case(size, count, device, *, own_class=False):

@@ -1,6 +1,7 @@
-"""Files written by release 0.1.0, which every later one must read. Add new ones; never write these again."""
+"""Files written by earlier releases, which every later one must read. Add new ones; never write these again."""
 
 import csv
+import dataclasses
 import json
 import pickle
 from pathlib import Path
@@ -62,3 +63,10 @@ def test_an_evaluation_still_has_its_stored_keys(cli):
     stored, now = (json.loads(path.read_text()) for path in (FOLDER / "evaluation.json", Path("now.json")))
     assert stored.keys() <= now.keys()
     assert stored["units"].items() <= now["units"].items()
+
+
+def test_an_estimator_that_release_0_2_0_pickled_answers_and_fits_again():
+    estimator = pickle.loads((FOLDER / "estimator.pickle").read_bytes())
+    np.testing.assert_allclose(estimator.predict_proba([[1, 1, 0.5]]), [[0.70161533, 0.29838467]], rtol=1e-5)
+    assert dataclasses.asdict(estimator.settings_)["optimizer"]["arguments"] == {}
+    assert estimator.fit(np.eye(8)[:, :3] + np.arange(8)[:, None] % 3, np.arange(8) % 2).classes_.tolist() == [0, 1]

@@ -267,7 +267,7 @@ class StagedModule(pl.LightningModule):
     def _open(self, origin: dict[str, int], saved: dict[str, Any] | None = None) -> None:
         stage, samples = self.stage, len(self.splits.train)
         stage.origin, stage.step = origin, saved["step"] if saved else 0
-        if not isinstance(stage, IdleStage):
+        if self.trainer.state.fn == "fit" and not isinstance(stage, IdleStage):
             share_out(self.trainer, self._stages, samples)
         with self.on_cpu():
             stage.setup(self.splits.train)

@@ -7,6 +7,7 @@ file imports ``hydra._internal``, and ``pyproject.toml`` pins Hydra's minor vers
 __all__ = ["BUILT_IN", "HydraApp"]
 
 import argparse
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,7 +87,12 @@ class HydraApp:
         self._hydra.show_cfg(self.name, overrides, part, package, resolve)
 
     def show_info(self, overrides: list[str], part: str) -> None:
+        # Hydra prints this through the root logger, which it leaves at the level DEBUG.
+        root = logging.getLogger()
+        before = root.level, list(root.handlers)
         self._hydra.show_info(part, self.name, overrides)
+        root.setLevel(before[0])
+        root.handlers = before[1]
 
     def show_help(self, parser: argparse.ArgumentParser) -> None:
         self._hydra.hydra_help(self.name, parser, argparse.Namespace(overrides=[]))
