@@ -1,5 +1,6 @@
 """The docs' examples run, their commands hold only real keys, and their links lead somewhere."""
 
+import doctest
 import re
 import runpy
 import shlex
@@ -7,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from beliefnets import lightning
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXECUTED = ["tutorial-table.md", "tutorial-configs.md", "python.md"]
+EXECUTED = ["tutorial-table.md", "tutorial-configs.md", "python.md", "lightning.md"]
 # A block, and the name of the file that it shows, if the paragraph before it is just that name.
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -27,7 +30,7 @@ def anchors(page):
 @pytest.mark.parametrize("name", EXECUTED)
 def test_a_pages_examples_run_in_order(name, cli):
     blocks, namespace = BLOCK.findall((ROOT / "docs" / name).read_text()), {}
-    assert len(blocks) > 3
+    assert len(blocks) > (1 if name == "lightning.md" else 3)
     for file, language, block in blocks:
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
@@ -38,6 +41,14 @@ def test_a_pages_examples_run_in_order(name, cli):
             assert commands(block)
             for command in commands(block):
                 assert "Warning" not in cli(*command).err
+
+
+@pytest.mark.parametrize("name", ["DataModule", "GenerativePBNModule", "AutoencoderPBNModule", "DBNModule", "RBMModule", "HarmoniumModule"])
+def test_a_docstrings_examples_run(name):
+    runner, kind = doctest.DocTestRunner(), getattr(lightning, name)
+    for test in doctest.DocTestFinder().find(kind, globs={name: kind}):
+        runner.run(test)
+    assert (runner.failures, runner.tries > 0) == (0, True)
 
 
 def test_the_other_training_commands_are_valid(cli):

@@ -76,6 +76,16 @@ def test_calibration_goes_on_from_its_fold(cli, train, steps):
     assert_same_job(JOB, train(*arguments).folder)
 
 
+def test_a_job_with_a_trainers_limit_that_is_killed_in_calibration_is_still_calibrated(cli, train):
+    limits = "trainer.max_epochs=3", "trainer.accumulate_grad_batches=2", "model.early_stopping.patience=null"
+    arguments = [*tiny("pbn_autoencoder"), "calibration_folds=2", *limits]
+    for passes in (0, 1):
+        shutil.rmtree(JOB, ignore_errors=True)
+        assert stopped(arguments, "autoencoder", 2, passes=passes)[0] == -signal.SIGKILL
+        cli("resume", JOB)
+        assert_same_job(JOB, train(*arguments).folder)
+
+
 def test_ctrl_c_leaves_a_summary_and_a_sweep_that_resumes(cli, train, steps):
     arguments = ["-m", *tiny("rbm"), "seed=4,5,6"]
     code, output = stopped(arguments, "rbm", 4, signal.SIGINT, passes=1)

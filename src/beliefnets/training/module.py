@@ -156,7 +156,7 @@ class ModelModule(MeasuredModule, Generic[S]):
         super().on_fit_start()
         if (key := self.settings.needs_validation()) and not self._has_validation():
             raise BeliefnetsError(f"model.{key} needs a validation set. Give the data one, and let the Trainer use it.")
-        if self.trainer.should_stop:
+        if self.stage.done and self.in_last_stage:
             # A checkpoint has left nothing to train, so Lightning will call none of the training hooks.
             self._end_training()
 

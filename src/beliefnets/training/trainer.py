@@ -127,11 +127,11 @@ class _KeepSignals(pl.Callback):
 class _ValidateWhenDue(pl.Callback):
     """Lightning counts batches over the whole fit, and ``early_stopping.every`` counts each stage's own steps."""
 
-    def __init__(self) -> None:
-        self._step: object = None
+    def on_train_start(self, trainer: pl.Trainer, *_: Any) -> None:
+        self._step = trainer.global_step
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *_: Any) -> None:
         # While gradients accumulate, several batches end at one step.
-        stepped, self._step = self._step != trainer.global_step and module.stage.step, trainer.global_step
+        stepped, self._step = self._step != trainer.global_step, trainer.global_step
         due = stepped and module.stage.validation_is_due(trainer.is_last_batch)
         trainer.val_check_batch = 1 if due else sys.maxsize
