@@ -43,7 +43,9 @@ def test_a_pages_examples_run_in_order(name, cli):
                 assert "Warning" not in cli(*command).err
 
 
-@pytest.mark.parametrize("name", ["DataModule", "GenerativePBNModule", "AutoencoderPBNModule", "DBNModule", "RBMModule", "HarmoniumModule"])
+@pytest.mark.parametrize(
+    "name", ["DataModule", "GenerativePBNModule", "AutoencoderPBNModule", "DBNModule", "RBMModule", "HarmoniumModule"]
+)
 def test_a_docstrings_examples_run(name):
     runner, kind = doctest.DocTestRunner(), getattr(lightning, name)
     for test in doctest.DocTestFinder().find(kind, globs={name: kind}):

@@ -4,6 +4,7 @@ __all__ = ["TED", "Activation", "activation_named"]
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,11 @@ class Activation:
     forward: Callable[[Tensor], Tensor]
     inverse: Callable[[Tensor], Tensor]
     log_slope: Callable[[Tensor], Tensor]
+    leak: float = 1.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Its functions have no names that a pickle could hold.
+        return activation_named, (next((name for name in _NAMED if _NAMED[name] is self), "leaky_relu"), self.leak)
 
 
 class TED(nn.Module):
@@ -47,4 +53,5 @@ def activation_named(name: str, leak: float = 1.0) -> Activation:
         lambda u: F.leaky_relu(u, leak),
         lambda f: F.leaky_relu(f, 1 / leak),
         lambda u: torch.ones_like(u).masked_fill_(u < 0, leak).log(),
+        leak,
     )

@@ -29,6 +29,8 @@ from beliefnets.storage.model_file import pack, read_model, unpack, write_model
 from beliefnets.units.gaussian import Gaussian
 
 _BLOCK_ELEMENTS = 2**22
+_MIDWAY = "It was kept before its fit ended. Run trainer.test on its module with the same data, and then to_model()."
+_TRAIN_FOR_NOVELTY = "Train model=pbn_tuned with calibration_folds above 0, or any PBN with data.validation=0.2."
 
 
 class Draws(NamedTuple):
@@ -71,8 +73,8 @@ class TrainedModel:
         scores = self.decision_function(x)
         if len(self.classes_) > 1 and not isinstance(self.module, Calibrated):
             warnings.warn(
-                "This model's probabilities are not calibrated, and are likely too confident. Train it with "
-                "calibration_folds=3.",
+                "This model's probabilities are not calibrated, and are likely too confident. "
+                + (_MIDWAY if "midway" in self.origin else "Train it with calibration_folds=3."),
                 BeliefnetsWarning,
                 stacklevel=2,
             )
@@ -111,7 +113,7 @@ class TrainedModel:
         if (test := novelty_test_of(self.module)) is None:
             raise NotOfferedError(
                 "This model cannot flag novel inputs, since it holds no scores of held-out samples to compare them "
-                "with. Train model=pbn_tuned with calibration_folds above 0, or any PBN with data.validation=0.2."
+                "with. " + (_MIDWAY if "midway" in self.origin else _TRAIN_FOR_NOVELTY)
             )
         return test
 

@@ -126,5 +126,8 @@ class DataModule(pl.LightningDataModule):
             raise BeliefnetsError("The data has no test set. Give it a test_fraction above 0.")
         return self._batches(self.splits.test)
 
+    def predict_dataloader(self) -> Batches:
+        return self.test_dataloader()
+
     def _batches(self, split: Split, *options: Any) -> Batches:
         return Batches(split, self.trainer and self.trainer.strategy, *options)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """A user's own DataLoader, whose batches are ``x`` or ``(x, y)`` with the labels as the user knows them."""
 
-__all__ = ["as_batch", "padding_starts", "read_training_loader"]
+__all__ = ["as_batch", "batch_hooks", "padding_starts", "read_training_loader"]
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.utils.data import DistributedSampler
 
@@ -31,6 +32,8 @@ def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Spli
     loader, parts, count = source.dataloader(), [], 0
     divided = isinstance(getattr(loader, "sampler", None), DistributedSampler)
     for batch in loader if divided or trainer.is_global_zero else ():
+        for hook in batch_hooks(trainer):
+            batch = hook(batch, 0)
         parts.append(_parts(batch))
         limits.check_values(count := count + len(parts[-1][0]), parts[-1][0][0].numel(), "The DataLoader")
     read = None
@@ -42,6 +45,14 @@ def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Spli
         raise BeliefnetsError("The training DataLoader gives no batch. Give it samples.")
     y = None if reads[0][1] is None else np.concatenate([part[1] for part in reads])
     return array_splits(torch.cat([part[0] for part in reads]), y, pixels), reads[0][2] * trainer.world_size
+
+
+def batch_hooks(trainer: pl.Trainer) -> list[Any]:
+    """Those with which a user changes each batch on its way to a step. A DataModule's replace the module's."""
+    owners = getattr(trainer, "datamodule", None), trainer.lightning_module
+    names = "on_before_batch_transfer", "on_after_batch_transfer"
+    found = ([getattr(owner, name) for owner in owners if is_overridden(name, owner)] for name in names)
+    return [hooks[0] for hooks in found if hooks]
 
 
 def padding_starts(loader: Any) -> Any:

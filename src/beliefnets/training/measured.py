@@ -44,9 +44,18 @@ class MeasuredModule(StagedModule):
         """Bring the model up to date with the present stage's weights."""
         raise NotImplementedError
 
-    def make_usable(self) -> None:
+    def make_usable(self, *, calibrated: bool = False) -> None:
         """The same, and whatever else a model needs before it is handed out."""
         raise NotImplementedError
+
+    def read_data(self) -> None:
+        """Set ``splits`` and ``seed`` from the Trainer's data."""
+        raise NotImplementedError
+
+    @property
+    def datamodule(self) -> DataModule | None:
+        """The Trainer's, if it is one of ours."""
+        return data if isinstance(data := getattr(self.trainer, "datamodule", None), DataModule) else None
 
     def model_in_training(self) -> Model:
         """The model to measure before its last stage has ended."""
@@ -111,7 +120,8 @@ class MeasuredModule(StagedModule):
         self._evaluation = None if model is None else Evaluation(model, len(self.about["classes"]), self.measure)
         self._own_rows = padding_starts(self.trainer.val_dataloaders)
 
-    def validation_step(self, batch: Any, batch_idx: int) -> None:
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        _check_one_loader(dataloader_idx)
         if len((batch := self.as_batch(batch)).x):
             if self.stage_name:
                 self.stage.validation_step(self.for_stage(batch))
@@ -134,14 +144,15 @@ class MeasuredModule(StagedModule):
         self._evaluation = Evaluation(model, len(self.about["classes"]), self.measure, false_alarms=True)
         self._own_rows = padding_starts(self.trainer.test_dataloaders)
 
-    def test_step(self, batch: Any, batch_idx: int) -> None:
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        _check_one_loader(dataloader_idx)
         if self._evaluation is not None and len((batch := self.as_batch(batch)).x):
             self._evaluation.update(batch)
 
     def on_test_epoch_end(self) -> None:
         assert self._evaluation is not None
         (metrics, confusion), self._own_rows = self._evaluation.compute(self.strategy), math.inf
-        splits = data.splits if isinstance(data := getattr(self.trainer, "datamodule", None), DataModule) else None
+        splits = self.datamodule and self.datamodule.splits
         if splits and splits.test and splits.novel is not None:
             known, novel = (x.to(input_dtype(self.model)) for x in (splits.test.x, splits.novel))
             if offers(self.model.typicality, known[:1].to(self.device)):
@@ -152,15 +163,18 @@ class MeasuredModule(StagedModule):
     def on_predict_start(self) -> None:
         self._finished_model()
 
-    def predict_step(self, batch: Any, batch_idx: int) -> Tensor:
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        return self(self.as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x)
+
+    def forward(self, x: Tensor) -> Tensor:
         """A classifier's log-probabilities, (rows, classes), and any other model's codes."""
-        x = self.as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x
+        self.make_usable()
+        x = x.flatten(1).to(input_dtype(self.model))
         classifies = len(self.about["classes"]) > 1 and offers(self.model.class_scores, x)
         return self.model.class_scores(x).log_softmax(1) if classifies else self.model.encode(x)
 
     def _finished_model(self) -> Model:
-        self.make_usable()
-        if isinstance(data := getattr(self.trainer, "datamodule", None), DataModule):
+        if (data := self.datamodule) and hasattr(self, "model"):
             splits, classes = data.splits, self.about["classes"]
             if splits.train.x.shape[1] != math.prod(self.about["shape"]) or (
                 classes and splits.classes not in ([], classes)
@@ -170,12 +184,18 @@ class MeasuredModule(StagedModule):
                     f"data has {splits.classes} and {splits.shape}. Give data of the kind that it was trained on."
                 )
             if not hasattr(self, "splits") and self.about["origin"]["trained_on"] == [splits.train.digest()]:
-                self.splits = splits
+                self.read_data()
+        self.make_usable(calibrated=hasattr(self, "splits"))
         return self.model
 
     def _keep(self, split: str, metrics: Metrics, confusion: list[list[int]] | None) -> None:
         self.results[split] = {f"{split}/{name}": metric for name, metric in metrics.items()}
         self.confusion |= {split: confusion} if confusion else {}
+
+
+def _check_one_loader(index: int) -> None:
+    if index:
+        raise BeliefnetsError("A module measures one loader at a time. Call validate or test once for each loader.")
 
 
 def _loss_of(metrics: Metrics) -> dict[str, float]:

@@ -29,7 +29,7 @@ from beliefnets.storage.trained import TrainedModel, assemble, load
 from beliefnets.training.calibration import calibrate
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
-from beliefnets.training.loaders import read_training_loader
+from beliefnets.training.loaders import batch_hooks, read_training_loader
 from beliefnets.training.measured import MeasuredModule
 from beliefnets.training.pictures import Grid
 from beliefnets.training.starting import check_start
@@ -91,7 +91,7 @@ class ModelModule(MeasuredModule, Generic[S]):
         super().__init__()
         check_folds(calibration_folds)
         self.requested: S = with_options(self.settings_class(), keys, "model.")  # type: ignore[assignment]
-        self.settings = self.requested
+        self.settings, self._keys = self.requested, keys
         self.calibration_folds, self.start_from, self.pixels = plain(calibration_folds), start_from, pixels
         self._own_seed: int | None = plain(seed)
         self.notes: dict[str, Any] = {}
@@ -129,16 +129,22 @@ class ModelModule(MeasuredModule, Generic[S]):
         self.make_usable()
         if self._unfinished:
             warn(f"This model was kept during its stage {self._unfinished}, and its later stages have not run.")
-        return assemble(*unpack(pack(self.model, self.about), _SOURCE))
+        origin = self.about["origin"] | ({"midway": True} if self._status < _Status.CALIBRATED else {})
+        return assemble(*unpack(pack(self.model, self.about | {"origin": origin}), _SOURCE))
 
     def setup(self, stage: str) -> None:
         if stage != "fit":
             return
+        if type(self).configure_optimizers is not ModelModule.configure_optimizers:
+            raise BeliefnetsError(
+                "Each stage has an optimiser of its own, so configure_optimizers cannot be overridden. Give "
+                'optimizer={"_target_": CLASS} instead, or override configure_stages.'
+            )
         start = assemble(self.model, self.about) if hasattr(self, "model") else self.start_from
         start = start if start is None or isinstance(start, TrainedModel) else load(start)
         check_targets(self.requested, "model.")
         self.load_progress(None)
-        self._read_data()
+        self.read_data()
         splits, digests = self.splits, {self.splits.train.digest()}
         if start is not None:
             check_start(start, splits)
@@ -176,7 +182,9 @@ class ModelModule(MeasuredModule, Generic[S]):
     def on_train_end(self) -> None:
         self._end_training()
         if self._unfinished:
-            warn(f"The Trainer stopped during the stage {self._unfinished}, so the later stages have not run.")
+            warn(
+                f"The Trainer stopped during the stage {self._unfinished}, so the later stages have not run. Raise max_time or whatever stopped it."
+            )
 
     def refresh(self) -> None:
         if self._status == _Status.STEPPED and self.stage_name:
@@ -185,7 +193,7 @@ class ModelModule(MeasuredModule, Generic[S]):
                     self.stage.refresh()
             self._status = _Status.REFRESHED
 
-    def make_usable(self) -> None:
+    def make_usable(self, *, calibrated: bool = False) -> None:
         if not hasattr(self, "model"):
             raise BeliefnetsError("This module has no model yet. Fit it, or load it with load_from_checkpoint.")
         self.refresh()
@@ -195,6 +203,11 @@ class ModelModule(MeasuredModule, Generic[S]):
                 "This checkpoint was written only to resume from, and its mixtures are not fitted. Finish the job with "
                 "`beliefnets resume`."
             )
+        if calibrated and self._saved and not self._unfinished and self._status < _Status.CALIBRATED:
+            # A checkpoint from the midst of the last stage, such as the best one, ends here as a fit would have.
+            with torch.inference_mode(False), torch.enable_grad():
+                self.begin()
+                self._end_training()
         if self._status < _Status.FINISHED:
             with self.on_cpu():
                 self.finish_model()
@@ -212,7 +225,11 @@ class ModelModule(MeasuredModule, Generic[S]):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.stage_name and self.trainer.state.fn == "fit" and not self.saves_as_it_stands:
-            if self.trainer.should_stop or (self.stage.done and self.in_last_stage):
+            trainer = self.trainer
+            may = trainer.current_epoch + 1 >= (trainer.min_epochs or 0) and trainer.global_step >= (
+                trainer.min_steps or 0
+            )
+            if may and (trainer.should_stop or (self.stage.done and self.in_last_stage)):
                 self._end_training()
             self.refresh()
             checkpoint["state_dict"] = self.state_dict()
@@ -239,7 +256,10 @@ class ModelModule(MeasuredModule, Generic[S]):
         if saved["option"] != self.settings_class.name:
             raise BeliefnetsError(f"The checkpoint holds the model {saved['option']}. Load it with that one's module.")
         asked, self.settings = (with_options(self.requested, saved[key], "model.") for key in ("requested", "settings"))
-        if self._trainer and self.trainer.state.fn == "fit" and asked != self.requested:
+        if not (self._trainer and self.trainer.state.fn == "fit"):
+            # Keys that were given to load_from_checkpoint hold for the next fit.
+            asked = with_options(asked, self._keys, "model.")
+        elif asked != self.requested:
             changed = ", ".join(dict(_changes(dataclasses.asdict(asked), dataclasses.asdict(self.requested), "model")))
             message = (
                 f"The fit goes on with the checkpoint's {changed}, and not the module's. start_from changes those."
@@ -256,19 +276,23 @@ class ModelModule(MeasuredModule, Generic[S]):
         self.metrics = {name: Metric(*metric) for name, metric in saved["metrics"].items()}
         self._status, self._unfinished = _Status(saved["status"]), saved["unfinished"]
 
-    def _read_data(self) -> None:
-        data = getattr(self.trainer, "datamodule", None)
-        if isinstance(data, DataModule):
+    def read_data(self) -> None:
+        if data := self.datamodule:
+            if hooks := batch_hooks(self.trainer):
+                raise BeliefnetsError(
+                    f"A beliefnets DataModule cannot honour {hooks[0].__name__}, since the model is also fitted to its "
+                    "samples as they are. Change the data first, or use a DataLoader of your own."
+                )
             self.splits, self.batch_size, seed = data.splits, data.batch_size, data.seed
             self.on_benchmark |= data.is_benchmark
         else:
             self.splits, self.batch_size = read_training_loader(self.trainer, self.pixels)
             seed = self.strategy.broadcast(torch.initial_seed())
-        self.seed = seed if self._own_seed is None else self._own_seed
+        if self.trainer.state.fn == "fit":
+            self.seed = seed if self._own_seed is None else self._own_seed
 
     def _has_validation(self) -> bool:
-        ours = isinstance(getattr(self.trainer, "datamodule", None), DataModule)
-        return self.trainer.enable_validation and not (ours and self.splits.validation is None)
+        return self.trainer.enable_validation and not (self.datamodule and self.splits.validation is None)
 
     def _note_progress(self) -> None:
         chosen = _changes(dataclasses.asdict(self.requested), dataclasses.asdict(self.settings), "model")

@@ -83,7 +83,7 @@ class Stage(nn.Module):
 
     def configure_optimizers(self) -> None:
         """Set ``optimizer``, and any ``scheduler``. This one only runs the step."""
-        self.optimizer = _ByHand([{"params": [*self.parameters()], "lr": 0.0}], {})
+        self.optimizer = ManualUpdate([{"params": [*self.parameters()], "lr": 0.0}], {})
 
     def training_step(self, batch: Batch) -> Tensor:
         raise NotImplementedError
@@ -139,7 +139,7 @@ class IdleStage(Stage):
         """It has no loss of its own, so the module logs the model's."""
 
 
-class _ByHand(torch.optim.Optimizer):
+class ManualUpdate(torch.optim.Optimizer):
     """For a stage whose ``training_step`` moves the weights. Callbacks can read and set the rate in its group."""
 
     def step(self, closure: Any = None) -> Any:

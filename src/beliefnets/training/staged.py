@@ -48,7 +48,7 @@ class StagedModule(pl.LightningModule):
         self.max_steps: int | None = None
         """Cuts every stage short. One that samples still ends its epoch."""
         self.lengths: dict[str, dict[str, float]] = {}
-        """The epochs or the steps that each stage got from a Trainer that has a limit."""
+        """The epochs or the steps that each stage got, where the Trainer decided them."""
         self.given_lengths: dict[str, dict[str, float]] = {}
         """In a fold, those of the model that it is a fold of."""
         self._stages: list[Stage] = []
@@ -128,8 +128,6 @@ class StagedModule(pl.LightningModule):
             stage.seed, stage.strategy, stage.inputs = self.seed, self.strategy, stage.inputs or self.prepare
             stage.prefix = stage.prefix or self.prefix
             vars(stage).update(self.given_lengths.get(stage.title, {}))
-            if self.max_steps and not stage.done:
-                self._cut_short(stage, self.max_steps)
         self._stages = stages if saved or all(stage.done for stage in stages[:-1]) else stages[:-1]
         if self.trainer.state.fn == "fit":
             check_trainer(self.trainer, self._stages)
@@ -269,6 +267,8 @@ class StagedModule(pl.LightningModule):
         stage.origin, stage.step = origin, saved["step"] if saved else 0
         if self.trainer.state.fn == "fit" and not isinstance(stage, IdleStage):
             share_out(self.trainer, self._stages, samples)
+        if self.max_steps and not stage.done:
+            self._cut_short(stage, self.max_steps)
         with self.on_cpu():
             stage.setup(self.splits.train)
         stage.steps_per_epoch = math.ceil(len(stage.data) / (self.batch_size or stage.batch_size))
@@ -290,8 +290,8 @@ class StagedModule(pl.LightningModule):
         self._open(ended.origin | position | {"updates": ended.origin["updates"] + ended.step})
 
     def _close(self, stage: Stage) -> None:
-        if has_limit(self.trainer):
-            taken = {"epochs": stage.epoch} if self.trainer.max_steps == -1 else {"steps": stage.step}
+        if has_limit(self.trainer) or not stage.done:
+            taken = {"epochs": stage.epoch} if self.trainer.max_steps == -1 and stage.done else {"steps": stage.step}
             self.lengths[stage.title] = {"epochs": math.inf, "steps": math.inf} | taken
         stage.finish()
         if stage.step:
@@ -310,7 +310,8 @@ class StagedModule(pl.LightningModule):
             self._epoch_row = self.history.add(stage, "train", means)
 
     def _stop_if_done(self) -> None:
-        if self.stage.done and self.in_last_stage and (self.stage.stopped or not has_limit(self.trainer)):
+        early = self.stage.stopped or self.max_steps or not has_limit(self.trainer)
+        if self.stage.done and self.in_last_stage and early:
             self.trainer.should_stop = True
 
     def _cut_short(self, stage: Stage, steps: int) -> None:

@@ -35,6 +35,8 @@ def supervise(job: Job) -> None:
     loopback = socket.if_nameindex()[0][1]
     environment = {"GLOO_SOCKET_IFNAME": loopback, **os.environ, "OMP_NUM_THREADS": str(max(1, threads // size))}
     processes: list[subprocess.Popen[bytes]] = []
+    # Only a user's callbacks and Trainer arguments, such as a progress bar or a profiler, print anything of use.
+    speaks = any(job.settings.callbacks.values()) or job.settings.trainer.arguments()
     with tempfile.TemporaryDirectory(prefix="beliefnets-") as place:
         Path(place, "job").write_bytes(pickle.dumps(job))
         with Path(place, "log").open("a+", errors="replace") as log:
@@ -43,9 +45,10 @@ def supervise(job: Job) -> None:
                     # -P keeps the user's own files from shadowing modules. In a group of their own they are spared a
                     # terminal's Ctrl-C, and stop when their input is closed, as it also is if this process is killed.
                     command = [sys.executable, "-P", "-m", __name__, place, str(rank), str(size)]
+                    out = None if speaks and not rank else log
                     processes.append(
                         subprocess.Popen(
-                            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, process_group=0
+                            command, stdin=subprocess.PIPE, stdout=out, stderr=log, env=environment, process_group=0
                         )
                     )
                 while None in (codes := [process.poll() for process in processes]) and not any(codes):
@@ -56,6 +59,8 @@ def supervise(job: Job) -> None:
             output = log.read()
     if any(codes) and not is_finished(job.folder):
         raise BeliefnetsError(_describe_end(codes, output, job.folder))
+    if speaks:
+        sys.stderr.write(output)
 
 
 def _count_processes(job: Job) -> int:

@@ -60,6 +60,12 @@ class CombinedPBNModule(ModelModule[CombinedPbn]):
         members = getattr(self, "members", {})
         self.notes |= {f"{name} {key}": note for name in members for key, note in members[name].notes.items()}
 
+    def model_in_training(self) -> Model:
+        """The members that have begun. The others have no weights yet."""
+        whole, prefixes = inner_model(self.model, Combination), [member.prefix for member in self.members.values()]
+        names = list(whole.members)[: prefixes.index(self.stage.prefix) + 1 if self.stage.prefix else None]
+        return Combination([whole.members[name] for name in names], names, [whole.weights[name] for name in names])
+
     def refit(self, rows: Tensor) -> Model:
         combination = inner_model(self.model, Combination)
         members = [member.refit(rows) for member in self.members.values()]
