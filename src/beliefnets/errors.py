@@ -1,8 +1,19 @@
 """The errors and warnings that a user can act on. Each message names the cause and the remedy."""
 
-__all__ = ["BeliefnetsError", "BeliefnetsWarning", "NotOfferedError", "SaddlePointError", "describe_error", "warn"]
+__all__ = [
+    "BeliefnetsError",
+    "BeliefnetsWarning",
+    "NotOfferedError",
+    "SaddlePointError",
+    "describe_error",
+    "printable",
+    "warn",
+]
 
+import re
 import warnings
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class BeliefnetsError(ValueError):
@@ -24,6 +35,11 @@ class BeliefnetsWarning(UserWarning):
 def warn(message: str) -> None:
     """The warning belongs to the caller. Given to the caller's caller, it could be silenced as one of Lightning's."""
     warnings.warn(message, BeliefnetsWarning, stacklevel=2)
+
+
+def printable(text: object) -> str:
+    """With any character that would steer a terminal spelt out, since a message may quote a user's file."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(text))
 
 
 def describe_error(error: BaseException) -> str:

@@ -119,6 +119,7 @@ def test_evaluate_agrees_with_other_libraries(cli, cells, model):
         "error_low": low,
         "error_high": high,
         "balanced_error": 1 - metrics.balanced_accuracy_score(truth, model.predict(x)),
+        "majority_error": 1 - truth.value_counts(normalize=True).max(),
         "log_loss": metrics.log_loss(truth, model.predict_proba(x)),
         "log_density": model.score_samples(x).mean(),
         "sse": np.square(model.reconstruct(x) - x).sum(1).mean(),
@@ -163,9 +164,8 @@ def test_bad_requests_for_samples(cli, cells, options, message):
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        ("mass", "", "new.csv, line 57, column 'mass': the value is missing"),
+        ("mass", "inf", "new.csv, line 57, column 'mass': 'inf' is not a finite number"),
         ("mass", "heavy", "new.csv, line 57, column 'mass': 'heavy' is not a number"),
-        ("site", "moon", "new.csv, line 57, column 'site': 'moon' is not a category"),
     ],
 )
 def test_a_late_error_leaves_no_output(cli, cells, column, value, message):

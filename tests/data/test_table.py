@@ -57,18 +57,67 @@ def test_labels_that_differ_only_in_case_are_pointed_out(cells):
 
 def test_categories_follow_the_numbers_one_hot(cells):
     frame = cells.assign(site=["north", "NA", "east"] * 20, name=[f"n{row}" for row in range(60)], note="")
-    splits = read(
-        frame[["site", *frame.columns.drop("site")]], categorical=["Site"], id="name", ignore=["note"], test_fraction=0
-    )
+    keys = {"categorical": ["Site"], "id": "name", "ignore": ["note"], "not_missing": ["NA"], "test_fraction": 0}
+    splits = read(frame[["site", *frame.columns.drop("site")]], **keys)
     assert splits.schema == Schema(["a", "b"], {"site": ["NA", "east", "north"]}, "kind", "name", ["note"])
     assert (splits.shape, splits.levels, splits.train.x.dtype, splits.test) == ((5,), None, torch.float64, None)
     np.testing.assert_array_equal(splits.train.x, np.c_[cells[["a", "b"]], np.eye(3)[[2, 0, 1] * 20]])
 
 
-def test_undeclared_text_is_refused_with_an_override_to_paste(cells):
-    with refused("line 2, column 'home town': 'Ulm' is not a number. Nor do 'sex' hold numbers.") as error:
-        read(cells.assign(**{"home town": "Ulm", "sex": "f"}))
-    assert """'data.categorical=["home town"]'""" in str(error.value)
+def test_each_column_is_taken_for_what_its_cells_say(cells):
+    days = pd.date_range("2024-01-01", periods=60)
+    frame = cells.assign(
+        town=["Ulm", "Bonn", "?"] * 20,
+        doors=["2", "4", "5more"] * 20,
+        band=["10-14", "15-19"] * 30,
+        code=[f"P-{row}" for row in range(60)],
+        iso=days,
+        german=days.strftime("%d.%m.%Y"),
+        words=days.strftime("%b %d, %Y"),
+        note=[f"seen {row} times" for row in range(60)],
+        unused="",
+    )
+    splits = read(frame, test_fraction=0)
+    categories = {"town": ["Bonn", "Ulm"], "doors": ["2", "4", "5more"], "band": ["10-14", "15-19"]}
+    assert splits.schema == Schema(["a", "b"], categories, "kind", "code", ["iso", "german", "words", "note", "unused"])
+    causes = [entry.split(" (")[1][:5] for entry in splits.notes["columns set aside"]]
+    assert causes == ["an id", "dates", "dates", "dates", "free ", "empty"]
+    assert splits.notes["missing values"] == ["20 in all", "town (20)"]
+    dated = read(frame, numeric=["iso"], categorical=["code"], ignore=["town"], test_fraction=0)
+    assert (list(dated.schema.categories), dated.schema.dates) == (["doors", "band", "code"], ["iso"])
+    assert dated.train.x[:2, 2].tolist() == [19723, 19724]
+
+
+def test_all_ambiguous_columns_are_named_at_once_with_overrides_to_paste(cells):
+    prices = [f"${row}.50" for row in range(60)]
+    frame = cells.assign(a=cells.a.astype(str).mask(cells.index == 3, "unknown"), **{"unit price": prices})
+    with refused("line 5, column 'a': 'unknown' is not a number; t.csv, line 2, column 'unit price': '$0.50'") as error:
+        read(frame)
+    assert """'data.categorical=[a,"unit price"]'""" in str(error.value)
+    splits = read(frame, missing=["Unknown"], ignore=["unit price"], test_fraction=0)
+    assert splits.train.x.isnan().nonzero().tolist() == [[3, 0]]
+
+
+@pytest.mark.parametrize("gap", ["", "?", "NA", "n/a", "NaN", "null", " NULL ", "-999", "-999.0"])
+def test_the_spellings_of_a_missing_value(cells, gap):
+    frame = cells.assign(
+        b=cells.b.astype(str).mask(cells.index == 1, gap), site=["x", gap.removesuffix(".0"), "y"] * 20
+    )
+    x = read(frame, missing=["-999"], test_fraction=0).train.x
+    assert x.isnan()[:3].tolist() == [[False] * 4, [False, True, True, True], [False] * 4]
+
+
+def test_rows_without_a_label_are_left_out_aloud(cells):
+    with pytest.warns(BeliefnetsWarning, match=r"line 4, column 'kind': the label is missing. The 2 row\(s\)"):
+        splits = read(cells.assign(kind=cells.kind.mask(cells.index.isin([2, 50]))), test_fraction=0)
+    np.testing.assert_array_equal(splits.train.x, cells[["a", "b"]].drop([2, 50]))
+
+
+def test_copies_of_a_row_stay_on_one_side_of_the_test_split(cells):
+    splits = read(pd.concat([cells] * 3))
+    assert not set(splits.train.x[:, 0].tolist()) & set(splits.test.x[:, 0].tolist())
+    with pytest.warns(BeliefnetsWarning, match="equal to a training sample"):
+        read(pd.concat([cells] * 3), split_repeats=True)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +126,8 @@ def test_undeclared_text_is_refused_with_an_override_to_paste(cells):
 )
 def test_a_row_id_is_not_used_unless_declared(cells, name, values):
     frame = cells.assign(**{name: values})
-    with refused(f"t.csv, column {name!r} looks like an id"):
-        read(frame)
-    assert read(frame, id=name).shape == read(frame, ignore=[name]).shape == (2,)
+    assert (read(frame).schema.id, read(frame).notes["columns set aside"]) == (name, [f"{name} (an id)"])
+    assert read(frame).shape == read(frame, id=name).shape == read(frame, ignore=[name]).shape == (2,)
     assert read(frame, numeric=[name]).shape == (3,)
 
 
@@ -148,13 +196,11 @@ def test_a_frame_follows_the_rules_of_files():
     frame = pd.DataFrame({"grade": [2.0, 1.0], "extra": "x", "B": [True, False], " mean_radius": ["0.5", 1.234]})
     assert frame_to_rows(frame, SCHEMA, "X").tolist() == [[0.5, 1, 0, 1], [1.234, 0, 1, 0]]
     assert frame_to_rows(frame[:0], SCHEMA, "X").shape == (0, 4)
-    for broken, message in (
-        (frame.drop(columns="B"), "X has no column 'b'"),
-        (frame.assign(B=pd.array([1, None], "Int64")), "X, row 1, column 'B': the value is missing"),
-        (frame.assign(grade=[1, 3]), "X, row 1, column 'grade': '3' is not a category"),
-    ):
-        with refused(message):
-            frame_to_rows(broken, SCHEMA, "X")
+    with refused("X has no column 'b'"):
+        frame_to_rows(frame.drop(columns="B"), SCHEMA, "X")
+    with pytest.warns(BeliefnetsWarning, match="X, row 1, column 'grade': '3' is not a category"):
+        rows = frame_to_rows(frame.assign(B=pd.array([1, None], "Int64"), grade=[None, "3"]), SCHEMA, "X")
+    np.testing.assert_array_equal(rows, [[0.5, 1, np.nan, np.nan], [1.234, np.nan, 0, 0]])
 
 
 def test_names_that_differ_only_in_case_stay_apart():

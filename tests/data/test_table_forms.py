@@ -112,7 +112,7 @@ def test_a_cell_may_hold_a_line_break_and_lines_are_still_counted():
     text = 'a,note,kind\n1.5,"two\nlines",x\n2.5,,x\n3.5,,y\n4.5,,y\n'
     assert len(read(text, ignore=["note"]).train) == 4
     with refused("t.csv, line 6, column 'a'"):
-        read(text.replace("4.5", "?"), ignore=["note"])
+        read(text.replace("4.5", "four"), ignore=["note"])
 
 
 @pytest.mark.parametrize(
@@ -146,16 +146,13 @@ def test_a_first_row_of_numbers_is_neither_dropped_nor_guessed():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("12.75", ""), "t.csv, line 6, column 'area': the value is missing."),
-        (CLEAN.replace("12.75", "NaN"), "t.csv, line 6, column 'area': the value is missing ('NaN')"),
         (CLEAN.replace("12.75", "inf"), "line 6, column 'area': 'inf' is not a finite number"),
         (CLEAN.replace("12.75", "1e999"), "line 6, column 'area': '1e999' is not a finite number"),
-        (CLEAN.replace("1200.0", "big"), "line 2, column 'area': 'big' is not a number. Correct it"),
+        (CLEAN.replace("1200.0", "big"), "line 2, column 'area': 'big' is not a number. Write plain numbers"),
         (CLEAN.replace("12.75", "12_75"), "line 6, column 'area': '12_75' is not a number"),
         (CLEAN.replace("12.75", "10²"), "line 6, column 'area': '10²' is not a number"),
         (CLEAN.replace("1.5", '"1,5"'), "line 2, column 'mean radius': '1,5' has a decimal comma"),
         (EUROPEAN.replace("12,75", "12.75"), "line 6, column 'area': '12.75' has a decimal point"),
-        (CLEAN.replace("12.75,NA", "12.75,"), "line 6, column 'kind': the value is missing"),
         (CLEAN.replace("12.75", "12,75"), "line 6 has 4 cells, but the table has 3 columns"),
         (CLEAN + "3.5,1", "line 8 has 2 cells, but the table has 3 columns"),
         (CLEAN + CLEAN, "line 8, column 'mean radius': 'mean radius' is not a number"),
@@ -165,7 +162,7 @@ def test_a_first_row_of_numbers_is_neither_dropped_nor_guessed():
         (CLEAN.replace("kind", "kinds"), "t.csv has no column 'kind', which data.label names. Is it 'kinds'?"),
         (CLEAN.replace("mean radius", "area"), "columns 1 and 2 are both called 'area'"),
         ("1.5,2.5,x\n" + CLEAN, "line 1 looks like data"),
-        (CLEAN.encode() + b"1,2,b\xe9nin\n", "t.csv, line 8 is not utf-8 text"),
+        (CLEAN.encode() + b"1,2,b\0nin\n", "t.csv, line 8 is not utf-8 text"),
         (gzip.compress(CLEAN.encode())[:-9], "t.csv is cut off"),
         (b"\xd0\xcf\x11\xe0 and so on", "t.csv is an old .xls workbook"),
         ("a,kind\n", "t.csv has no rows"),
@@ -204,11 +201,11 @@ def test_a_workbook_with_notes_a_title_and_numbers_as_text():
 
 
 def test_one_of_two_sheets_of_data_must_be_chosen():
-    save_workbook(Old=[*ROWS[:3], [1.0, None, "NA"], *ROWS[3:]], New=ROWS)
+    save_workbook(Old=[*ROWS[:3], [1.0, "big", "NA"], *ROWS[3:]], New=ROWS)
     with refused("'Old', 'New'. Choose one with data.sheet=NAME"):
         read(None, "t.xlsx")
     assert_clean(read(None, "t.xlsx", sheet="new"))
-    with refused("t.xlsx, sheet 'Old', row 4, column 'area': the value is missing"):
+    with refused("t.xlsx, sheet 'Old', row 4, column 'area': 'big' is not a number"):
         read(None, "t.xlsx", sheet="Old")
 
 
@@ -280,9 +277,8 @@ def test_missing_values_in_binary_formats():
     holed = FRAME.assign(area=FRAME.area.mask(FRAME.index == 4))
     holed.to_parquet("t.parquet")
     np.savez("t.npz", X=holed.iloc[:, :2], kind=LABELS)
-    for name, column in (("t.parquet", "area"), ("t.npz", "column_2")):
-        with refused(f"{name}, row 5, column '{column}': the value is missing"):
-            read(None, name)
+    for name in ("t.parquet", "t.npz"):
+        np.testing.assert_array_equal(read(None, name).train.x, holed.iloc[:, :2])
 
 
 class Trap:

@@ -79,6 +79,7 @@ def test_probabilities_of_unbalanced_classes_are_near_the_true_posterior():
 
 def test_calibration_takes_back_the_confidence_that_noise_gives():
     (X, y), (new, labels) = blobs(80, 30, gap=0), blobs(1000, 30, gap=0, seed=1)
-    raw, calibrated = (classifier(calibration_folds=folds).fit(X, y).predict_proba(new) for folds in (0, None))
-    assert log_loss(labels, raw) > 0.9
-    assert log_loss(labels, calibrated) < np.log(2) + 0.05
+    assert log_loss(labels, classifier(options={"windows": 0}).fit(X, y).predict_proba(new)) > 0.9
+    for windows in (0, None):
+        calibrated = classifier(calibration_folds=None, options={"windows": windows}).fit(X, y).predict_proba(new)
+        assert log_loss(labels, calibrated) < np.log(2) + 0.05

@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import beliefnets
 from beliefnets import BeliefnetsError
+from beliefnets.models.wrapper import unwrapped
 
 SHORT_STACK = {"pretrain.epochs": 2, "pretrain.batch_size": 100, "top.batch_size": 100}
 SHORT_SEARCH = {"search_folds": 2, "starts": 2}
@@ -105,7 +106,7 @@ def test_categorical_columns_become_softmax_units():
     colour = generator.choice(["red", "green", "blue"], 120, p=[0.7, 0.2, 0.1])
     X = pd.DataFrame({"colour": pd.Categorical(colour), "size": generator.normal(50 + 20 * (colour == "red"), 5)})
     rbm = beliefnets.RBM(4, epochs=20, random_state=0).fit(X)
-    groups = rbm.model_.module.model.visible.groups
+    groups = unwrapped(rbm.model_.module).model.visible.groups
     assert [(group.unit.name, group.size) for group in groups] == [("gaussian", 1), ("softmax", 3)]
 
     sizes = np.linspace(-60, 200, 2001)

@@ -175,14 +175,18 @@ def test_each_model_config_names_the_module_that_takes_its_settings():
 def test_clipping_and_accumulation_reach_the_gradients():
     def weights(batch_size=None, **arguments):
         fitted = module(
-            "AutoencoderPBNModule", optimizer={"name": "sgd", "momentum": 0, "weight_decay": 0, "learning_rate": 1}
+            "AutoencoderPBNModule",
+            optimizer={"name": "sgd", "momentum": 0, "weight_decay": 0, "learning_rate": 1},
+            schedule={"name": "constant"},
         )
         trainer(**{"max_epochs": 1} | arguments).fit(fitted, digits(batch_size=batch_size or 45))
         return torch.cat([weight.flatten() for weight in fitted.model.parameters()])
 
     start, whole = weights(gradient_clip_val=1e-9), weights()
-    step = (whole - start).norm().item()
-    assert (weights(gradient_clip_val=step / 2) - start).norm().item() == pytest.approx(step / 2, 0.01)
+    # The decoder, which is not part of the model, has its share of the gradient's norm.
+    short, long = ((weights(gradient_clip_val=limit) - start).norm().item() for limit in (0.25, 0.5))
+    assert long == pytest.approx(2 * short, 0.01)
+    assert long < (whole - start).norm().item() / 2
     torch.testing.assert_close(weights(15, accumulate_grad_batches=3), whole)
     assert not weights(15).allclose(whole)
 

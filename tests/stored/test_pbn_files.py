@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,14 @@ def test_a_stored_model_gives_its_stored_answers(name):
     for method, expected in ANSWERS[name].items():
         answer = getattr(model, method)(TABLE if name.startswith("table") else PIXELS)
         np.testing.assert_allclose(answer, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["pbn", "filled"])
+def test_a_stored_model_of_a_table_with_gaps_gives_its_stored_answers(name):
+    model, table = beliefnets.load(STORED / "tables" / f"{name}.pt"), pd.read_csv(STORED / "tables" / "table.csv")
+    for method, expected in json.loads((STORED / "tables" / "answers.json").read_text())[name].items():
+        with warnings.catch_warnings(action="ignore", category=beliefnets.BeliefnetsWarning):
+            np.testing.assert_allclose(getattr(model, method)(table), expected, atol=1e-4)
 
 
 def test_a_pickled_model_gives_its_stored_answers():

@@ -1,27 +1,33 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches", "beside", "novelty_columns", "write_each"]
+__all__ = ["answer", "batches", "write_each", "write_flagged"]
 
+import dataclasses
+import math
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from beliefnets.cli.writing import check_target, write
 from beliefnets.data.inputs import read_inputs
 from beliefnets.data.matching import Batch, Wanted
-from beliefnets.data.tables.base import Form
+from beliefnets.data.tables.base import Form, numbered_names
 from beliefnets.errors import BeliefnetsError, NotOfferedError
 from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
 from beliefnets.storage.trained import TrainedModel
+from beliefnets.tabular.table import table_of
 
 Method = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def batches(arguments: Namespace, model: TrainedModel, wanted: Wanted | None = None) -> Iterator[Batch]:
     wanted = wanted or Wanted(id=arguments.id, ignore=arguments.ignore)
-    return read_inputs(arguments.input, model.schema, model.shape, Form.of(arguments, "--{key} {value}"), wanted)
+    form = dataclasses.replace(Form.of(arguments, "--{key} {value}"), missing=tuple(arguments.missing))
+    return read_inputs(arguments.input, model.schema, model.shape, form, wanted)
 
 
 def answer(method: Method, batch: Batch) -> NDArray[Any]:
@@ -46,16 +52,55 @@ def write_each(arguments: Namespace, model: TrainedModel, method: Method, layout
     write(target, (Answers(answer(method, batch), batch.carried) for batch in batches(arguments, model)), layout)
 
 
-def novelty_columns(model: TrainedModel, batch: Batch, rate: float | None) -> dict[str, Sequence[str]]:
-    if rate is None:
-        return {}
-    p_values = answer(model.novelty_p_values, batch).tolist()
-    return {"novel": [str(p <= rate).lower() for p in p_values], "novelty_p": list(map(repr, p_values))}
+def write_flagged(
+    arguments: Namespace, model: TrainedModel, target: Path | None, layout: Layout, answers: Callable[[Batch], Answers]
+) -> None:
+    """Answers with the columns that flag odd rows. ``answers`` gives a batch's own, without the carried ones."""
+    rate, owners = arguments.false_alarm_rate, _owners(model)
+
+    def blocks(*, flags_unseen: bool) -> Iterator[Answers]:
+        for batch in batches(arguments, model):
+            (values, columns, _), last, unseen = answers(batch), {}, _unseen(model, batch)
+            if rate is not None:
+                p_values = answer(model.novelty_p_values, batch).tolist()
+                novel = [p <= rate or bool(name) for p, name in zip(p_values, unseen, strict=True)]
+                columns |= {"novel": [str(flag).lower() for flag in novel], "novelty_p": list(map(repr, p_values))}
+                last["reason"] = unseen
+                if table_of(model.module) and len(rows := np.flatnonzero(novel)):
+                    for row, oddest in zip(rows, model.explain(batch.x[rows]).argmax(1), strict=True):
+                        unseen[row] = owners[oddest]
+            elif flags_unseen:
+                last["unseen"] = unseen
+            elif any(unseen) and (target is None or target.suffix.lower() in TEXT_ENDINGS):
+                raise _UnseenError
+            carried = {
+                f"input_{name}" if name in columns | last else name: cells for name, cells in batch.carried.items()
+            }
+            yield Answers(values, carried | columns, {**last})
+
+    try:
+        write(target, blocks(flags_unseen=False), layout)
+    except _UnseenError:
+        # Nothing has been written yet, so the output can begin again with one more column.
+        write(target, blocks(flags_unseen=True), layout)
 
 
-def beside(batch: Batch, columns: dict[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-    """The carried columns, and then these. A carried column gives way to one of the same name."""
-    return {f"input_{name}" if name in columns else name: cells for name, cells in batch.carried.items()} | columns
+class _UnseenError(Exception):
+    pass
+
+
+def _owners(model: TrainedModel) -> list[str]:
+    """The name of each input's column."""
+    groups = [name for name, values in model.schema.categories.items() for _ in values]
+    return [*model.schema.columns, *groups] or numbered_names(math.prod(model.shape))
+
+
+def _unseen(model: TrainedModel, batch: Batch) -> list[str]:
+    """For each row, a column in which it has a category that the training data did not, or ""."""
+    names, first = np.full(len(batch.x), "", object), len(model.schema.columns)
+    for name, values in model.schema.categories.items():
+        names[batch.x[:, first : (first := first + len(values))].sum(1) == 0] = name
+    return names.tolist()
 
 
 def _refusal(method: Method, x: NDArray[Any]) -> str | None:

@@ -11,6 +11,7 @@ examples:
 __all__ = ["add_arguments", "run"]
 
 import json
+import warnings
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
@@ -26,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    import numpy as np
+
     from beliefnets.cli.answering import answer, batches
     from beliefnets.cli.writing import check_target
     from beliefnets.data.matching import Wanted
@@ -45,8 +48,10 @@ def run(arguments: Namespace) -> None:
                 tally.add_classified(answer(model.predict_proba, batch), batch.y)
         with suppress(NotOfferedError):
             tally.add("log_density", answer(model.score_samples, batch))
-        with suppress(NotOfferedError):
-            tally.add("sse", (answer(model.reconstruct, batch) - batch.x) ** 2)
+        with suppress(NotOfferedError), warnings.catch_warnings():
+            # A missing value adds nothing to the error, so how it was filled in is no news.
+            warnings.filterwarnings("ignore", "The model cannot sum out")
+            tally.add("sse", np.nan_to_num(answer(model.reconstruct, batch) - batch.x) ** 2)
         if not tally.metrics():
             remedy = "Leave out --unlabelled." if arguments.unlabelled else "Train one that classifies or reconstructs."
             raise BeliefnetsError(f"This model offers nothing to measure here. {remedy}")

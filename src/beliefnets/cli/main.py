@@ -11,10 +11,13 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from beliefnets.errors import BeliefnetsError, describe_error
+from beliefnets.errors import BeliefnetsError, describe_error, printable
 from beliefnets.version import __version__
 
-_COMMANDS = ("train", "resume", "report", "predict", "score", "encode", "evaluate", "reconstruct", "sample", "data")
+_COMMANDS = (
+    *("check", "train", "resume", "report"),
+    *("predict", "score", "impute", "encode", "evaluate", "reconstruct", "sample", "data"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -59,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (BeliefnetsError, OSError, MemoryError) as error:
-        print(f"Error: {describe_error(error)}", file=sys.stderr)
+        print(f"Error: {printable(describe_error(error))}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -73,7 +76,7 @@ def _warning_printer() -> Callable[..., None]:
     def show(message: object, *_: object, **__: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            print(f"Warning: {message}", file=sys.stderr)
+            print(f"Warning: {printable(message)}", file=sys.stderr)
 
     return show
 

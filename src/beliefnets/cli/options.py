@@ -1,6 +1,6 @@
 """The arguments that the commands which use a model have in common."""
 
-__all__ = ["add_input", "add_model", "add_novelty", "add_output"]
+__all__ = ["add_form", "add_input", "add_model", "add_novelty", "add_output"]
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
@@ -20,11 +20,18 @@ def add_input(parser: ArgumentParser, *, labelled: bool = False) -> None:
     columns.add_argument(
         "--ignore", metavar="COLUMN", action="append", default=[], help="one to skip, where they go by position"
     )
+    add_form(parser)
+
+
+def add_form(parser: ArgumentParser) -> None:
     form = parser.add_argument_group("a table's form, where the file leaves it open")
     form.add_argument("--delimiter", help="comma, semicolon, tab, pipe, space, or one character")
     form.add_argument("--decimal", choices=("point", "comma"), help="the decimal mark")
     form.add_argument("--encoding", help="such as cp1250 or gbk")
     form.add_argument("--header", type=_line, metavar="LINE", help="the header's line, from 1; 0 if there is none")
+    form.add_argument(
+        "--missing", metavar="TEXT", action="append", default=[], help="one more spelling of a missing value"
+    )
     form.add_argument("--sheet", help="the sheet of a workbook")
     form.add_argument("--array", help="the matrix in an npz or mat file")
     form.add_argument("--transpose", action="store_true", help="the matrix has one sample in each column")

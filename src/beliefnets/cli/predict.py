@@ -11,7 +11,6 @@ examples:
 __all__ = ["add_arguments", "run"]
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 
 from beliefnets.cli.options import add_input, add_model, add_novelty, add_output
 
@@ -24,8 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.cli.answering import answer, batches, beside, novelty_columns
-    from beliefnets.cli.writing import check_target, write
+    from beliefnets.cli.answering import answer, write_flagged
+    from beliefnets.cli.writing import check_target
+    from beliefnets.data.matching import Batch
     from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
     from beliefnets.storage.trained import load
 
@@ -35,10 +35,10 @@ def run(arguments: Namespace) -> None:
         model.check_false_alarm_rate(rate)
     labels = [str(label) for label in model.classes_.tolist()]
 
-    def blocks() -> Iterator[Answers]:
-        for batch in batches(arguments, model):
-            probabilities = answer(model.predict_proba, batch)
-            columns = {"prediction": [labels[best] for best in probabilities.argmax(1)]}
-            yield Answers(probabilities, beside(batch, {**columns, **novelty_columns(model, batch, rate)}))
+    def answers(batch: Batch) -> Answers:
+        probabilities = answer(model.predict_proba, batch)
+        return Answers(probabilities, {"prediction": [labels[best] for best in probabilities.argmax(1)]})
 
-    write(target, blocks(), Layout("probability", [f"probability_{label}" for label in labels]))
+    write_flagged(
+        arguments, model, target, Layout("probability", [f"probability_{label}" for label in labels]), answers
+    )

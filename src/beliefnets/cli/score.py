@@ -23,19 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.cli.answering import answer, batches, beside, novelty_columns, write_each
-    from beliefnets.cli.writing import check_target, write
-    from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
+    from beliefnets.cli.answering import answer, write_flagged
+    from beliefnets.cli.writing import check_target
+    from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
     from beliefnets.storage.trained import load
 
     model, layout = load(arguments.model), Layout("log_density", ["log_density"])
-    if (rate := arguments.false_alarm_rate) is None:
-        write_each(arguments, model, model.score_samples, layout)
-        return
-    model.check_false_alarm_rate(rate)
-    target = check_target(arguments, TEXT_ENDINGS, model)
-    blocks = (
-        Answers(answer(model.score_samples, batch), beside(batch, novelty_columns(model, batch, rate)))
-        for batch in batches(arguments, model)
-    )
-    write(target, blocks, layout)
+    if (rate := arguments.false_alarm_rate) is not None:
+        model.check_false_alarm_rate(rate)
+    target = check_target(arguments, TEXT_ENDINGS + (ARRAY_ENDINGS if rate is None else ()), model)
+    write_flagged(arguments, model, target, layout, lambda batch: Answers(answer(model.score_samples, batch), {}))

@@ -1,12 +1,12 @@
 """Where a command's output goes: never over what it reads, and with nothing left behind if it is stopped."""
 
-__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_target", "input_layout", "write", "write_grid"]
+__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_target", "input_layout", "write", "write_grid", "write_table"]
 
 import signal
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.reporting.images import image_grid
-from beliefnets.storage.answers import Answers, Layout, write_answers
+from beliefnets.storage.answers import Answers, Layout, write_answers, write_rows
 from beliefnets.storage.atomic import atomic_write
 from beliefnets.storage.trained import TrainedModel
 
@@ -51,12 +51,20 @@ def check_target(arguments: Namespace, endings: Sequence[str], model: TrainedMod
 
 def input_layout(model: TrainedModel) -> Layout:
     """For values that are like the model's inputs."""
-    return Layout("x", model.schema.columns, categories=model.schema.categories)
+    return Layout("x", model.schema.columns, categories=model.schema.categories, dates=model.schema.dates)
 
 
 def write(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> None:
+    _announced(target, lambda: write_answers(target, blocks, layout))
+
+
+def write_table(target: Path | None, blocks: Iterable[Iterable[Sequence[str]]]) -> None:
+    _announced(target, lambda: write_rows(target, blocks))
+
+
+def _announced(target: Path | None, write_all: Callable[[], int]) -> None:
     with _unwinding_on_termination():
-        count = write_answers(target, blocks, layout)
+        count = write_all()
     if target is not None:
         print(f"Wrote {count:,} row{'s' * (count != 1)} to {target}.", file=sys.stderr)
 

@@ -54,6 +54,9 @@ def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: For
                 "them as image files."
             )
         for batch in table_batches(table, schema, math.prod(shape), wanted):
+            if len(shape) > 1 and np.isnan(batch.x).any():
+                row = int(np.isnan(batch.x).any(1).argmax())
+                raise BeliefnetsError(f"{batch.place(row)}: a pixel is missing. Fill it in, or remove the row.")
             if len(shape) > 1 and batch.x.max() > 1 and not (batch.x % 1).any():
                 raise BeliefnetsError(
                     f"{batch.place(int(batch.x.max(1).argmax()))} has the value {batch.x.max():g}, but the model "

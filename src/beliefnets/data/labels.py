@@ -1,6 +1,6 @@
 """Class names and categories: kept as they were written, and recognised when a program has respelled them."""
 
-__all__ = ["check_classes", "distinct", "indices_of", "plain_values"]
+__all__ = ["check_classes", "distinct", "find_indices", "indices_of", "plain_values"]
 
 import re
 import warnings
@@ -43,20 +43,25 @@ def plain_values(texts: list[str]) -> list[Any]:
     return texts
 
 
-def indices_of(texts: Sequence[str], known: Sequence[Any], place: Callable[[int], str], kind: str) -> NDArray[np.int64]:
-    """Each text's index among the known values. "1.0" finds 1 and "Yes" finds "yes", if nothing else is as near."""
+def find_indices(texts: Sequence[str], known: Sequence[Any]) -> NDArray[np.int64]:
+    """Each text's index among the known values, or −1. "1.0" finds 1 and "Yes" finds "yes", if nothing is as near."""
     index = {str(value): number for number, value in enumerate(known)}
     likeness = _by_likeness(index)
-    for text in dict.fromkeys(texts):
-        if text not in index:
-            alike = likeness.get(_likeness(text), [])
-            if len(alike) != 1:
-                raise BeliefnetsError(
-                    f"{place(texts.index(text))}: {listing([text])} is not a {kind} of the training data, which has "
-                    f"{listing(known)}. Correct it, or train with examples of it."
-                )
-            index[text] = index[alike[0]]
+    for text in set(texts) - index.keys():
+        alike = likeness.get(_likeness(text), [])
+        index[text] = index[alike[0]] if len(alike) == 1 else -1
     return np.array([index[text] for text in texts], np.int64)
+
+
+def indices_of(texts: Sequence[str], known: Sequence[Any], place: Callable[[int], str], kind: str) -> NDArray[np.int64]:
+    """The same, where an unknown text is an error."""
+    if ((indices := find_indices(texts, known)) < 0).any():
+        row = int(indices.argmin())
+        raise BeliefnetsError(
+            f"{place(row)}: {listing([texts[row]])} is not a {kind} of the training data, which has {listing(known)}. "
+            "Correct it, or train with examples of it."
+        )
+    return indices
 
 
 def check_classes(labels: Sequence[str], source: str, place: Callable[[int], str], unlabelled: str) -> None:

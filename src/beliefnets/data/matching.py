@@ -1,8 +1,8 @@
 """From a table to a trained model's inputs, with the columns matched by name."""
 
-__all__ = ["Batch", "Wanted", "expected_names", "frame_to_rows", "one_hot", "table_batches"]
+__all__ = ["Batch", "Source", "Wanted", "expected_names", "frame_to_rows", "one_hot", "table_batches"]
 
-import re
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefnets.data.labels import indices_of
+from beliefnets.data.labels import find_indices, indices_of
 from beliefnets.data.schema import Schema
-from beliefnets.data.tables.base import Block, Table
-from beliefnets.data.tables.cells import NumberReader, read_texts
+from beliefnets.data.tables.base import Block, Cells, Table, listing
+from beliefnets.data.tables.cells import NumberReader, read_categories, read_texts
 from beliefnets.data.tables.frame import frame_table
-from beliefnets.data.tables.names import Finder
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.data.tables.names import Finder, is_numbered
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_NUMBERED = re.compile(r"column_\d+")
+
+class Source(NamedTuple):
+    """The cells that a batch was read from."""
+
+    table: Table
+    block: Block
+    columns: list[int]
+    """The table's index of each of the model's columns."""
 
 
 class Batch(NamedTuple):
@@ -34,6 +41,7 @@ class Batch(NamedTuple):
     place: Callable[[int], str]
     """Where in the user's files a row of x came from."""
     y: NDArray[np.int64] | None = None
+    source: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class Wanted:
     id: str | None = None
     ignore: Sequence[str] = ()
     carry: bool = True
+    everything: bool = False
+    """Whether each batch keeps its ``Source``."""
 
 
 def frame_to_rows(frame: "pd.DataFrame", schema: Schema, source: str) -> NDArray[np.float64]:
@@ -53,7 +63,8 @@ def frame_to_rows(frame: "pd.DataFrame", schema: Schema, source: str) -> NDArray
     inputs = schema.inputs or frame.shape[1]
     if not len(frame):
         return np.empty((0, inputs))
-    return next(table_batches(frame_table(frame, source), schema, inputs, Wanted(carry=False))).x
+    (batch,) = table_batches(frame_table(frame, source), schema, inputs, Wanted(carry=False))
+    return batch.x
 
 
 def expected_names(schema: Schema, wanted: Wanted) -> list[str]:
@@ -62,33 +73,62 @@ def expected_names(schema: Schema, wanted: Wanted) -> list[str]:
 
 
 def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> Iterator[Batch]:
-    """One row for each of the table's, in order. A table without rows is refused."""
+    """One row for each of the table's, in order, but for those that lack a label that is wanted."""
     finder = Finder(table)
+    table.form = dataclasses.replace(table.form, missing=(*table.form.missing, *schema.missing))
     numeric, categorical = _input_columns(table, finder, schema, inputs, wanted)
     used = {*numeric, *categorical}
     label = _label_column(table, finder, wanted.label or schema.label, used) if len(wanted.classes) else None
     identifier = _id_column(table, finder, schema, wanted, used) if wanted.carry else None
-    numbers, empty = NumberReader(table, numeric), True
-
-    def indices(block: Block, column: int, known: Sequence[Any], kind: str) -> NDArray[np.int64]:
-        return indices_of(read_texts(table, block, column), known, partial(_place, table, block.rows, column), kind)
-
-    for block in table.read([column for column in (*numeric, *categorical, label, identifier) if column is not None]):
+    dates = [column for column, name in zip(numeric, schema.columns, strict=False) if name in schema.dates]
+    numbers, empty, unseen = NumberReader(table, numeric, dates=dates), True, dict[int, tuple[str, int]]()
+    others = [label, identifier, *(table.main_columns() if wanted.everything else ())]
+    for block in table.read(sorted(used | {column for column in others if column is not None})):
+        if label is not None and not (block := _labelled(table, block, label)).rows:
+            continue
         parts = [numbers(block)]
         for column, known in zip(categorical, schema.categories.values(), strict=False):
-            parts.append(one_hot(indices(block, column, known, "category"), len(known)))
+            parts.append(one_hot(texts := read_categories(table, block, column, known), known))
+            if len(rows := np.flatnonzero(parts[-1].sum(1) == 0)):
+                first = f"{table.place(block.rows[rows[0]], column)}: {listing([texts[rows[0]]])}"
+                first, count = unseen.get(column, (first, 0))
+                unseen[column] = first, count + len(rows)
         carried: dict[str, Sequence[str]] = {}
         if identifier is not None:
             carried[wanted.id or schema.id or ""] = read_texts(table, block, identifier, required=False)
-        y = None if label is None else indices(block, label, wanted.classes, "class")
-        yield Batch(np.hstack(parts), carried, partial(_place, table, block.rows, None), y)
+        y = None
+        if label is not None:
+            place = partial(_place, table, block.rows, label)
+            y = indices_of(read_texts(table, block, label), wanted.classes, place, "class")
+        source = Source(table, block, [*numeric, *categorical]) if wanted.everything else None
+        yield Batch(np.hstack(parts), carried, partial(_place, table, block.rows, None), y, source)
         empty = False
     if empty:
         raise BeliefnetsError(f"{table.source} has no rows of data. Give a table with one row for each sample.")
+    for first, count in unseen.values():
+        warn(
+            f"{first} is not a category of the training data. The {count:,} row(s) with such a value in that column "
+            "are answered without it, and count as novel."
+        )
 
 
-def one_hot(indices: NDArray[np.int64], count: int) -> NDArray[np.float64]:
-    return (indices[:, None] == np.arange(count)).astype(np.float64)
+def one_hot(texts: Sequence[str], known: Sequence[str]) -> NDArray[np.float64]:
+    """NaN throughout for an empty text, and 0 throughout for an unknown one."""
+    hot = (find_indices(texts, known)[:, None] == np.arange(len(known))).astype(np.float64)
+    hot[[not text for text in texts]] = np.nan
+    return hot
+
+
+def _labelled(table: Table, block: Block, label: int) -> Block:
+    kept = [row for row, text in enumerate(read_texts(table, block, label, required=False)) if text]
+    if len(kept) == len(block.rows):
+        return block
+    warn(f"{table.source}: the rows whose label is missing in the column {table.names[label]!r} are left out.")
+    columns: dict[int, Cells] = {
+        column: cells[kept] if isinstance(cells, np.ndarray) else [cells[row] for row in kept]
+        for column, cells in block.columns.items()
+    }
+    return Block(columns, [block.rows[row] for row in kept])
 
 
 def _place(table: Table, rows: Sequence[int], column: int | None, row: int) -> str:
@@ -100,25 +140,34 @@ def _input_columns(
 ) -> tuple[list[int], list[int]]:
     """The numeric columns and the categorical ones. Where either side has no names, they go by position."""
     names = [*schema.columns, *schema.categories]
-    has_names = not all(map(_NUMBERED.fullmatch, names))
+    has_names = not all(map(is_numbered, names))
     if not (table.named and (has_names or (names and all(map(finder.alike, names))))):
         given = [name for name in (wanted.label, wanted.id, *wanted.ignore) if name]
         finder.require(given, "the command names")
         known = [name for name in (schema.label, schema.id, *schema.ignored) if name]
         # Numbered names mean the same as in training only in a table as wide as the one it had.
-        as_trained = table.named or all(finder.alike(name) for name in known + names if _NUMBERED.fullmatch(name))
+        as_trained = table.named or all(finder.alike(name) for name in known + names if is_numbered(name))
         for others in (given, given + known)[: 1 + as_trained]:
             taken = {column for name in others for column in finder.alike(name)}
             rest = [column for column in table.main_columns() if column not in taken]
-            if len(rest) == inputs and not (schema.categories and others is not given):
+            if len(rest) == inputs and not (
+                schema.categories and (others is not given or (table.delimiter and not has_names))
+            ):
                 return rest, []
+        if schema.categories and not has_names and all(map(is_numbered, known)):
+            # The numbers give the training file's order. The new one may lack the label, or all but the features.
+            rest = [column for column in table.main_columns() if column not in {*map(finder.find, given)}]
+            for layout in ({*names, *known}, {*names, *known} - {schema.label}, {*names}):
+                if len(layout) == len(rest):
+                    places = dict(zip(sorted(layout, key=lambda name: (len(name), name)), rest, strict=True))
+                    return [places[name] for name in schema.columns], [places[name] for name in schema.categories]
         if not (schema.categories and as_trained and len(rest) == len(names) and all(map(finder.alike, names))):
             remedy = (
                 "Add a header with the training data's names" if has_names else "Give just those, in the same order"
             )
             raise BeliefnetsError(
-                f"{table.source} has {len(table.main_columns()):,} columns, but the model takes {inputs:,} inputs, and "
-                f"there are no names to match them by. {remedy}."
+                f"{table.source} has {len(table.main_columns()):,} columns, but the model takes "
+                f"{inputs:,} inputs, and there are no names to match them by. {remedy}."
             )
     columns = finder.require(names, "the training data had")
     return columns[: len(schema.columns)], columns[len(schema.columns) :]

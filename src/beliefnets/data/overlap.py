@@ -1,11 +1,14 @@
-"""Finds what a test set has in common with the training set, which would make its metrics too good."""
+"""What held-out samples have in common with the training set, which would make their metrics too good."""
 
-__all__ = ["number_groups", "warn_of_copies", "warn_of_shared_groups"]
+__all__ = ["count_repeats", "number_groups", "warn_of_copies", "warn_of_shared_groups", "with_repeats_grouped"]
 
+import dataclasses
 import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,12 +18,41 @@ from beliefnets.errors import BeliefnetsWarning
 
 # Small tables of rounded values have a few equal rows by chance.
 _TOLERATED = 0.05
+# Rows are taken for copies if equal pairs are this many times as common as independent columns would make them.
+_BEYOND_CHANCE, _LEAST_KINDS = 10, 20
 
 
 def number_groups(names: Sequence[str]) -> Tensor:
     """An integer for each name, whatever its case."""
     numbers: dict[str, int] = {}
     return torch.tensor([numbers.setdefault(name.casefold(), len(numbers)) for name in names])
+
+
+def count_repeats(split: Split) -> int:
+    """The rows that are equal to an earlier one."""
+    return len(split) - len(set(_digests(split)))
+
+
+def with_repeats_grouped(splits: Splits, *, if_many: bool = False) -> Splits:
+    """With each row in one group with its copies.
+
+    In a table of a few categories, rows are equal by chance, and new rows will be so too. Those are left apart.
+    """
+    numbers: dict[bytes, int] = {}
+    kinds = np.array([numbers.setdefault(digest, len(numbers)) for digest in _digests(splits.train)])
+    rows, sizes = len(kinds), np.bincount(kinds)
+    if rows - len(sizes) <= if_many * _TOLERATED * rows:
+        return splits
+    chance = np.prod([((np.unique(cells, return_counts=True)[1] / rows) ** 2).sum() for cells in _columns(splits)])
+    if (sizes * (sizes - 1)).sum() <= _BEYOND_CHANCE * chance * rows**2 or len(sizes) < _LEAST_KINDS:
+        return splits
+    if splits.groups is not None:
+        from scipy.sparse import coo_array, csgraph
+
+        groups = splits.groups.unique(return_inverse=True)[1].numpy()
+        links = coo_array((np.ones(rows), (kinds, rows + groups)), (2 * rows, 2 * rows))
+        kinds = csgraph.connected_components(links, directed=False)[1][kinds]
+    return dataclasses.replace(splits, groups=torch.from_numpy(kinds).long())
 
 
 def warn_of_copies(splits: Splits) -> None:
@@ -44,6 +76,13 @@ def warn_of_shared_groups(train: Sequence[str], test: Sequence[str]) -> None:
             BeliefnetsWarning,
             stacklevel=2,
         )
+
+
+def _columns(splits: Splits) -> Iterator[Any]:
+    x, first = splits.train.x.numpy(), splits.train.x.shape[1] - sum(map(len, splits.schema.categories.values()))
+    yield from x[:, :first].T
+    for values in splits.schema.categories.values():
+        yield x[:, first : (first := first + len(values))].argmax(1)
 
 
 def _digests(split: Split) -> Iterator[bytes]:

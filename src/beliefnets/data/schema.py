@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 class Schema:
     """Plain values only. A model without named columns takes its inputs by position.
 
-    A row of x holds the numeric columns in the order of ``columns``, and then each categorical column one-hot.
+    A row of x holds the numeric columns in the order of ``columns``, and then each categorical column one-hot. A
+    missing value is NaN, and a category that the training data did not have is 0 throughout its group.
     """
 
     columns: list[str] = field(default_factory=list)
@@ -24,6 +25,10 @@ class Schema:
     """How an image of other proportions is brought to the model's size."""
     white_level: int = 65535
     """The value of white in an image of more than 8 bits."""
+    missing: list[str] = field(default_factory=list)
+    """The user's own spellings of a missing value."""
+    dates: list[str] = field(default_factory=list)
+    """The numeric columns that are dates, counted in days since 1970."""
 
     @property
     def inputs(self) -> int:

@@ -31,12 +31,14 @@ class Split:
     """(samples, N): float32 for images, and float64 for tables, whose preprocessing narrows it."""
     y: Tensor | None = None
     """Each sample's index in ``Splits.classes``."""
+    weights: Tensor | None = None
+    """Of each sample, until ``with_weights`` has applied them."""
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, rows: Tensor | slice) -> "Split":
-        return Split(self.x[rows], None if self.y is None else self.y[rows])
+        return Split(self.x[rows], *(None if part is None else part[rows] for part in (self.y, self.weights)))
 
     @property
     def labels(self) -> Tensor:
@@ -69,11 +71,19 @@ class Splits:
     """How many training samples, at the end, are distorted copies of the others."""
     novel: Tensor | None = None
     """Inputs of none of the classes, on which to measure the test of novelty."""
+    fences: Tensor | None = None
+    """The least and the greatest ordinary value of a table's numeric columns, if it has wild ones: (2, columns)."""
+    prior_shift: Tensor | None = None
+    """What the weights add to each class's log-probability."""
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """What the reader made of the data, for the job to print: texts and lists of texts, by heading."""
 
     def fold(self, rows: Tensor) -> "Splits":
         """With the training rows of a mask alone, and nothing to test on."""
         groups, copies = None if self.groups is None else self.groups[rows], int(rows[len(rows) - self.copies :].sum())
-        return dataclasses.replace(self, train=self.train[rows], test=None, groups=groups, copies=copies, novel=None)
+        return dataclasses.replace(
+            self, train=self.train[rows], test=None, groups=groups, copies=copies, novel=None, prior_shift=None
+        )
 
     def for_training(self, transform: Callable[[Tensor], Tensor]) -> "Splits":
         """The training and validation sets with x transformed. The test set is left out: no stage may see it."""

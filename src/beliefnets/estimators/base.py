@@ -17,25 +17,31 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beliefnets.data import limits
-from beliefnets.data.arrays import plain_labels, schema_of
+from beliefnets.data.arrays import label_array, plain_labels, table_splits
+from beliefnets.data.frames import frame_schema, like_frame
 from beliefnets.data.matching import frame_to_rows
+from beliefnets.data.overlap import count_repeats
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits, with_validation
-from beliefnets.errors import BeliefnetsError
+from beliefnets.data.weights import with_weights
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings.job import ModelSettings
-from beliefnets.settings.options import with_options
+from beliefnets.settings.options import plain, with_options
 from beliefnets.storage.trained import TrainedModel
 
 _VALIDATION = 0.2
 # The constructor's arguments that are not settings of the model.
-_NOT_SETTINGS = ("options", "random_state", "calibration_folds", "training")
+_NOT_SETTINGS = ("options", "random_state", "calibration_folds", "training", "class_weight")
+_NAMING = "boolean", "integer", "date", "datetime", "datetime64"
+_MANY_REPEATS = 0.05
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """Each argument is the config key of the same name, and None leaves its default.
 
-    ``options`` holds any other key below ``model``, such as ``{"optimizer.learning_rate": 0.1}``. Columns of a data
-    frame that have pandas' category dtype are categorical.
+    ``options`` holds any other key below ``model``, such as ``{"optimizer.learning_rate": 0.1}``. A grid
+    search reaches one as ``options__optimizer__learning_rate``. X may be a data frame with text, categories, booleans
+    and dates, and may have missing values.
 
     Attributes:
         model_: the trained model, as ``beliefnets.load`` gives it.
@@ -45,6 +51,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     options: Mapping[str, Any] | None
     random_state: int | np.random.RandomState | None
     model_: TrainedModel
+    _frame: pd.DataFrame | None = None
+    """No rows, but the columns of a training frame that held more than numbers."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def set_params(self, **params: Any) -> Self:
+        """As for any estimator. ``options__KEY`` sets one key of ``options``, with ``__`` between its parts."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("options__")}
+        super().set_params(**params)
+        if nested:
+            keys = {key.removeprefix("options__").replace("__", "."): value for key, value in nested.items()}
+            self.options = {key: value for key, value in (self.options or {}).items() if key not in keys} | keys
+        return self
 
     def _defaults(self) -> ModelSettings:
         raise NotImplementedError
@@ -52,16 +74,30 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Train on X. ``y`` is not used."""
         x, schema = self._training_rows(X)
-        return self._train(Splits(Split(x), None, None, [], (x.shape[1],), schema=schema))
+        return self._train(table_splits(x, None, [], schema))
 
-    def sample(self, n_samples: int = 1, *, random_state: int | None = None) -> NDArray[Any]:
-        """(n_samples, inputs) draws from the model. They follow the estimator's ``random_state`` unless given one."""
+    def sample(self, n_samples: int = 1, *, random_state: int | None = None) -> Any:
+        """(n_samples, inputs) draws from the model. They follow the estimator's ``random_state`` unless given one.
+
+        If X was a data frame that held more than numbers, they are a data frame with its columns.
+        """
         return self._sample(n_samples, None, random_state)
 
-    def reconstruct(self, X: ArrayLike) -> NDArray[Any]:
-        """What the model makes of each row's code."""
+    def reconstruct(self, X: ArrayLike) -> Any:
+        """What the model makes of each row's code: a data frame, if X is one that holds more than numbers."""
         rows = self._rows(X)
-        return self.model_.reconstruct(rows)
+        rebuilt, schema = self.model_.reconstruct(rows), self.model_.schema
+        return like_frame(rebuilt, schema, X) if schema.categories or self._frame is not None else rebuilt
+
+    def impute(self, X: ArrayLike) -> Any:
+        """X with each missing value filled in from the rest of its row. A data frame gives a data frame."""
+        rows = self._rows(X, frame_as_it_is=True)
+        return self.model_.impute(rows)
+
+    def explain(self, X: ArrayLike) -> Any:
+        """How odd each cell is, in the shape of X: about its standard deviations from what its row suggests."""
+        rows = self._rows(X, frame_as_it_is=True)
+        return self.model_.explain(rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for ``beliefnets.load`` and the command line."""
@@ -75,10 +111,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         self.__dict__.pop("model_", None)
         given = {key: value for key, value in self.get_params().items() if key not in _NOT_SETTINGS}
-        options = {key: value for key, value in given.items() if value is not None}
-        options |= {key.removeprefix("model."): value for key, value in (self.options or {}).items()}
-        settings, seed = with_options(self._defaults(), options), _seed(self.random_state)
+        given = {key: value for key, value in given.items() if value is not None}
+        options = {key.removeprefix("model."): value for key, value in (self.options or {}).items()}
+        for key in (key for key in given if key in options and plain(options[key]) != plain(given[key])):
+            warn(f"The argument {key}={given[key]!r} is used, and not the {options[key]!r} in options. Give only one.")
+        settings, seed = with_options(self._defaults(), options | given), _seed(self.random_state)
         splits = with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed)
+        splits = _in_order(with_weights(splits, getattr(self, "class_weight", None)))
         data, folds = DataModule.from_splits(splits, seed=seed), getattr(self, "calibration_folds", 0)
         module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
         module.lean = True
@@ -90,31 +129,36 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _training_rows(self, X: Any) -> tuple[torch.Tensor, Schema]:
-        schema = schema_of(X)
-        if schema.categories:
+        schema, self._frame = frame_schema(X), None
+        if schema.inputs and (schema.categories or any(dtype.kind not in "iufc" for dtype in X.dtypes)):
+            self._frame = X.iloc[:0].copy()
             validate_data(self, X, skip_check_array=True)
             x = frame_to_rows(X, schema, "X")
         else:
-            x = validate_data(self, X, dtype=np.float64)
+            x = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         if len(x) < 2:
             raise BeliefnetsError(f"X has {len(x)} sample. Give at least two.")
         limits.check_features(x.shape[1], "X")
         return torch.tensor(np.ascontiguousarray(x)), schema
 
-    def _rows(self, X: Any) -> NDArray[np.float64]:
+    def _rows(self, X: Any, *, frame_as_it_is: bool = False) -> Any:
         check_is_fitted(self, "model_")
-        if not self.model_.schema.categories:
-            return validate_data(self, X, dtype=np.float64, reset=False)
+        if not self.model_.schema.categories and self._frame is None:
+            rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+            return X if frame_as_it_is and isinstance(X, pd.DataFrame) else rows
         if not isinstance(X, pd.DataFrame):
-            raise BeliefnetsError("The estimator was fitted on categorical columns. Pass a data frame that has them.")
+            raise BeliefnetsError(
+                "The estimator was fitted on categorical columns, text or dates. Pass a data frame that has them."
+            )
         validate_data(self, X, skip_check_array=True, reset=False)
-        return frame_to_rows(X, self.model_.schema, "X")
+        return X if frame_as_it_is else frame_to_rows(X, self.model_.schema, "X")
 
-    def _sample(self, count: int, label: Any, random_state: int | None) -> NDArray[Any]:
+    def _sample(self, count: int, label: Any, random_state: int | None) -> Any:
         check_is_fitted(self, "model_")
-        return self.model_.sample(
-            count, label, seed=_seed(self.random_state if random_state is None else random_state)
-        ).x
+        rows = self.model_.sample(count, label, seed=_seed(self.random_state if random_state is None else random_state))
+        if self._frame is None:
+            return rows.x
+        return like_frame(rows.x, self.model_.schema, self._frame.reset_index(drop=True), blank=True)
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -122,22 +166,30 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: the labels, in the order of the probabilities' columns.
     """
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Train on X and its labels, and calibrate the probabilities by cross-validation."""
+    class_weight: str | Mapping[Any, float] | None = None
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on X and its labels, and calibrate the probabilities by cross-validation.
+
+        ``sample_weight`` says how much each row counts. A whole number is the same as so many copies of the row.
+        """
         name = getattr(y, "name", None)
-        labels = validate_data(self, y=y)
+        labels = validate_data(self, y=label_array(y) if hasattr(y, "isna") else y)
         x, schema = self._training_rows(X)
-        check_classification_targets(labels)
+        check_classification_targets(labels.astype(str) if pd.api.types.infer_dtype(labels) in _NAMING else labels)
         if len(labels) != len(x):
             raise BeliefnetsError(f"X has {len(x)} rows and y has {len(labels)}. Give one label for each row.")
+        weights = None if sample_weight is None else _checked(sample_weight, len(x))
+        if weights is not None:
+            x, labels, weights = x[weights > 0], labels[weights.numpy() > 0], weights[weights > 0]
         self.classes_, indices, counts = np.unique(labels, return_inverse=True, return_counts=True)
         if len(counts) == 1:
             raise BeliefnetsError("y has only one class. A classifier needs two or more.")
-        if counts.min() == 1:
+        if counts.min() == 1 and weights is None:
             raise BeliefnetsError(f"The class {self.classes_[counts.argmin()]} has one sample. Add more, or remove it.")
-        schema = Schema(schema.columns, schema.categories, name if isinstance(name, str) else None)
-        train = Split(x, torch.tensor(indices))
-        return self._train(Splits(train, None, None, plain_labels(self.classes_), (x.shape[1],), schema=schema))
+        schema = dataclasses.replace(schema, label=name if isinstance(name, str) else None)
+        splits = table_splits(x, torch.tensor(indices), plain_labels(self.classes_), schema)
+        return self._train(dataclasses.replace(splits, train=Split(x, splits.train.y, weights)))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row."""
@@ -153,9 +205,11 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """(rows, classes)."""
         return np.exp(self.predict_log_proba(X))
 
-    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: int | None = None) -> NDArray[Any]:
+    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: int | None = None) -> Any:
         """(n_samples, inputs) draws from one class, or from all in their training proportions."""
-        return self._sample(n_samples, None if label is None else plain_labels(np.array([label]))[0], random_state)
+        check_is_fitted(self, "model_")
+        stored = dict(zip(pd.Index(self.classes_), self.model_.classes_.tolist(), strict=True))
+        return self._sample(n_samples, stored.get(label, label), random_state)
 
 
 class Density(DensityMixin, Estimator):  # type: ignore[misc]
@@ -180,6 +234,24 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         """(rows, features) codes."""
         rows = self._rows(X)
         return self.model_.transform(rows)
+
+
+def _checked(sample_weight: ArrayLike, count: int) -> torch.Tensor:
+    weights = torch.tensor(np.array(sample_weight, np.float64))
+    if weights.shape != (count,) or not (weights.isfinite() & (weights >= 0)).all() or not weights.any():
+        raise BeliefnetsError(
+            f"sample_weight must hold a finite weight for each of the {count} rows, none negative and not all zero."
+        )
+    return weights
+
+
+def _in_order(splits: Splits) -> Splits:
+    """Sorted if many rows are repeated, so that weights and copies give one model, in whatever order they came."""
+    train = splits.train
+    if splits.groups is None and count_repeats(train) <= _MANY_REPEATS * len(train):
+        return splits
+    order = torch.from_numpy(np.lexsort([*train.x.numpy().T[::-1], train.labels.numpy()]))
+    return dataclasses.replace(splits, train=train[order], groups=None)
 
 
 def _seed(random_state: Any) -> int:

@@ -57,7 +57,8 @@ class DBNClassifier(Classifier):
     """A deep belief network with a labelled top RBM, trained greedily and then by up-down.
 
     Each argument is the config key of the same name, and None leaves its default, which may follow the data.
-    ``options`` holds any other key below ``model``, such as ``{"up_down.epochs": 50}``.
+    ``options`` holds any other key below ``model``, such as ``{"up_down.epochs": 50}``. ``class_weight`` is
+    "balanced", or a dict of weights by label.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class DBNClassifier(Classifier):
         layers: Sequence[int] | None = None,
         visible_unit: str | None = None,
         calibration_folds: int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -74,6 +76,7 @@ class DBNClassifier(Classifier):
         self.layers = layers
         self.visible_unit = visible_unit
         self.calibration_folds = calibration_folds
+        self.class_weight = class_weight
         self.options = options
         self.random_state = random_state
 

@@ -45,7 +45,7 @@ class PBNClassifier(Classifier, _Pbn):
 
     ``training`` is "tuned", or one of the paper's: "generative", "autoencoder" or "deterministic". Every other argument
     is the config key of the same name, and None leaves its default, which may follow the data. ``options`` holds any
-    other key below ``model``.
+    other key below ``model``. ``class_weight`` is "balanced", or a dict of weights by label.
     """
 
     def __init__(
@@ -61,6 +61,7 @@ class PBNClassifier(Classifier, _Pbn):
         steps: int | None = None,
         training: str = "tuned",
         calibration_folds: int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -74,6 +75,7 @@ class PBNClassifier(Classifier, _Pbn):
         self.steps = steps
         self.training = training
         self.calibration_folds = calibration_folds
+        self.class_weight = class_weight
         self.options = options
         self.random_state = random_state
 

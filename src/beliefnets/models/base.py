@@ -54,6 +54,11 @@ class Assessment:
 class Model(Storable):
     """A model answers the questions that make sense for it, and refuses the others. Inputs are (B, N)."""
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the class scores are log-probabilities that were fitted to held-out samples."""
+        return False
+
     def class_scores(self, x: Tensor) -> Tensor:
         """(B, classes). The largest score is the prediction."""
         self._refuse("classify")

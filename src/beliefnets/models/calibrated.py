@@ -1,6 +1,6 @@
 """A classifier whose scores are turned into calibrated log-probabilities."""
 
-__all__ = ["Calibrated"]
+__all__ = ["Calibrated", "Reweighted"]
 
 import torch
 from torch import Tensor
@@ -30,6 +30,10 @@ class Calibrated(Wrapper):
         self.register_buffer("log_priors", torch.zeros(classes))
         self.register_buffer("slope", torch.ones(()))
         self.register_buffer("knee", torch.ones(()))
+
+    @property
+    def is_calibrated(self) -> bool:
+        return True
 
     @torch.no_grad()
     def fit(self, scores: Tensor, y: Tensor, priors: Tensor) -> "Calibrated":
@@ -71,3 +75,24 @@ class Calibrated(Wrapper):
 
     def _log_probabilities(self, gaps: Tensor, slope: Tensor, knee: Tensor) -> Tensor:
         return (self.log_priors - slope * knee * (gaps / knee).log1p()).log_softmax(1)
+
+
+class Reweighted(Wrapper):
+    """A classifier for other priors than those of its training rows. ``shift`` is added to each class's score."""
+
+    kind = "reweighted"
+
+    def __init__(self, model: Model, shift: list[float]) -> None:
+        super().__init__(model, shift=shift)
+        self.shift = shift
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        return self._shifted(self.model.class_scores(x))
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        assessment = self.model.assess(x, y)
+        assessment.scores = None if assessment.scores is None else self._shifted(assessment.scores)
+        return assessment
+
+    def _shifted(self, scores: Tensor) -> Tensor:
+        return (scores + scores.new_tensor(self.shift)).log_softmax(1)

@@ -1,8 +1,8 @@
 """A model that adds something to another, and leaves every other question to it."""
 
-__all__ = ["Wrapper", "unwrapped"]
+__all__ = ["Wrapper", "find_wrapper", "unwrapped"]
 
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Generator, Tensor
 
@@ -13,6 +13,10 @@ class Wrapper(Model):
     def __init__(self, model: Model, **arguments: Any) -> None:
         super().__init__(model=model, **arguments)
         self.model = model
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.model.is_calibrated
 
     def class_scores(self, x: Tensor) -> Tensor:
         return self.model.class_scores(x)
@@ -39,6 +43,15 @@ class Wrapper(Model):
         return self.model.filters()
 
 
+W = TypeVar("W", bound=Wrapper)
+
+
+def find_wrapper(model: Model, kind: type[W]) -> W | None:
+    while isinstance(model, Wrapper) and not isinstance(model, kind):
+        model = model.model
+    return model if isinstance(model, kind) else None
+
+
 def unwrapped(model: Model) -> Model:
-    """The model as its recipe made it, without what calibration added."""
+    """The model as its stages trained it, without what was added when they ended."""
     return unwrapped(model.model) if isinstance(model, Wrapper) else model

@@ -1,6 +1,6 @@
 """A trained model's metrics on new data, summed batch by batch."""
 
-__all__ = ["EVALUATION", "Tally", "print_evaluation"]
+__all__ = ["EVALUATION", "Tally", "print_evaluation", "recalls"]
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefnets.errors import printable
 from beliefnets.reporting.intervals import wilson_interval
 from beliefnets.storage.formats import Format
 
@@ -18,11 +19,13 @@ _UNITS = {
     "error_low": "fraction",
     "error_high": "fraction",
     "balanced_error": "fraction",
+    "majority_error": "fraction",
     "log_loss": "nats per sample",
     "log_density": "nats per sample",
     "sse": "squared error per sample",
 }
 _NOTES = {"error_low": " (95% interval)", "error_high": " (95% interval)", "balanced_error": " (mean over the classes)"}
+_NOTES["majority_error"] = " (of always answering the majority class)"
 _PRINTED_CLASSES = 20
 
 
@@ -50,6 +53,7 @@ class Tally:
             values["error"] = float((sizes - right).sum() / self.samples)
             values["error_low"], values["error_high"] = wilson_interval(values["error"], self.samples)
             values["balanced_error"] = float(((sizes - right)[sizes > 0] / sizes[sizes > 0]).mean())
+            values["majority_error"] = float(1 - sizes.max() / sizes.sum())
         return {name: values[name] for name in _UNITS if name in values}
 
     def content(self) -> dict[str, Any]:
@@ -64,11 +68,23 @@ class Tally:
         }
 
 
+def recalls(classes: Sequence[Any], confusion: Sequence[Sequence[int]]) -> list[str]:
+    """A phrase for each class that has samples. Of many classes, only for those that fare worst."""
+    found = [(label, row[index], sum(row)) for index, (label, row) in enumerate(zip(classes, confusion, strict=True))]
+    found = [entry for entry in found if entry[2]]
+    more = [f"and {len(found) - _PRINTED_CLASSES} classes that fare no worse"] * (len(found) > _PRINTED_CLASSES)
+    shown = sorted(found, key=lambda entry: entry[1] / entry[2])[:_PRINTED_CLASSES] if more else found
+    return [f"{label} {right / size:.1%} ({right} of {size})" for label, right, size in shown] + more
+
+
 def print_evaluation(tally: Tally) -> None:
     """Plain text, in which a line is easy to pick out by its metric's name."""
     print(f"{'samples':<16}{tally.samples:>12}")
     for name, value in tally.metrics().items():
         print(f"{name:<16}{value:>12.6g}  {_UNITS[name]}{_NOTES.get(name, '')}")
+    if tally.confusion.any():
+        print("\nrecall, the share of each class that was found:")
+        print(*(f"  {printable(line)}" for line in recalls(tally.classes, tally.confusion.tolist())), sep="\n")
     if not tally.confusion.any() or len(tally.classes) > _PRINTED_CLASSES:
         return
     labels = [str(label) if str(label).isprintable() else repr(label) for label in tally.classes]

@@ -11,8 +11,6 @@ __all__ = [
     "write_summary",
 ]
 
-import csv
-import io
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +20,7 @@ from typing import Any, NamedTuple
 from beliefnets.reporting.published import Published, published_figure
 from beliefnets.storage.atomic import write_text
 from beliefnets.storage.results import Result
-from beliefnets.storage.spreadsheet import as_text
+from beliefnets.storage.spreadsheet import as_text, csv_text
 
 SUMMARY_FILE = "summary.csv"
 _VERSION = 1
@@ -114,10 +112,5 @@ def summary_rows(settings: Sequence[Setting]) -> tuple[list[str], list[dict[str,
 
 def write_summary(folder: Path, settings: Sequence[Setting]) -> None:
     columns, rows = summary_rows(settings)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [*columns, "version"], lineterminator="\n")
-    writer.writeheader()
-    for row in rows:
-        cells = {column: as_text(value) if isinstance(value, str) else value for column, value in row.items()}
-        writer.writerow(cells | {"version": _VERSION})
-    write_text(folder / SUMMARY_FILE, text.getvalue())
+    lines = ([*(as_text(row.get(column)) for column in columns), _VERSION] for row in rows)
+    write_text(folder / SUMMARY_FILE, csv_text([[*columns, "version"], *lines]))

@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from beliefnets.errors import printable
+from beliefnets.reporting.measuring import recalls
 from beliefnets.reporting.summary import Setting, Statistic
 
 # In order of preference: a model shows the first group of which it has any. summary.csv has every metric.
@@ -18,7 +21,7 @@ _HEADLINES = (
     ("validation/error", "test/error", "train/sse", "validation/sse", "test/sse"),
     ("validation/log_likelihood", "test/log_likelihood"),
 )
-_NAMES_SHOWN = 8
+_NAMES_SHOWN, _MOST_RECALLS = 40, 4
 
 
 def headline_metrics(metrics: Iterable[str]) -> list[str]:
@@ -48,12 +51,30 @@ def print_summary(console: Console, settings: Sequence[Setting]) -> None:
     for note in dict.fromkeys(f"paper: {paper.source}. {paper.note}" for paper in papers):
         console.print(Text(note, "dim"))
 
+    for setting in models if len(models) <= _MOST_RECALLS else ():
+        for line in _class_lines(setting, len(models) > 1):
+            console.print(Text(printable(line)))
+
     results = [result for setting in settings for result in setting.jobs.values()]
     for line in dict.fromkeys(line for result in results for line in _choices(result.chosen)):
-        console.print(Text(line))
+        console.print(Text(printable(line)))
     for message, count in Counter(message for result in results for message in result.warnings).items():
         jobs = f" ({count} of {len(results)} jobs)" if len(results) > 1 else ""
-        console.print(Text(f"Warning{jobs}: {message}", "yellow"))
+        console.print(Text(f"Warning{jobs}: {printable(message)}", "yellow"))
+
+
+def _class_lines(setting: Setting, named: bool) -> Iterator[str]:
+    """How each class fares over a setting's trials, for a user's files or wherever the classes differ in size."""
+    results = [result for result in setting.finished.values() if result.confusion]
+    if not results or any(result.classes != results[0].classes for result in results):
+        return
+    split = "test" if "test" in results[0].confusion else next(iter(results[0].confusion))
+    counts = np.sum([result.confusion[split] for result in results if split in result.confusion], 0)
+    sizes, title = counts.sum(1), f"{setting.label}: " * named
+    if "path" in results[0].config.get("data", {}) or sizes.max() > 2 * sizes.min():
+        baseline = 1 - sizes.max() / sizes.sum()
+        yield f"{title}Always answering the majority class would give a {split} error of {baseline:.2%}."
+        yield f"Recall of each class: {', '.join(recalls(results[0].classes, counts.tolist()))}"
 
 
 def _choices(chosen: dict[str, Any]) -> Iterator[str]:
@@ -83,7 +104,7 @@ def _model_table(settings: Sequence[Setting]) -> Table:
             papers = (format_value(p.mean, p.deviation, v.unit) for v in values.values() if (p := v.published))
             cells.append(next(papers, ""))
         cells += [_trials(setting), f"{values['seconds'].mean:.1f}" if values else ""]
-        table.add_row(*map(Text, cells))
+        table.add_row(*(Text(printable(cell)) for cell in cells))
     return table
 
 

@@ -1,13 +1,17 @@
 """A user's own data: a table, or a folder of images."""
 
-__all__ = ["FileData", "FolderData", "TableData"]
+__all__ = ["MISSING_CATEGORIES", "FileData", "FolderData", "TableData"]
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.job import DataSettings
 from beliefnets.settings.rules import setting
+
+MISSING_CATEGORIES = "?", "na", "n/a", "#n/a", "<na>", "nan", "null"
+"""What stands for a missing value in any column of features, in any letter case."""
 
 
 @dataclass
@@ -17,6 +21,7 @@ class FileData(DataSettings):
     path: str | None = None
     test_path: str | None = None  # a separate test set; data.test_fraction then has no effect
     test_fraction: float = setting(0.2, at_least=0, below=1)  # of each class; 0 trains on everything
+    class_weight: Any = None  # balanced, or weights by class such as {sick: 5}; a class that is not named has 1
 
     def check_together(self, prefix: str) -> None:
         if not self.path:
@@ -25,7 +30,7 @@ class FileData(DataSettings):
 
 @dataclass
 class TableData(FileData):
-    """A table with one row for each sample. Every column that is not named here is a numeric feature."""
+    """A table with one row for each sample. What any column not named here is for is worked out from its cells."""
 
     reader = "beliefnets.data.table:read_table"
 
@@ -35,7 +40,11 @@ class TableData(FileData):
     group: str | None = None  # rows that share a value here, such as a patient's, are never split apart
     ignore: list[str] = setting([])
     categorical: list[str] = setting([])
-    numeric: list[str] = setting([])  # features that would otherwise be refused as ids, or left out as vectors
+    numeric: list[str] = setting([])  # taken as numbers just as they are, though they look like ids, dates or mistakes
+    sample_weight: str | None = None  # the column that says how much each row counts
+    missing: list[str] = setting([])  # more spellings of a missing value, such as -999 or unknown
+    not_missing: list[str] = setting([])  # usual spellings that are categories here, such as NA for North America
+    split_repeats: bool = False  # lets the copies of a repeated row fall on both sides of the test split
 
     # Null works each of these out from the file.
     delimiter: str | None = None  # comma, semicolon, tab, pipe, space, or one character

@@ -156,6 +156,9 @@ class TunedPbn(GenerativePbn):
     temperature: float | None = setting(None, above=0)
     preference: float | None = setting(None, at_least=0)
     search_folds: int | None = setting(None, at_least=0)
+    # For a table: how many windows of each size stand beside the CSFM. 0 leaves the CSFM alone. Null is 24, unless
+    # the CSFM is given layers, steps or another range.
+    windows: int | None = setting(None, at_least=0, at_most=200)
 
 
 @dataclass

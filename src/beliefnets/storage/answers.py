@@ -1,9 +1,7 @@
 """A model's answers as a CSV, TSV, npy or npz file, written block by block and either whole or not at all."""
 
-__all__ = ["ARRAY_ENDINGS", "TEXT_ENDINGS", "Answers", "Layout", "write_answers"]
+__all__ = ["ARRAY_ENDINGS", "TEXT_ENDINGS", "Answers", "Layout", "write_answers", "write_rows"]
 
-import csv
-import io
 import itertools
 import json
 import shutil
@@ -20,8 +18,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from beliefnets.data.tables.dates import times_of
 from beliefnets.storage.atomic import atomic_write
-from beliefnets.storage.spreadsheet import as_text
+from beliefnets.storage.spreadsheet import as_text, csv_text
 
 TEXT_ENDINGS = (".csv", ".tsv")
 ARRAY_ENDINGS = (".npy", ".npz")
@@ -33,6 +32,8 @@ class Answers(NamedTuple):
     values: NDArray[Any]
     text: dict[str, Sequence[str]]
     """Columns that go before the values, such as the id. An npy file has no place for them."""
+    last: dict[str, Sequence[str]] | None = None
+    """Columns that go after the values, in a text file."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Layout:
     prefix: str = "column_"
     categories: dict[str, list[str]] = field(default_factory=dict)
     """One-hot groups that follow ``columns``. A text file holds each group's largest member, by name."""
+    dates: Sequence[str] = ()
+    """The columns that a text file holds as dates."""
 
 
 def write_answers(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> int:
@@ -57,6 +60,17 @@ def write_answers(target: Path | None, blocks: Iterable[Answers], layout: Layout
         if ending == ".npz":
             return _write_npz(file, blocks, layout)
         return _write_text(file, blocks, layout, "\t" if ending == ".tsv" else ",")
+
+
+def write_rows(target: Path | None, blocks: Iterable[Iterable[Sequence[str]]]) -> int:
+    """The same for a text file of rows of text, of which the first is the header."""
+    count, delimiter = -1, "\t" if target and target.suffix.lower() == ".tsv" else ","
+    with _whole_stdout() if target is None else atomic_write(target) as file:
+        for block in blocks:
+            rows = [[*map(as_text, row)] for row in block]
+            file.write(csv_text(rows, delimiter).encode(errors="backslashreplace"))
+            count += len(rows)
+    return count
 
 
 @contextmanager
@@ -72,7 +86,7 @@ def _whole_stdout() -> Iterator[IO[bytes]]:
 
 def _write_text(file: IO[bytes], blocks: Iterable[Answers], layout: Layout, delimiter: str) -> int:
     count = 0
-    for values, text in blocks:
+    for values, text, last in blocks:
         values = values.reshape(len(values), -1)
         width = values.shape[1] - sum(map(len, layout.categories.values()))
         columns = [list(map(as_text, cells)) for cells in text.values()]
@@ -82,13 +96,15 @@ def _write_text(file: IO[bytes], blocks: Iterable[Answers], layout: Layout, deli
         for members in layout.categories.values():
             columns.append([as_text(members[best]) for best in values[:, first : first + len(members)].argmax(1)])
             first += len(members)
-        buffer = io.StringIO()
-        writer = csv.writer(buffer, delimiter=delimiter, lineterminator="\n")
+        for place in (len(text) + layout.columns.index(name) for name in layout.dates):
+            columns[place] = times_of(values[:, place - len(text)]).astype(str).tolist()
+        columns += [list(map(as_text, cells)) for cells in (last or {}).values()]
+        rows: list[Iterable[Any]] = []
         if not count:
             names = [*(layout.columns or (f"{layout.prefix}{n + 1}" for n in range(width))), *layout.categories]
-            writer.writerow(map(as_text, [*(_apart(name, names) for name in text), *names]))
-        writer.writerows(zip(*columns, strict=True))
-        file.write(buffer.getvalue().encode(errors="backslashreplace"))
+            rows.append(map(as_text, [*(_apart(name, names) for name in text), *names, *(last or ())]))
+        rows += zip(*columns, strict=True)
+        file.write(csv_text(rows, delimiter).encode(errors="backslashreplace"))
         count += len(values)
     return count
 

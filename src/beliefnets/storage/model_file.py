@@ -15,7 +15,7 @@ from beliefnets.storage.formats import Format
 from beliefnets.storage.tensors import read_tensors, write_tensors
 
 MODEL_FILE = "model.pt"
-_FORMAT = Format("model", 1)
+_FORMAT = Format("model", 2)
 
 
 def pack(model: Model, about: dict[str, Any]) -> dict[str, Any]:
@@ -90,6 +90,6 @@ def _build(description: Any, path: Path) -> Any:
 
 @functools.cache
 def _import_kinds() -> None:
-    for name in ("beliefnets.models", "beliefnets.preprocessing"):
+    for name in ("beliefnets.models", "beliefnets.preprocessing", "beliefnets.tabular"):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             importlib.import_module(module.name)

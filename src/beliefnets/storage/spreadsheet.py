@@ -1,8 +1,11 @@
-"""Keeps users' text from being run as a formula when a CSV file is opened in a spreadsheet."""
+"""Keeps users' text in its cell of a CSV file, and from being run as a formula when a spreadsheet opens that."""
 
-__all__ = ["as_text"]
+__all__ = ["as_text", "csv_text"]
 
+import csv
 import re
+from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 # East Asian editions of Excel take the full-width signs too.
@@ -15,3 +18,10 @@ def as_text(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(_STARTS) and not _HARMLESS.fullmatch(value):
         return f"'{value}"
     return value
+
+
+def csv_text(rows: Iterable[Iterable[Any]], delimiter: str = ",") -> str:
+    """Lines that end in a line feed. The writer quotes a carriage return only if its lines end in one too."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter, lineterminator="\r\n").writerows(rows)
+    return "".join(line[:-2] + "\n" for line in lines)

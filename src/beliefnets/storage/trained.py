@@ -3,6 +3,7 @@
 __all__ = ["TrainedModel", "as_rows", "assemble", "combine", "input_dtype", "load"]
 
 import dataclasses
+import importlib
 import math
 import numbers
 import os
@@ -17,18 +18,19 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from beliefnets.data.schema import Schema
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.models.base import Model
-from beliefnets.models.calibrated import Calibrated
 from beliefnets.models.combination import Combination
 from beliefnets.models.novelty import NoveltyTest, novelty_test_of
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
+from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
 _BLOCK_ELEMENTS = 2**22
+_ONLY_TABLES = "Only a model of a table can, if release 0.3.0 or a later one trained it."
 _MIDWAY = "It was kept before its fit ended. Run trainer.test on its module with the same data, and then to_model()."
 _TRAIN_FOR_NOVELTY = "Train model=pbn_tuned with calibration_folds above 0, or any PBN with data.validation=0.2."
 
@@ -71,7 +73,7 @@ class TrainedModel:
     def predict_proba(self, x: ArrayLike) -> NDArray[Any]:
         """(rows, classes) probabilities. A model that was trained without calibration warns of it."""
         scores = self.decision_function(x)
-        if len(self.classes_) > 1 and not isinstance(self.module, Calibrated):
+        if len(self.classes_) > 1 and not self.module.is_calibrated:
             warnings.warn(
                 "This model's probabilities are not calibrated, and are likely too confident. "
                 + (_MIDWAY if "midway" in self.origin else "Train it with calibration_folds=3."),
@@ -119,12 +121,38 @@ class TrainedModel:
 
     def transform(self, x: ArrayLike) -> NDArray[Any]:
         """(rows, features) codes."""
-        return self._apply(self.module.encode, x)
+        return self._apply(self.module.encode, x, sums_out=False)
 
     def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
         """What the model makes of each row's code, in the shape of x."""
-        rows = self._apply(self.module.reconstruct, x)
+        rows = self._apply(self.module.reconstruct, x, sums_out=False)
         return rows if np.ndim(x) == 2 else rows.reshape(np.shape(x))
+
+    def impute(self, x: ArrayLike) -> Any:
+        """x with each missing value filled in, from the rest of its row. A data frame gives a data frame.
+
+        A number gets about its expected value, and a category its likeliest one. Every other cell stays as it is.
+        """
+        profile = self._table("fill in missing values").profile
+        rows = self._apply(lambda part: part.where(~part.isnan(), profile.impute(part)), x, torch.float64, quiet=True)
+        if hasattr(x, "columns"):
+            return _frames().like_frame(rows, self.schema, x, gaps_only=True)
+        return rows.reshape(np.shape(x))
+
+    def explain(self, x: ArrayLike) -> Any:
+        """How odd each cell is, in the shape of x. A data frame gives a data frame.
+
+        The unit is about one standard deviation from what the rest of the row suggests, and a missing cell has 0.
+        Above 20 are the cells that no training row would allow, such as an unseen category.
+        """
+        profile = self._table("explain its inputs").profile
+        rows = self._apply(lambda part: profile.cells.by_input(profile.oddness(part)), x, torch.float64, quiet=True)
+        return _frames().scores_like_frame(rows, self.schema, x) if hasattr(x, "columns") else rows.reshape(np.shape(x))
+
+    def _table(self, action: str) -> Table:
+        if (table := table_of(self.module)) is None:
+            raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}")
+        return table
 
     def sample(self, count: int, label: Any = None, *, seed: int | None = None, method: str | None = None) -> Draws:
         """``count`` samples, (count, N), and the sampler's efficiency.
@@ -163,12 +191,29 @@ class TrainedModel:
         return f"TrainedModel({name}, shape={self.shape}, classes={self.classes_.tolist()})"
 
     @torch.no_grad()
-    def _apply(self, function: Callable[[Tensor], Tensor], x: ArrayLike) -> NDArray[Any]:
+    def _apply(
+        self,
+        function: Callable[[Tensor], Tensor],
+        x: ArrayLike,
+        dtype: torch.dtype | None = None,
+        *,
+        sums_out: bool = True,
+        quiet: bool = False,
+    ) -> NDArray[Any]:
+        """``sums_out`` is false for an answer that needs every value, and ``quiet`` for one that is about gaps."""
         if hasattr(x, "columns") and self.schema.inputs:
             from beliefnets.data.matching import frame_to_rows  # only data frames need the readers
 
             x = frame_to_rows(x, self.schema, "The data frame")
-        rows = as_rows(x, self.shape, input_dtype(self.module))
+        rows, table = as_rows(x, self.shape, dtype or input_dtype(self.module), gaps=True), table_of(self.module)
+        if not quiet and (gaps := rows.isnan().any(1)).any():
+            if table is None:
+                raise BeliefnetsError(
+                    f"The input is not finite: row {int(gaps.int().argmax())} has a missing value, which this model "
+                    f"cannot take. {_ONLY_TABLES} Fill it in, or train again."
+                )
+            if not (sums_out and table.sums_out):
+                warn("The model cannot sum out missing values for this answer, so they were filled in as impute does.")
         size, parts = max(1, _BLOCK_ELEMENTS // rows.shape[1]), []
         for first in range(0, max(len(rows), 1), size):
             try:
@@ -185,9 +230,10 @@ def input_dtype(model: Model) -> torch.dtype:
     return torch.float64 if wide or any(part.dtype == torch.float64 for part in model.parameters()) else torch.float32
 
 
-def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """A user's array as a finite (rows, N) tensor."""
+def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype, *, gaps: bool = False) -> Tensor:
+    """A user's array as a (rows, N) tensor that is finite, but for any NaN if ``gaps`` allows them."""
     try:
+        x = x.to_numpy(np.float64, na_value=np.nan) if hasattr(x, "isna") else x  # type: ignore[union-attr]
         array = np.asarray(x.detach().cpu() if isinstance(x, Tensor) else x)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its dtype is {array.dtype}")
@@ -198,8 +244,13 @@ def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     if rows.shape[1:] not in (shape, (inputs,)):
         wanted = " or ".join(dict.fromkeys(f"(rows, {', '.join(map(str, form))})" for form in ((inputs,), shape)))
         raise BeliefnetsError(f"The input has shape {tuple(rows.shape)}. Reshape it to {wanted}.")
-    check_range(rows.flatten(1), Gaussian.support, "The input")
-    return rows.flatten(1)
+    rows = rows.flatten(1)
+    check_range(rows.masked_fill(rows.isnan(), 0) if gaps else rows, Gaussian.support, "The input")
+    return rows
+
+
+def _frames() -> Any:
+    return importlib.import_module("beliefnets.data.frames")  # only data frames need pandas
 
 
 def load(path: str | os.PathLike[str]) -> TrainedModel:
@@ -233,5 +284,5 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
         ):
             raise BeliefnetsError(f"{first} and {other} differ in classes or inputs. Combine models of the same data.")
     names = [str(index) for index in range(len(models))]
-    module = Combination([unwrapped(model.module) for model in models], names, weights)
+    module = Combination([table_of(model.module) or unwrapped(model.module) for model in models], names, weights)
     return TrainedModel(module, first.classes_.tolist(), first.shape, schema=first.schema)

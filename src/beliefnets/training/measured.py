@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Generator, Tensor, nn
 
-from beliefnets.data.splits import Split, seeded_generator
+from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.storage.trained import assemble, input_dtype
@@ -48,8 +48,12 @@ class MeasuredModule(StagedModule):
         """The same, and whatever else a model needs before it is handed out."""
         raise NotImplementedError
 
-    def read_data(self) -> None:
-        """Set ``splits`` and ``seed`` from the Trainer's data."""
+    def filled(self, x: Tensor) -> Tensor:
+        """x without gaps, as the stages need it."""
+        raise NotImplementedError
+
+    def read_data(self) -> Splits:
+        """Set ``splits`` and ``seed`` from the Trainer's data, and return that data as it was given."""
         raise NotImplementedError
 
     @property
@@ -65,7 +69,8 @@ class MeasuredModule(StagedModule):
         """Metrics beyond those of ``Model.assess``, by name: a value for each row, and the unit."""
         if not self.reconstructs:
             return {}
-        return {"sse": ((model.reconstruct(batch.x) - batch.x).square().sum(1), "squared error per sample")}
+        errors = (model.reconstruct(batch.x) - batch.x).masked_fill(batch.x.isnan(), 0)
+        return {"sse": (errors.square().sum(1), "squared error per sample")}
 
     def generator(self, *purpose: object) -> Generator:
         """A random stream that depends only on the seed and the purpose."""
@@ -97,11 +102,11 @@ class MeasuredModule(StagedModule):
         return self.results.get("train", {}) | self.metrics
 
     def as_batch(self, batch: Any) -> Batch:
-        if isinstance(batch, Batch):
-            return dataclasses.replace(batch, x=batch.x.to(input_dtype(self.model)))
-        own = as_batch(batch, assemble(self.model, self.about), self.trainer, self._own_rows)
-        self._own_rows -= len(own.x)
-        return own
+        if not isinstance(batch, Batch):
+            batch = as_batch(batch, assemble(self.model, self.about), self.trainer, self._own_rows)
+            self._own_rows -= len(batch.x)
+        x = self.filled(batch.x) if self.trainer.state.fn == "fit" else batch.x
+        return dataclasses.replace(batch, x=x.to(input_dtype(self.model)))
 
     def on_train_start(self) -> None:
         self.results, self.confusion = {}, {}
@@ -124,7 +129,7 @@ class MeasuredModule(StagedModule):
         _check_one_loader(dataloader_idx)
         if len((batch := self.as_batch(batch)).x):
             if self.stage_name:
-                self.stage.validation_step(self.for_stage(batch))
+                self.stage.validation_step(self.for_stage(dataclasses.replace(batch, x=self.filled(batch.x))))
             if self._evaluation is not None:
                 self._evaluation.update(batch)
 

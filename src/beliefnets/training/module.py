@@ -10,7 +10,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ from torch import Tensor
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.models.base import Model
+from beliefnets.models.calibrated import Reweighted
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.descent import check_targets
@@ -26,6 +27,8 @@ from beliefnets.settings.options import plain, with_options
 from beliefnets.storage.formats import Format
 from beliefnets.storage.model_file import describe, pack, rebuild, unpack
 from beliefnets.storage.trained import TrainedModel, assemble, load
+from beliefnets.tabular.profile import Profile
+from beliefnets.tabular.table import Table
 from beliefnets.training.calibration import calibrate
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
@@ -33,12 +36,14 @@ from beliefnets.training.loaders import batch_hooks, read_training_loader
 from beliefnets.training.measured import MeasuredModule
 from beliefnets.training.pictures import Grid
 from beliefnets.training.starting import check_start
+from beliefnets.training.tables import count_gaps, fit_profile, screened
 from beliefnets.training.trainer import fit_fold
 from beliefnets.version import __version__
 
 S = TypeVar("S", bound=ModelSettings)
 
 _FORMAT, _SOURCE = Format("module", 1), Path("The checkpoint")
+_OWN = "model", "profile"
 _FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
 
 
@@ -97,6 +102,9 @@ class ModelModule(MeasuredModule, Generic[S]):
         self.notes: dict[str, Any] = {}
         """What was decided from the data, beyond the settings that ``build_model`` fills in."""
         self.is_fresh, self.on_benchmark, self._status = True, False, _Status.STEPPED
+        self.is_fold = False
+        self.profile: Profile | None = None
+        """Of a table. It fills the gaps of ``unfilled``, which gives the ``splits`` that the stages train on."""
         self._unfinished: str | None = None
         self.save_hyperparameters(
             plain(keys | {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels})
@@ -119,6 +127,33 @@ class ModelModule(MeasuredModule, Generic[S]):
     def folds_are_blind(self) -> bool:
         """Whether ``refit`` knows nothing of the rows left out. Only then can they calibrate the test of novelty."""
         return True
+
+    @property
+    def sums_out(self) -> bool:
+        """Whether the finished model sums out a table's missing values, and does not fill them."""
+        return False
+
+    def complete_model(self, folds: int) -> Model:
+        """The trained model with all that it gets from held-out samples."""
+
+        def refit(rows: Tensor) -> Model:
+            model = self.refit(rows)
+            return (
+                model
+                if self.profile is None
+                else Table(model, fit_profile(self.unfilled, self.generator("profile"), rows))
+            )
+
+        return calibrate(
+            self._with_profile().eval(),
+            self.unfilled,
+            folds,
+            refit,
+            self.strategy,
+            self.generator("folds"),
+            blind=self.folds_are_blind(),
+            holds_priors=self.scores_hold_priors,
+        )
 
     def pictures(self) -> dict[str, Grid]:
         """What a job draws, by name, if the data are images."""
@@ -144,19 +179,26 @@ class ModelModule(MeasuredModule, Generic[S]):
         start = start if start is None or isinstance(start, TrainedModel) else load(start)
         check_targets(self.requested, "model.")
         self.load_progress(None)
-        self.read_data()
-        splits, digests = self.splits, {self.splits.train.digest()}
+        self.profile = None
+        given = self.read_data()
+        splits, digests = self.splits, {given.train.digest()}
         if start is not None:
-            check_start(start, splits)
+            check_start(start, given)
             digests |= {*start.origin.get("trained_on", [])}
         self.settings, self.notes, self.metrics = copy.deepcopy(self.requested), {}, {}
         self.is_fresh, self._status, self._unfinished = start is None, _Status.STEPPED, None
         self.model = self.build_model(splits, None if start is None else unwrapped(start.module))
+        self.notes = splits.notes | self.notes
+        if (gaps := count_gaps(given)) and not self.sums_out:
+            warn(f"{self.settings.name} cannot sum out missing values, so {gaps:,} were filled in for training.")
         origin = {"model": self.settings.name, "seed": self.seed, "trained_on": sorted(digests), "by": __version__}
         self.about = TrainedModel(self.model, splits.classes, splits.shape, origin, splits.schema).about()
 
     def prepare(self, x: Tensor) -> Tensor:
         return model.prepare(x) if isinstance(model := unwrapped(self.model), Pipeline) else x.float()
+
+    def filled(self, x: Tensor) -> Tensor:
+        return x if self.profile is None else self.profile.impute(x).to(x.dtype)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -183,7 +225,8 @@ class ModelModule(MeasuredModule, Generic[S]):
         self._end_training()
         if self._unfinished:
             warn(
-                f"The Trainer stopped during the stage {self._unfinished}, so the later stages have not run. Raise max_time or whatever stopped it."
+                f"The Trainer stopped during the stage {self._unfinished}, so the later stages have not run. "
+                "Raise max_time, or whatever else stopped it."
             )
 
     def refresh(self) -> None:
@@ -211,12 +254,13 @@ class ModelModule(MeasuredModule, Generic[S]):
         if self._status < _Status.FINISHED:
             with self.on_cpu():
                 self.finish_model()
-            self._status = _Status.FINISHED
+            self.model, self._status = self._with_profile(), _Status.FINISHED
 
     def fit_fold(self, rows: Tensor, purpose: str, settings: S, **attributes: Any) -> Self:
         """A module like this one, trained in this process alone on the training rows of a mask."""
         fold, splits = copy.copy(self), self.splits.fold(rows)
-        fold._modules = {name: copy.deepcopy(part) for name, part in self._modules.items() if name != "model"}
+        fold._modules = {name: copy.deepcopy(part) for name, part in self._modules.items() if name not in _OWN}
+        fold.is_fold, fold.profile = True, None
         fold.requested, fold.start_from, fold.calibration_folds, fold._own_seed = settings, None, 0, self.seed
         vars(fold).update(attributes)
         data = DataModule.from_splits(splits, batch_size=self.batch_size)
@@ -247,6 +291,7 @@ class ModelModule(MeasuredModule, Generic[S]):
             self._note_progress()
             state = {"model": describe(self.model), "about": self.about, "status": self._status, "notes": self.notes}
             state |= {"metrics": self.metrics, "unfinished": self._unfinished, "option": self.settings_class.name}
+            state |= {"profile": describe(self.profile)}
             state |= {"settings": dataclasses.asdict(self.settings), "requested": dataclasses.asdict(self.requested)}
         return torch.frombuffer(bytearray(json.dumps(_FORMAT.stamp(state)).encode()), dtype=torch.uint8)
 
@@ -267,6 +312,8 @@ class ModelModule(MeasuredModule, Generic[S]):
             warn(message)
         if not hasattr(self, "model") or describe(self.model) != saved["model"]:
             self.model, self._stages = rebuild(saved["model"], _SOURCE).to(self.device), []
+        if describe(self.profile) != saved["profile"]:
+            self.profile = saved["profile"] and cast(Profile, rebuild(saved["profile"], _SOURCE)).to(self.device)
         self.requested, self.about, self.notes, self.seed = (
             asked,
             saved["about"],
@@ -276,20 +323,31 @@ class ModelModule(MeasuredModule, Generic[S]):
         self.metrics = {name: Metric(*metric) for name, metric in saved["metrics"].items()}
         self._status, self._unfinished = _Status(saved["status"]), saved["unfinished"]
 
-    def read_data(self) -> None:
+    def read_data(self) -> Splits:
         if data := self.datamodule:
             if hooks := batch_hooks(self.trainer):
                 raise BeliefnetsError(
                     f"A beliefnets DataModule cannot honour {hooks[0].__name__}, since the model is also fitted to its "
                     "samples as they are. Change the data first, or use a DataLoader of your own."
                 )
-            self.splits, self.batch_size, seed = data.splits, data.batch_size, data.seed
+            given, self.batch_size, seed = data.splits, data.batch_size, data.seed
             self.on_benchmark |= data.is_benchmark
         else:
-            self.splits, self.batch_size = read_training_loader(self.trainer, self.pixels)
+            given, self.batch_size = read_training_loader(self.trainer, self.pixels)
             seed = self.strategy.broadcast(torch.initial_seed())
         if self.trainer.state.fn == "fit":
             self.seed = seed if self._own_seed is None else self._own_seed
+        self.splits = self.unfilled = given
+        if given.levels is None and not self.is_fold:
+            self.unfilled = screened(given)
+            self.profile = self.profile or fit_profile(self.unfilled, self.generator("profile"))
+            whole = self.unfilled.for_training(copy.deepcopy(self.profile).cpu().impute)
+            self.splits = dataclasses.replace(whole.for_training(lambda x: x.to(given.train.x.dtype)), test=given.test)
+        return given
+
+    def _with_profile(self) -> Model:
+        model = unwrapped(self.model)
+        return model if self.profile is None else Table(model, self.profile)
 
     def _has_validation(self) -> bool:
         return self.trainer.enable_validation and not (self.datamodule and self.splits.validation is None)
@@ -307,16 +365,8 @@ class ModelModule(MeasuredModule, Generic[S]):
         with self.on_cpu():
             self.close_stages()
             self.finish_model()
-            self.model = calibrate(
-                self.model.eval(),
-                self.splits,
-                self._count_folds(),
-                self.refit,
-                self.strategy,
-                self.generator("folds"),
-                blind=self.folds_are_blind(),
-                holds_priors=self.scores_hold_priors,
-            ).eval()
+            model, shift = self.complete_model(self._count_folds()), self.splits.prior_shift
+            self.model = (model if shift is None else Reweighted(model, shift.tolist())).eval()
         self._status, self._unfinished = _Status.CALIBRATED, None
 
     def _count_folds(self) -> int:

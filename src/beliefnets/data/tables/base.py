@@ -30,6 +30,10 @@ class Form:
     transpose: bool = False
     sample_shape: tuple[int, ...] | None = None
     """A trained model's. An array of just that shape is one sample."""
+    missing: tuple[str, ...] = ()
+    """More spellings of a missing value."""
+    values: tuple[str, ...] = ()
+    """Usual spellings of one that are categories here."""
     spelling: str = "data.{key}={value}"
     """How the user gives such an option, for messages."""
 
@@ -69,6 +73,8 @@ class Table:
     """Whether whole numbers are stored as floats for want of another type, so that a label 3.0 means 3."""
     sample_shape: tuple[int, ...] = ()
     """Of one sample in an array, before it was flattened to a row."""
+    declared: dict[int, list[str]] = field(default_factory=dict)
+    """The values of the columns that the format declares to be categorical."""
 
     def place(self, row: int, column: int | None = None) -> str:
         return f"{self.source}, {self.unit} {row}" + ("" if column is None else f", column {self.names[column]!r}")

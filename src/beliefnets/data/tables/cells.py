@@ -1,13 +1,13 @@
 """From cells to numbers and to text."""
 
-__all__ = ["NumberReader", "cell_text", "is_missing", "looks_numeric", "read_texts"]
+__all__ = ["NumberReader", "cell_text", "is_missing", "looks_numeric", "read_categories", "read_texts"]
 
 import datetime
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -16,10 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefnets.data.tables.base import Block, Cells, Table, listing
+from beliefnets.data.tables.dates import days_of
 from beliefnets.errors import BeliefnetsError
+from beliefnets.settings.files import MISSING_CATEGORIES
 
 _MARKS = {"point": ".", "comma": ","}
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "--", "–", "—", "."}
+# Among categories, these others are as likely to be a value.
+_MISSING = {"", *MISSING_CATEGORIES, "nat", "none", "-", "--", "–", "—", "."}
+_AS_NAN = {spelling: "nan" for text in _MISSING for spelling in (text, text.upper())}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019－＋．，", "--   '-+.,")
 _ENOUGH_EVIDENCE = 200
@@ -72,27 +76,51 @@ def read_texts(table: Table, block: Block, column: int, *, required: bool = True
     if table.untyped and isinstance(cells, np.ndarray):
         texts = [text.removesuffix(".0") for text in texts]
     if required and "" in texts:
-        raise _missing(table.place(block.rows[texts.index("")], column), "")
+        place = table.place(block.rows[texts.index("")], column)
+        raise BeliefnetsError(f"{place}: the value is missing. Fill it in, or remove the row.")
     return texts
 
 
-class NumberReader:
-    """Reads one table's numeric columns. The first block that shows the decimal mark settles it for all."""
+def read_categories(table: Table, block: Block, column: int, known: Collection[str]) -> list[str]:
+    """A missing value is "". No ``known`` category is taken for one, unless the user has said that it is."""
+    texts, values = (
+        read_texts(table, block, column, required=False),
+        {v.casefold() for v in (*table.form.values, *known)},
+    )
+    gaps = {*MISSING_CATEGORIES} - values | {text.casefold() for text in table.form.missing}
+    return ["" if text.casefold() in gaps else text for text in texts]
 
-    def __init__(self, table: Table, columns: Sequence[int]) -> None:
-        self._table, self._columns = table, columns
+
+class NumberReader:
+    """Reads one table's numeric columns. The first block that shows the decimal mark settles it for all.
+
+    In a ``lenient`` column a word is not refused. It is read as missing, and noted in ``words`` by column and row.
+    """
+
+    def __init__(
+        self, table: Table, columns: Sequence[int], *, dates: Collection[int] = (), lenient: Collection[int] = ()
+    ) -> None:
+        self._table, self._columns, self._dates, self._lenient = table, columns, set(dates), set(lenient)
+        self._missing = _MISSING | {text.strip().lower() for text in table.form.missing}
+        self._sentinels = [value for text in table.form.missing if (value := _parse(text, ".")) is not None]
+        self.words: dict[int, dict[int, str]] = defaultdict(dict)
         self._mark = _MARKS.get(table.form.decimal or "")
 
     def __call__(self, block: Block) -> NDArray[np.float64]:
-        """(rows, columns), all finite."""
+        """(rows, columns): finite, or NaN where the value is missing."""
         self._mark = self._mark or self._find_mark(block)
         x = np.empty((len(block.rows), len(self._columns)))
         for place, column in enumerate(self._columns):
-            x[:, place] = self._convert(block.columns[column])
-        if not np.isfinite(x).all():
-            row, place = np.argwhere(~np.isfinite(x))[0]
-            column = self._columns[place]
-            raise self._refusal(block.columns[column][row], self._table.place(block.rows[row], column))
+            cells = block.columns[column]
+            x[:, place] = [*map(days_of, cells)] if column in self._dates else self._convert(cells)
+        for row, place in np.argwhere(~np.isfinite(x)).tolist():
+            cell = block.columns[column := self._columns[place]][row]
+            if (text := cell_text(cell)).lower() not in self._missing:
+                if column not in self._lenient or looks_numeric(cell) or np.isinf(x[row, place]):
+                    raise self._refusal(cell, self._table.place(block.rows[row], column), column in self._dates)
+                self.words[column][block.rows[row]] = text
+            x[row, place] = np.nan
+        x[np.isin(x, self._sentinels)] = np.nan
         return x
 
     def _convert(self, cells: Cells) -> Cells:
@@ -105,7 +133,7 @@ class NumberReader:
             # Python would read 1_000, which in a table is more likely a code than a number.
             if "_" not in joined and (mark == "." or "." not in joined):
                 plain = cells if mark == "." else joined.replace(",", ".").split("\0")
-                return np.fromiter(map(float, plain), np.float64, len(cells))
+                return np.fromiter(map(float, map(_AS_NAN.get, plain, plain)), np.float64, len(cells))
         values = (_parse(c, mark) if isinstance(c, str) else float(c) if looks_numeric(c) else None for c in cells)
         return [math.nan if value is None else value for value in values]
 
@@ -135,7 +163,7 @@ class NumberReader:
 
     def _marked_cells(self, block: Block) -> Iterator[tuple[int, int, str]]:
         """Row by row, so that no one column outvotes the others."""
-        columns = [c for c in self._columns if not isinstance(block.columns[c], np.ndarray)]
+        columns = [c for c in self._columns if not (isinstance(block.columns[c], np.ndarray) or c in self._dates)]
         for row, cells in enumerate(zip(*(block.columns[column] for column in columns), strict=True)):
             for column, cell in zip(columns, cells, strict=True):
                 if isinstance(cell, str) and ("." in cell or "," in cell):
@@ -147,10 +175,10 @@ class NumberReader:
             return False
         return self._table.delimiter == ";" or any(cell.strip().isdigit() for cell in cells)
 
-    def _refusal(self, cell: Any, place: str) -> BeliefnetsError:
+    def _refusal(self, cell: Any, place: str, is_date: bool) -> BeliefnetsError:
         text = cell_text(cell)
-        if is_missing(cell):
-            return _missing(place, text)
+        if is_date:
+            return BeliefnetsError(f"{place}: {listing([text])} does not fit. Write all its dates as in 2024-12-31.")
         for name, mark in _MARKS.items():
             if self._mark not in (None, mark) and math.isfinite(_parse(text, mark) or math.nan):
                 return BeliefnetsError(
@@ -159,8 +187,3 @@ class NumberReader:
                 )
         kind = "a finite number" if looks_numeric(cell) or "inf" in text.lower() else "a number"
         return BeliefnetsError(f"{place}: {listing([text])} is not {kind}. Correct it, or remove the row.")
-
-
-def _missing(place: str, text: str) -> BeliefnetsError:
-    shown = f" ({text!r})" if text else ""
-    return BeliefnetsError(f"{place}: the value is missing{shown}. Fill it in, or remove the row.")

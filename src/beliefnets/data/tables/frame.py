@@ -10,6 +10,8 @@ import numpy as np
 from beliefnets.data.tables.base import Block, Cells, Form, Table, numbered_names
 from beliefnets.data.tables.cells import cell_text
 
+_SECONDS_IN_A_DAY = 86_400
+
 
 def frame_table(frame: Any, source: str) -> Table:
     """Rows are counted from 0, as ``iloc`` counts them. The index is not a column."""
@@ -26,4 +28,6 @@ def frame_table(frame: Any, source: str) -> Table:
 def _cells(series: Any) -> Cells:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return series.to_numpy()
+    if series.dtype.kind == "m":
+        return series.dt.total_seconds().to_numpy(float, na_value=np.nan) / _SECONDS_IN_A_DAY
     return [None if missing else cell for cell, missing in zip(series.tolist(), series.isna(), strict=True)]

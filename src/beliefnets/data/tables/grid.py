@@ -2,6 +2,7 @@
 
 __all__ = ["HEAD_ROWS", "Record", "count_matches", "grid_table", "usual"]
 
+import dataclasses
 import itertools
 import warnings
 from collections import Counter
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from beliefnets.data import limits
 from beliefnets.data.tables.base import Block, Form, Table, block_rows, listing, numbered_names
 from beliefnets.data.tables.cells import cell_text, looks_numeric
-from beliefnets.data.tables.names import name_key
+from beliefnets.data.tables.names import is_numbered, name_key
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 
 HEAD_ROWS = 60
@@ -54,6 +55,8 @@ def grid_table(
     if not head:
         raise BeliefnetsError(f"{source} is empty. Give a table with one row for each sample.")
 
+    if form.header is None and form.sample_shape and _lacks_header(head, expected):
+        form = dataclasses.replace(form, header=0)
     if form.header == 0:
         names, headings = numbered_names(usual(record.extent() for record in head)), []
     else:
@@ -89,6 +92,16 @@ def count_matches(cells: Iterable[Any], keys: set[str]) -> int:
     """How many of the keys these cells name. Numbers count only all together, since a row of data may hold a few."""
     found = keys.intersection(name_key(cell_text(cell)) for cell in cells) if keys else keys
     return len(found) if found == keys and len(keys) > 1 else sum(not looks_numeric(key) for key in found)
+
+
+def _lacks_header(head: list[Record], expected: Sequence[str]) -> bool:
+    """New data for a model whose training file had no header has none either, unless its first row is unlike data."""
+    if not expected or not all(map(is_numbered, expected)) or any(is_numbered(cell_text(c)) for c in head[0].cells):
+        return False
+    first = [*map(cell_text, head[0].filled())]
+    numbers = [any(map(looks_numeric, record.cells)) for record in head]
+    whole = head[0].extent() >= usual(record.extent() for record in head) - 1
+    return whole and (numbers[0] or not any(numbers)) and first != [str(n) for n in range(max(3, len(first)))]
 
 
 def _find_header(head: list[Record], expected: Sequence[str], source: str, unit: str, form: Form) -> int:

@@ -1,6 +1,6 @@
 """Finding columns by name. Case, spaces and underscores count only where they tell two columns apart."""
 
-__all__ = ["Finder", "name_key"]
+__all__ = ["Finder", "is_numbered", "name_key"]
 
 import difflib
 import re
@@ -15,6 +15,11 @@ from beliefnets.errors import BeliefnetsError
 def name_key(name: str) -> str:
     # The apostrophe is the one that our own outputs put before a heading like "=x".
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).strip().removeprefix("'")).casefold()
+
+
+def is_numbered(name: str) -> bool:
+    """Whether it is a name that a column gets for want of a header."""
+    return re.fullmatch(r"column_\d+", name) is not None
 
 
 class Finder:

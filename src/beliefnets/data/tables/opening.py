@@ -18,7 +18,7 @@ _SIGNATURES = {b"\x93NUMPY": _NPY, b"PAR1\x15": _PARQUET, b"MATLAB 5.0 MAT": _MA
 _ENDINGS = {".xlsx": _WORKBOOK, ".xlsm": _WORKBOOK, ".parquet": _PARQUET, ".npy": _NPY, ".npz": _NPZ, ".mat": _MAT}
 _FOREIGN_SIGNATURES = {b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password", b"\x89HDF": "an HDF5 file"}
 _FOREIGN_ENDINGS = {".json", ".jsonl", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".pt", ".feather", ".rds", ".sav"}
-_REMEDY = "Save the table as CSV, TSV, xlsx, Parquet, npy, npz or mat."
+_REMEDY = "Save the table as CSV, TSV, ARFF, xlsx, Parquet, npy, npz or mat."
 
 
 def open_table(path: Path, form: Form, expected: Sequence[str] = ()) -> AbstractContextManager[Table]:

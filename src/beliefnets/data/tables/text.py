@@ -1,4 +1,4 @@
-"""CSV and its relatives, in any encoding and with any delimiter, gzipped or not."""
+"""CSV and its relatives, and ARFF, in any encoding and with any delimiter, gzipped or not."""
 
 __all__ = ["open_text"]
 
@@ -8,41 +8,45 @@ import gzip
 import io
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
+
+import charset_normalizer
 
 from beliefnets.data import limits
+from beliefnets.data.tables.arff import arff_table, is_arff
 from beliefnets.data.tables.base import Form, Table, refusing_damage
 from beliefnets.data.tables.grid import HEAD_ROWS, Record, count_matches, grid_table, usual
 from beliefnets.data.tables.names import name_key
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, warn
 
 # In order of preference: a file of semicolons often has a comma in every number, but not the other way round.
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-# UTF-32's mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
+# The library's options for bytes without and with a NUL. Left to judge all encodings by how the text looks, it takes
+# some tables in UTF-8 for UTF-16 or Windows-1252, since a table looks like no language.
+_CANDIDATES: dict[bool, dict[str, Any]] = {
+    False: {"cp_isolation": ["utf_8", "cp1252"], "chunk_size": 1},
+    True: {"cp_isolation": ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"], "chunk_size": 64},
 }
 _CHUNK = 2**20
 
 
 @contextmanager
 def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]:
-    with refusing_damage(path, "a text file"):
-        encoding = _encoding(path, form)
+    encoding = _encoding(path, form)
     with _open_bytes(path) as file:
         lines, head, size = _lines(file, path, encoding, form), [], 0
-        for line in itertools.islice(lines, 4 * HEAD_ROWS):
+        for line in lines:
             head.append(line)
-            if (size := size + len(line)) > _CHUNK and len(head) > max(8, form.header or 0):
+            # An ARFF file may begin with pages of comments.
+            full = len(head) >= 4 * HEAD_ROWS and line.strip()[:1] not in "%"
+            if full or ((size := size + len(line)) > _CHUNK and len(head) > max(8, form.header or 0)):
                 break
+        if is_arff(head):
+            yield arff_table(str(path), itertools.chain(head, lines), form)
+            return
         # Excel reads, and some programs write, a first line such as "sep=;".
         if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else "", re.IGNORECASE):
             head[0] = "\n"
@@ -51,7 +55,7 @@ def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table
         yield grid_table(str(path), records, form, expected, delimiter)
 
 
-def _open_bytes(path: Path) -> IO[bytes]:
+def _open_bytes(path: Path) -> BinaryIO:
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
     return gzip.open(path) if packed else path.open("rb")  # type: ignore[return-value]
@@ -64,33 +68,24 @@ def _encoding(path: Path, form: Form) -> str:
         except LookupError:
             raise BeliefnetsError(f"There is no encoding {form.encoding!r}. Try utf-8, cp1252 or gbk.") from None
         return form.encoding
+    with refusing_damage(path, "a text file"):
+        sample = _telling_part(path)
+    found = charset_normalizer.from_bytes(sample, steps=1, threshold=100, **_CANDIDATES[b"\0" in sample]).best()
+    if found is not None and found.encoding == "cp1252":
+        warn(
+            f"{path} is not UTF-8, and is read as Windows-1252. If its letters come out wrong, give "
+            f"{form.option('encoding', 'NAME')}."
+        )
+    return codecs.lookup(found.encoding if found else "utf-8").name
+
+
+def _telling_part(path: Path) -> bytes:
+    """The first block that is not plain ASCII. A file's only accent may be on its last line, and it may be huge."""
     with _open_bytes(path) as file:
-        chunk = file.read(_CHUNK)
-        if marked := [encoding for mark, encoding in _MARKS.items() if chunk.startswith(mark)]:
-            return marked[0]
-        # Without a mark, UTF-16 shows in the zero that goes with each digit and delimiter.
-        even, odd = chunk[::2].count(0), chunk[1::2].count(0)
-        if 4 * abs(even - odd) > len(chunk):
-            return "utf-16-le" if odd > even else "utf-16-be"
-        # The whole file is checked first, because its only accent may be on its last line.
-        decoder, accents = codecs.getincrementaldecoder("utf-8")(), False
-        try:
-            while chunk:
-                accents |= not decoder.decode(chunk).isascii()
-                chunk = file.read(_CHUNK)
-            decoder.decode(b"", final=True)
-            return "utf-8"
-        except UnicodeDecodeError as error:
-            # Windows-1252 would garble the part that is UTF-8, so such a file is refused at its first bad line.
-            if accents or b"\0" in chunk or not chunk[: error.start].isascii():
-                return "utf-8"
-    warnings.warn(
-        f"{path} is not UTF-8, and is read as Windows-1252. If its letters come out wrong, give "
-        f"{form.option('encoding', 'NAME')}.",
-        BeliefnetsWarning,
-        stacklevel=2,
-    )
-    return "cp1252"
+        block = next(
+            (part for part in iter(lambda: file.read(_CHUNK), b"") if b"\0" in part or not part.isascii()), b""
+        )
+        return block if b"\0" in block else block + file.readline(limits.LINE_CHARACTERS)
 
 
 def _lines(file: IO[bytes], path: Path, encoding: str, form: Form) -> Iterator[str]:

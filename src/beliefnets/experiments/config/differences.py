@@ -1,11 +1,14 @@
 """How a job's config differs from the one that it began with."""
 
-__all__ = ["config_differences"]
+__all__ = ["config_differences", "keep_earlier_defaults"]
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
+from beliefnets.settings.files import MISSING_CATEGORIES, TableData
+from beliefnets.settings.job import JobSettings
+from beliefnets.settings.pbn import TunedPbn
 from beliefnets.settings.trainer import FREE_TRAINER_KEYS
 from beliefnets.version import __version__
 
@@ -21,6 +24,15 @@ def config_differences(before: dict[str, Any], now: dict[str, Any], release: str
         for key in (before | now if strict else before)
         for change in _changes(key, before.get(key), now.get(key), strict or key in ("trainer", "callbacks"))
     ]
+
+
+def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
+    """A sweep that an earlier release began goes on with the data and the model that it began with."""
+    if release in ("0.1.0", "0.2.0"):
+        if isinstance(settings.model, TunedPbn):
+            settings.model.windows = 0
+        if isinstance(settings.data, TableData):
+            settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
 
 
 def _decisive(config: dict[str, Any]) -> dict[str, Any]:

@@ -87,15 +87,12 @@ class HydraApp:
         self._hydra.show_cfg(self.name, overrides, part, package, resolve)
 
     def show_info(self, overrides: list[str], part: str) -> None:
-        # Hydra prints this through the root logger, which it leaves at the level DEBUG.
-        root = logging.getLogger()
-        before = root.level, list(root.handlers)
-        self._hydra.show_info(part, self.name, overrides)
-        root.setLevel(before[0])
-        root.handlers = before[1]
+        with _root_logger_kept():
+            self._hydra.show_info(part, self.name, overrides)
 
     def show_help(self, parser: argparse.ArgumentParser) -> None:
-        self._hydra.hydra_help(self.name, parser, argparse.Namespace(overrides=[]))
+        with _root_logger_kept():
+            self._hydra.hydra_help(self.name, parser, argparse.Namespace(overrides=[]))
 
     def complete(self, request: list[str]) -> None:
         """Print the script that installs a shell's completion, or the words that may follow COMP_LINE."""
@@ -103,6 +100,18 @@ class HydraApp:
             self._hydra.shell_completion(self.name, request)
         except ValueError:
             raise BeliefnetsError("Give -sc install=SHELL or uninstall=SHELL, with bash, zsh or fish.") from None
+
+
+@contextmanager
+def _root_logger_kept() -> Iterator[None]:
+    """Hydra prints some things through the root logger, and leaves its level lowered."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        root.handlers = handlers
 
 
 def _check_config_dir(folder: Path, primary: Path | None) -> None:

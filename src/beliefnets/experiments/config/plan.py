@@ -1,6 +1,6 @@
 """What a command line asks for: composed and checked before any job starts, and before torch is imported."""
 
-__all__ = ["Plan", "make_plan", "quote", "usual_spelling"]
+__all__ = ["Plan", "make_plan", "quote", "usual_spelling", "with_table_implied"]
 
 import dataclasses
 import os
@@ -83,6 +83,14 @@ def usual_spelling(overrides: Sequence[str]) -> list[str]:
             override = f"{group}={','.join(nothing if option == 'null' else option for option in options)}"
         spelt.append(override)
     return spelt
+
+
+def with_table_implied(overrides: list[str]) -> list[str]:
+    """``data.path=FILE`` alone chooses ``data=table``, and the model that suits one. The default data has no path."""
+    keys = {re.split("[=@]", override.lstrip("+"))[0] for override in overrides}
+    if "data.path" not in keys or keys & {"data", "experiment", "study"}:
+        return overrides
+    return ["data=table", *["model=pbn_tuned"] * ("model" not in keys), *overrides]
 
 
 def _plan_sweep(hydra: HydraApp, config: DictConfig) -> tuple[list[PlannedJob], list[JobSettings]]:

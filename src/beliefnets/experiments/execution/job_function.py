@@ -13,6 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from beliefnets.errors import BeliefnetsError, describe_error
+from beliefnets.experiments.config.differences import keep_earlier_defaults
 from beliefnets.experiments.config.schemas import to_settings
 from beliefnets.experiments.distributed.placement import outside_placement
 from beliefnets.experiments.execution.attempt import attempt, take_part
@@ -33,6 +34,8 @@ class JobFunction:
     sweep: str
     overrides: dict[Path, list[str]]
     """By the job's folder: those that it was first launched with, which say what setting it belongs to."""
+    release: str
+    """The one that launched the sweep."""
     rendezvous: "Rendezvous | None" = None
     """Given if torchrun or srun has started the whole command several times."""
     pool: Path | None = None
@@ -51,6 +54,7 @@ class JobFunction:
                 settings, first_gpu = to_settings(config), 0
                 if self.pool is not None and settings.trainer.accelerator == "gpu":
                     first_gpu = worker_number(self.pool) * (settings.trainer.devices or 0)
+                keep_earlier_defaults(settings, self.release)
                 resolved = asdict(settings)
                 self._start(
                     Job(settings, resolved, self.overrides[folder], folder, self.sweep, self.working_dir, first_gpu)

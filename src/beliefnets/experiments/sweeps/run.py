@@ -21,7 +21,7 @@ from beliefnets.experiments.config.plan import Plan
 from beliefnets.experiments.distributed.placement import outside_placement
 from beliefnets.experiments.execution.attempt import take_part
 from beliefnets.experiments.execution.job_function import JobFunction, record_failure
-from beliefnets.experiments.job import is_finished
+from beliefnets.experiments.job import TRACEBACK_FILE, is_finished
 from beliefnets.experiments.loggers.wandb_session import check_key
 from beliefnets.experiments.loggers.wandb_summary import log_summary
 from beliefnets.experiments.sweeps.launcher import Launching, trainers_of
@@ -31,8 +31,8 @@ from beliefnets.reporting.report.reading import read_sweep
 from beliefnets.reporting.summary import SUMMARY_FILE, Setting, group_results, write_summary
 from beliefnets.reporting.terminal import print_summary
 from beliefnets.storage.atomic import WriteError
-from beliefnets.storage.launch import LAUNCH_FILE, Launch, is_running, launch_lock
-from beliefnets.storage.results import RESULT_FILE, Result, find_results
+from beliefnets.storage.launch import JOB_FILE, LAUNCH_FILE, Launch, is_running, launch_lock
+from beliefnets.storage.results import CURVES_FILE, RESULT_FILE, Result, find_results, read_curves
 from beliefnets.version import __version__
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def run_plan(hydra: HydraApp, plan: Plan, console: Console) -> None:
         _check_keys(plan)
         folder = _make_folder(plan)
         with _only_command(folder):
+            _clear_false_start(folder)
             if (folder / LAUNCH_FILE).exists() or find_results(folder):
                 raise BeliefnetsError(
                     f"{folder} already holds results. Choose another folder, or finish the jobs in this one with: "
@@ -89,7 +90,9 @@ def _run(
     jobs = [job for job in plan.planned if job.folder in wanted and not is_finished(place / job.folder)]
     for job in jobs:
         (place / job.folder / RESULT_FILE).unlink(missing_ok=True)
-    function = JobFunction(place.name, {place / job.folder: job.overrides for job in launch.jobs}, rendezvous)
+    function = JobFunction(
+        place.name, {place / job.folder: job.overrides for job in launch.jobs}, launch.release, rendezvous
+    )
     kind = _LAUNCHINGS.get(plan.launcher or "")
     launching: Launching = (pkgutil.resolve_name(kind) if kind else Launching)(hydra, plan, place, function)
     try:
@@ -149,6 +152,21 @@ def _make_folder(plan: Plan) -> Path:
         except FileExistsError:
             continue
     return folder
+
+
+def _clear_false_start(folder: Path) -> None:
+    """Make way for a corrected command, if every job of the earlier one failed before it had trained anything."""
+    if not (folder / LAUNCH_FILE).is_file():
+        return
+    jobs = [folder / job.folder for job in Launch.read(folder).jobs]
+    for job in jobs:
+        if is_running(job) or not (job / RESULT_FILE).is_file() or Result.read(job).error in (None, _UNFINISHED):
+            return
+        if any(job.rglob("*.ckpt")) or any(job.rglob("*.pt")) or ((job / CURVES_FILE).exists() and read_curves(job)):
+            return
+    for job, name in itertools.product(jobs, (RESULT_FILE, JOB_FILE, CURVES_FILE, TRACEBACK_FILE, "config.yaml")):
+        (job / name).unlink(missing_ok=True)
+    (folder / LAUNCH_FILE).unlink()
 
 
 @contextmanager

@@ -29,6 +29,7 @@ _RANDOM_DEVIATION = 0.01
 _LEAST_DEVIATION = 0.01
 _LEAST_LEAD = 0.2
 _LEAST_KNEE = 0.001
+_LOOSENING, _IN_SPAN = 0.01, 1e-6
 
 
 def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], dict[str, Any]]:
@@ -114,8 +115,12 @@ def build_network(settings: Pbn, inputs: int) -> PBN:
 
 
 @torch.no_grad()
-def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Generator) -> None:
-    """Start each layer from its input's principal directions, scaled to that feature deviation, or else at random."""
+def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Generator, *, loosen: bool = False) -> None:
+    """Start each layer from its input's principal directions, scaled to that feature deviation, or else at random.
+
+    A class of a table may fill fewer directions than there are features, and would then have an infinite density.
+    With ``loosen``, such a class's directions are tilted a little.
+    """
     data = x
     for layer in network.layers:
         layer.centre.copy_(x.mean(0))
@@ -124,6 +129,9 @@ def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Gene
             layer.weight.copy_(scale * torch.randn(layer.weight.shape, generator=generator))
         else:
             layer.weight.copy_(deviation * _whitening_directions(x, layer))
+            if loosen and layer.data_range == "real" and _spans(layer.weight, x):
+                noise = torch.randn(layer.weight.shape, generator=generator)
+                layer.weight.add_(_LOOSENING * layer.weight.square().mean(0).sqrt() * noise)
         if layer.bias_column is not None:
             # With h = 0 and h₀ = 1 the belief network then gives the data's mean.
             support = layer.unit.support
@@ -131,6 +139,12 @@ def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Gene
             layer.bias_column.add_(torch.randn(layer.inputs, generator=generator), alpha=_RANDOM_DEVIATION)
         x = layer.activate(layer(x))
     network.standardise_sides(data)
+
+
+def _spans(weight: Tensor, x: Tensor) -> bool:
+    """Whether most rows lie in the weight's span."""
+    basis, x = torch.linalg.qr(weight.double()).Q, x.double()
+    return bool(((x - x @ basis @ basis.T).norm(dim=1) / x.norm(dim=1)).median() < _IN_SPAN)
 
 
 def _whitening_directions(x: Tensor, layer: ProjectedLayer) -> Tensor:

@@ -94,7 +94,13 @@ class CombinedPBNModule(ModelModule[CombinedPbn]):
         """Modules that no Trainer runs. They only build their models and stages, and refit them."""
         self.members = {}
         for name, asked in self.requested.members.items():
+            if getattr(asked, "windows", 0):
+                raise BeliefnetsError(
+                    f"The member {name} has windows, but a combination adds only CSFMs. Set them to 0."
+                )
             member = self.members[name] = pkgutil.resolve_name(asked._target_)(**dataclasses.asdict(asked))
             member.prefix, member.settings = f"{name}_", self.settings.members[name]
+            if hasattr(member.settings, "windows"):
+                member.settings.windows = 0
             for key in (key for key in _SHARED if hasattr(self, key)):
                 setattr(member, key, getattr(self, key))

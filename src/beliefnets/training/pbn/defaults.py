@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, UNBOUNDED, Pbn
 
 P = TypeVar("P", bound=Pbn)
@@ -20,7 +21,9 @@ _SAMPLES_PER_COMPONENT = 30
 _TABLE_FLOOR = 0.35
 _PIXEL_STEPS, _TABLE_STEPS, _STEPS_FROM_AFAR = 60, 20, 300
 _NORMALISE, _TABLE_NOISE = 0.8, 0.2
-_TUNED_HIDDEN, _SEARCH_FOLDS = 40, 5
+_TUNED_HIDDEN, _SEARCH_FOLDS, _WINDOWS = 40, 5, 24
+# A class of a table with less than this share of the largest one's rows does not shrink the others' networks.
+_TINY_SHARE = 0.1
 # With fewer samples the correlations are mostly chance, and with more the versions cost time and add nothing new.
 _STROKES, _STROKE_SAMPLES, _STROKE_INPUTS = 0.7, range(50, 501), 4096
 _MOST_TUNED_COMPONENTS, _TUNED_STARTS = 32, 8
@@ -41,7 +44,8 @@ def choose_range(settings: P, splits: Splits) -> P:
 
 def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     """Table III's settings or our own, with smaller sizes where the inputs or the smallest class need them."""
-    table, smallest = splits.levels is None, int(splits.train.labels.bincount().min())
+    sizes = splits.train.labels.bincount()
+    table, smallest = splits.levels is None, int(sizes.min())
     below = settings.layers[-1] if settings.layers else inputs
     positive = settings.activation == "softplus" if settings.layers else settings.data_range == "positive"
     room = below - 1 - (settings.form == 2) - (settings.constant_column or positive)
@@ -71,7 +75,16 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     if not settings.tuned:
         return _fill(settings, choices)
     # Even half of a class must not lie in the span of its own network.
-    hidden = settings.hidden or max(1, min(_TUNED_HIDDEN, room, affordable, smallest // 2 - 1))
+    usual = int(sizes[sizes >= _TINY_SHARE * sizes.max()].min()) if table else smallest
+    hidden = settings.hidden or max(1, min(_TUNED_HIDDEN, room, affordable, usual // 2 - 1))
+    plain = (
+        table
+        and settings.data_range == "real"
+        and not (settings.layers or settings.steps or steps or settings.joint.steps)
+    )
+    settings = _fill(settings, {"windows": _WINDOWS if plain else 0})
+    if (windows := getattr(settings, "windows", 0)) and not table:
+        raise BeliefnetsError("model.windows needs a table, and this data is images. Set model.windows=0.")
     # The more samples, the more components, and the less their covariances need a floor.
     components = min(round(math.sqrt(smallest / 5)), smallest // 20, _MOST_TUNED_COMPONENTS)
     room_for = max(1, _TUNED_MIXTURE_VALUES // (classes * (hidden + 1)) ** 2)
@@ -80,12 +93,13 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     choices |= {
         "hidden": hidden,
         "components": components,
-        "starts": 1 if components == 1 else max(1, min(_TUNED_STARTS, room_for // components)),
+        "starts": 1 if components == 1 or windows else max(1, min(_TUNED_STARTS, room_for // components)),
         "variance_floor": 0.25,
         "noise_floor": _TABLE_NOISE if table else round(min(0.8, max(0.15, 0.35 * (200 / smallest) ** 0.3)), 2),
         "strokes": _STROKES if few_images else 0.0,
         # On images the rules are so near the best that a search only adds the noise of its folds.
-        "search_folds": _SEARCH_FOLDS if table else 0,
+        # Beside windows the CSFM is one member of many, and the weighing takes the search's place.
+        "search_folds": _SEARCH_FOLDS if table and not windows else 0,
         "temperature": 1000.0,
         "preference": 0.0,
     }

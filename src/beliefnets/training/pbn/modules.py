@@ -23,6 +23,7 @@ from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Joint, Pbn, PbnStage, TunedPbn
 from beliefnets.settings.rules import known
 from beliefnets.storage.results import Curves
+from beliefnets.tabular.mixture import Shape
 from beliefnets.training.calibration import held_out
 from beliefnets.training.evaluation import in_blocks
 from beliefnets.training.module import ModelModule
@@ -32,6 +33,7 @@ from beliefnets.training.pbn.joint import JointStage
 from beliefnets.training.pbn.search import SEARCHED, Fold, search
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
 from beliefnets.training.pbn.strokes import with_strokes
+from beliefnets.training.pbn.table import fit_table_pbn
 from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_pictures
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
@@ -112,7 +114,11 @@ class PBNModule(ModelModule[P]):
     def _initialise(self, _: Split) -> None:
         deviation = self.settings.feature_deviation if self.settings.init == "pca" else None
         for label, network in enumerate(self.csfm.networks):
-            initialise(network, self.members(label), deviation, self.generator("init", label))
+            own = self.members(label)
+            if getattr(self.settings, "windows", 0) and (own == own[0]).all():
+                # A small class of a table may have only one kind of row, and so no directions of its own.
+                own = self.prepared.train.x
+            initialise(network, own, deviation, self.generator("init", label), loosen=self.splits.levels is None)
 
     def _after_networks(self, stage: NetworksStage, _: Split) -> None:
         if stage.snapshots and self.splits.test is not None:
@@ -181,8 +187,8 @@ class PBNModule(ModelModule[P]):
     @torch.no_grad()
     def _trace(self, stage: NetworksStage, test: Split) -> None:
         """Figures 13 and 14: the test error, and the likelihood (21), of the networks as they were at each step."""
-        csfm, pipeline = self.csfm, unwrapped(self.model)
-        final, (x, log_det) = copy.deepcopy(csfm.stack.state_dict()), pipeline(test.x)
+        csfm, pipeline, whole = self.csfm, unwrapped(self.model), Split(self.filled(test.x), test.y)
+        final, (x, log_det) = copy.deepcopy(csfm.stack.state_dict()), pipeline(whole.x)
         curves: Curves = {}
         for step, state in stage.snapshots.items():
             csfm.stack.load_state_dict(state)
@@ -190,7 +196,7 @@ class PBNModule(ModelModule[P]):
             total = sum(net.log_density(x[test.labels == label]).sum() for label, net in enumerate(csfm.networks))
             curves.setdefault("test_log_likelihood_nats", []).append((step, float(total + log_det.sum()) / len(x)))
             with self.on_device(pipeline):
-                if error := self.evaluate(pipeline, test)[0].get("error"):
+                if error := self.evaluate(pipeline, whole)[0].get("error"):
                     curves.setdefault("test_error_fraction", []).append((step, error.value))
         csfm.stack.load_state_dict(final)
         self.history.add_curves(f"{self.prefix}trace", curves, stage.origin["updates"])
@@ -249,6 +255,29 @@ class TunedPBNModule(GenerativePBNModule):
     """``model=pbn_tuned``: the PBN whose settings follow the data. The arguments are those of ``ModelModule``."""
 
     settings_class = TunedPbn
+
+    @property
+    def sums_out(self) -> bool:
+        return bool(cast(TunedPbn, self.settings).windows)
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        model = super().build_model(splits, start)
+        if self.sums_out:
+            # What only the CSFM does to its inputs is not worth telling.
+            numeric = {
+                heading: [name for name in names if name in splits.schema.columns or not splits.schema.inputs]
+                for heading, names in self.notes.items()
+                if isinstance(names, list)
+            }
+            self.notes = {heading: names for heading, names in numeric.items() if names}
+        return model
+
+    def complete_model(self, folds: int) -> Model:
+        if not self.sums_out or self.profile is None:
+            return super().complete_model(folds)
+        shape = Shape(self.requested.hidden, self.requested.components, self.requested.variance_floor)
+        windows, csfm = known(cast(TunedPbn, self.settings).windows), unwrapped(self.model).eval()
+        return fit_table_pbn(csfm, self.refit, self.unfilled, windows, shape, folds, self.strategy, self.generator)
 
 
 class DeterministicPBNModule(PBNModule[DeterministicPbn]):

@@ -1,0 +1,118 @@
+"""Data frames as they come, and a model's rows back in a frame's form."""
+
+__all__ = ["frame_schema", "like_frame", "scores_like_frame"]
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from beliefnets.data.columns import read_columns
+from beliefnets.data.labels import distinct
+from beliefnets.data.roles import Roles
+from beliefnets.data.schema import Schema
+from beliefnets.data.tables.cells import cell_text
+from beliefnets.data.tables.dates import times_of
+from beliefnets.data.tables.frame import frame_table
+from beliefnets.data.tables.names import Finder
+from beliefnets.errors import BeliefnetsError, warn
+
+_TRUTHS = ["False", "True"]
+
+
+def frame_schema(frame: Any) -> Schema:
+    """A dtype says what its column is, and text is judged as in a file. Anything but a frame goes by position."""
+    if not isinstance(frame, pd.DataFrame):
+        return Schema()
+    if frame.columns.has_duplicates:
+        raise BeliefnetsError(f"X has two columns called {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
+    table, kinds = frame_table(frame, "X"), dict(enumerate(frame.dtypes))
+    dates = [c for c, kind in kinds.items() if types.is_datetime64_any_dtype(kind)]
+    categories = {c: _TRUTHS for c, kind in kinds.items() if types.is_bool_dtype(kind)}
+    categories |= {c: [*map(cell_text, kind.categories)] for c, kind in kinds.items() if hasattr(kind, "categories")}
+    texts = [c for c, kind in kinds.items() if not (kind.kind in "iufcm" or c in dates or c in categories)]
+    if not (dates or categories or texts or all(isinstance(name, str) for name in frame.columns)):
+        return Schema()
+    aside: dict[int, str] = {}
+    if texts and len(frame) > 1:
+        found = read_columns(table, Roles(texts, [], []))
+        categories |= {column: [*filter(None, cells)] for column, cells in found.categories.items()}
+        aside = found.aside
+    aside |= {column: "empty" for column, values in categories.items() if not values}
+    if aside:
+        names = ", ".join(f"{table.names[column]!r} ({cause})" for column, cause in aside.items())
+        warn(f"These columns of X are not learnt from: {names}. To use one, give it a numeric or category dtype.")
+    if len(aside) == len(kinds):
+        raise BeliefnetsError("X has no column to learn from. Give it numbers or categories.")
+    return Schema(
+        columns=[table.names[column] for column in kinds if column not in categories and column not in aside],
+        categories={
+            table.names[column]: distinct(values, f"X, column {table.names[column]!r}", "Merge some.")
+            for column, values in sorted(categories.items())
+            if column not in aside
+        },
+        ignored=[table.names[column] for column in aside],
+        dates=[table.names[column] for column in dates],
+    )
+
+
+def like_frame(
+    rows: NDArray[Any], schema: Schema, frame: pd.DataFrame, *, gaps_only: bool = False, blank: bool = False
+) -> pd.DataFrame:
+    """``frame`` with the model's columns replaced by those of ``rows``, in the dtypes that it has where they fit.
+
+    A ``blank`` frame has no rows, and gives only its columns. Those that the model does not have stay empty.
+    """
+    kinds, frame = frame, frame.reindex(range(len(rows))) if blank else frame
+    result = frame.copy()
+    for place, name, values in _by_column(rows, schema, frame):
+        given = kinds.iloc[:, place]
+        if name in schema.categories:
+            column = _categories(values, schema.categories[name], given).set_axis(frame.index)
+        elif name in schema.dates:
+            times = pd.Series(times_of(values[:, 0]), frame.index)
+            zone = getattr(given.dtype, "tz", None)
+            column = times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times
+            column = column.astype(given.dtype) if given.dtype.kind == "M" else column
+        elif given.dtype.kind == "m":
+            column = pd.Series(pd.to_timedelta(values[:, 0], "D"), frame.index)
+        elif given.dtype.kind in "iu":
+            bounds = np.iinfo(getattr(given.dtype, "numpy_dtype", given.dtype))
+            column = pd.Series(values[:, 0].round().clip(bounds.min, bounds.max), frame.index).astype(given.dtype)
+        else:
+            column = pd.Series(values[:, 0], frame.index, given.dtype if given.dtype.kind == "f" else None)
+        typed = gaps_only and column.dtype == given.dtype and not types.is_string_dtype(given.dtype)
+        result.isetitem(place, given.where(given.notna(), column) if typed else column)
+        if gaps_only and name in schema.categories and not typed:
+            result.isetitem(place, column.where(values.any(1), given))
+    return result
+
+
+def scores_like_frame(rows: NDArray[Any], schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
+    """One number for each cell of the frame. It is 0 in the columns that the model does not see."""
+    scores = np.zeros(frame.shape)
+    for place, _, values in _by_column(rows, schema, frame):
+        scores[:, place] = values[:, 0]
+    return pd.DataFrame(scores, frame.index, frame.columns)
+
+
+def _by_column(rows: NDArray[Any], schema: Schema, frame: pd.DataFrame) -> list[tuple[int, str, NDArray[Any]]]:
+    """For each of the model's columns: its place in the frame, its name, and its part of the rows."""
+    names, finder = [*schema.columns, *schema.categories], Finder(frame_table(frame, "X"))
+    if not names or not all(map(finder.alike, names)):
+        return [(place, "", rows[:, [place]]) for place in range(rows.shape[1])]
+    ends = np.cumsum([1] * len(schema.columns) + [len(values) for values in schema.categories.values()])
+    return list(zip(finder.require(names, "the training data had"), names, np.split(rows, ends[:-1], 1), strict=True))
+
+
+def _categories(scores: NDArray[Any], texts: list[str], given: pd.Series) -> pd.Series:
+    """The best category of each row, as the value that the frame has for it."""
+    own = given.cat.categories if isinstance(given.dtype, pd.CategoricalDtype) else given.dropna().unique()
+    values = dict(zip(_TRUTHS, (False, True), strict=True)) if texts == _TRUTHS else {}
+    values |= {cell_text(value): value for value in own}
+    column = pd.Series(np.array([values.get(text, text) for text in texts], object)[scores.argmax(1)], dtype=object)
+    if isinstance(given.dtype, pd.CategoricalDtype):
+        return column.astype(given.cat.add_categories([text for text in texts if text not in values]).dtype)
+    return column.astype(given.dtype) if given.dtype.kind in "bO" else column.infer_objects()

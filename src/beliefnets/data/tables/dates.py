@@ -1,0 +1,36 @@
+"""Dates and times in a table. As a feature, one is the number of days since 1970."""
+
+__all__ = ["days_of", "looks_like_date", "times_of"]
+
+import datetime
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_IN_WORDS = rf"(\d\d?[a-z]{{0,2}}[- ./]+)?{_MONTH}[- ./]+(\d\d?[a-z]{{0,2}},?[- ./]+)?\d{{2,4}}"
+_DAY = rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|{_IN_WORDS}|(19|20)\d\d-(0\d|1[012])"
+_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d\d:?\d\d)?"
+_DATE = re.compile(rf"(?:[a-z]{{3,9}},\s*)?(?:{_DAY})(?:[t ,]+{_TIME})?|{_TIME}", re.IGNORECASE)
+_EPOCH, _DAY_LENGTH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), datetime.timedelta(1)
+
+
+def looks_like_date(text: str) -> bool:
+    """In any of the usual spellings."""
+    return _DATE.fullmatch(text) is not None
+
+
+def days_of(cell: Any) -> float | None:
+    """Of a date, or of text in ISO's spelling, the only one in which day and month cannot be confused."""
+    try:
+        time = cell if isinstance(cell, datetime.datetime) else datetime.datetime.fromisoformat(str(cell).strip())
+    except ValueError:
+        return None
+    return (time.replace(tzinfo=time.tzinfo or datetime.UTC) - _EPOCH) / _DAY_LENGTH
+
+
+def times_of(days: NDArray[Any]) -> NDArray[np.datetime64]:
+    """To the second, in UTC."""
+    return (days.astype(np.float64) * _DAY_LENGTH.total_seconds()).round().astype("datetime64[s]")

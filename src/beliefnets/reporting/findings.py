@@ -1,0 +1,40 @@
+"""What a table holds that a user should know before training on it."""
+
+__all__ = ["findings"]
+
+from collections.abc import Iterator
+
+import torch
+
+from beliefnets.data.overlap import count_repeats
+from beliefnets.data.splits import Splits
+from beliefnets.tabular.watch import Watch
+
+
+def findings(splits: Splits) -> Iterator[str]:
+    """One line for each kind of finding, also where there is none of it."""
+    schema, train = splits.schema, splits.train
+    numbers = train.x[:, : len(schema.columns)]
+    low, high = (-torch.inf, torch.inf) if splits.fences is None else splits.fences
+    watch = Watch.fit(numbers.masked_fill(wild := (numbers < low) | (numbers > high), torch.nan))
+    left_out = {
+        schema.columns[column]: watch.independent.slopes[:, place].any()
+        for place, column in enumerate(watch.independent.dropped)
+    }
+    constant = [name for name, follows in left_out.items() if not follows]
+    constant += [name for name, values in schema.categories.items() if len(values) == 1]
+    yield f"rows: {len(train):,}"
+    yield f"label: {schema.label or 'none'}"
+    for heading, names in splits.notes.items():
+        yield f"{heading}: {', '.join(names)}"
+    if not train.x.isnan().any():
+        yield "missing values: none"
+    yield f"repeated rows: {count_repeats(train):,}"
+    yield f"constant columns: {', '.join(constant) or 'none'}"
+    yield f"columns that others determine: {', '.join(name for name in left_out if left_out[name]) or 'none'}"
+    yield f"wild values: {int(wild.sum()):,}"
+    if splits.classes:
+        sizes = train.labels.bincount().tolist()
+        classes = (f"{label} ({size:,} rows)" for label, size in zip(splits.classes, sizes, strict=True))
+        yield f"classes: {', '.join(classes)}"
+        yield f"always answering the majority class would give an error of {1 - max(sizes) / len(train):.2%}"

@@ -1,0 +1,1 @@
+"""Models of tables, whose columns are numbers or categories and whose cells may be missing."""

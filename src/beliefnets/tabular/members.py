@@ -1,0 +1,92 @@
+"""The class models whose evidence a table's PBN weighs: windows of several sizes, and Gaussians on all columns."""
+
+__all__ = ["Members"]
+
+import math
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.models.base import Storable
+from beliefnets.tabular.cells import Cells
+from beliefnets.tabular.gaussians import Gaussians, Moments, principal_basis
+from beliefnets.tabular.scores import NormalScores
+from beliefnets.tabular.windows import Windows
+
+# By the columns in a window: the deviation that blurs each number, and the most components of all classes together.
+_SIZES = {1: (0.1, 48), 2: (0.12, 96), 4: (0.2, 192), 8: (0.3, 256), math.inf: (0.4, 384)}
+_MOST_VALUES = 1_500_000
+_ROWS_PER_COMPONENT = 2
+_MOST_ROWS = 20_000
+"""Of each class, for the windows. Their bounded mixtures learn little from more."""
+_FLOORS = 0.003, 0.2
+_REACH, _TAILS = 4.0, 20.0
+
+
+class Members(Storable):
+    kind = "members"
+    gap_rates: Tensor
+    """(classes, columns): how often each cell is missing. A half throughout for a column that never was."""
+
+    def __init__(
+        self, scores: NormalScores, windows: list[Windows], gaussians: list[Gaussians], sizes: list[int]
+    ) -> None:
+        super().__init__(scores=scores, windows=windows, gaussians=gaussians, sizes=sizes)
+        self.stack = nn.ModuleList([*windows, *gaussians])
+        self.scores, self.windows, self.gaussians = scores, tuple(windows), tuple(gaussians)
+        self.cells = Cells(len(scores.values), sizes)
+        self.register_buffer("gap_rates", torch.zeros(windows[0].classes, self.cells.columns, dtype=torch.float64))
+
+    @classmethod
+    def fit(
+        cls, x: Tensor, whole: Tensor, y: Tensor, cells: Cells, drawn: list[list[Tensor]], generator: Generator
+    ) -> "Members":
+        """``whole`` is x with its gaps filled, and ``drawn`` the columns of each window, by size."""
+        scores = NormalScores(cells.numeric).fit(x[:, : cells.numeric])
+        z, members = _scored(scores, cells, x), nn.functional.one_hot(y).double()
+        order = torch.randperm(len(y), generator=generator)
+        chosen = order[(members[order].cumsum(0) * members[order]).sum(1) <= _MOST_ROWS]
+        windows = []
+        for columns in drawn:
+            blur, most = next(value for size, value in _SIZES.items() if len(columns[0]) <= size)
+            most = min(most, _MOST_VALUES // (3 * len(columns) * max(map(cells.width, columns))))
+            components = _share_out(members.sum(0), most)
+            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator))
+
+        filled = _scored(scores, cells, whole)
+        basis, spread = principal_basis(filled), filled.var(0, correction=0).clamp(min=0.05)
+        doubt, moments = z.isnan().double().mean(0) * spread / 2, Moments.of(filled, members, basis)
+        forms = moments.pooled(), moments.shrunk(basis.shape[1] / 2, 0.1)
+        gaussians = [Gaussians.of(form, floor * spread + doubt) for form in forms for floor in _FLOORS]
+
+        fitted, gaps = cls(scores, windows, gaussians, cells.sizes), cells.by_column(z).isnan().double()
+        rates = (members.T @ gaps + 2 * gaps.mean(0)) / (members.sum(0)[:, None] + 2)
+        fitted.gap_rates = rates.where((gaps.mean(0) - 0.5).abs() < 0.5, 0.5)
+        return fitted
+
+    def evidence(self, x: Tensor) -> Tensor:
+        """Each member's log-likelihood of each class, up to a constant in each row: (B, members, classes)."""
+        z = _scored(self.scores, self.cells, x)
+        gaps = self.cells.by_column(z).isnan().double()
+        found = [gaussians.log_prob(z, _TAILS) for gaussians in self.gaussians]
+        found.append(gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T)
+        return torch.cat([*(window.log_ratios(z).double() for window in self.windows), torch.stack(found, 1)], 1)
+
+    def families(self) -> list[int]:
+        """How many members in a row are of one kind."""
+        return [*(len(window.inputs) for window in self.windows), *[1] * (len(self.gaussians) + 1)]
+
+
+def _scored(scores: NormalScores, cells: Cells, x: Tensor) -> Tensor:
+    x = cells.known(x.double())
+    return torch.cat([scores(x[:, : cells.numeric])[0].clamp(-_REACH, _REACH), x[:, cells.numeric :]], 1)
+
+
+def _share_out(sizes: Tensor, most: int) -> list[int]:
+    """Each class's components."""
+    return (
+        torch.minimum(most * sizes.sqrt() / sizes.sqrt().sum(), sizes / _ROWS_PER_COMPONENT)
+        .clamp(min=1)
+        .long()
+        .tolist()
+    )

@@ -1,0 +1,115 @@
+"""The PBN for mixed tables: windows, Gaussians, a mixture and a CSFM, whose evidence is weighed."""
+
+__all__ = ["TablePBN"]
+
+import torch
+from torch import Generator, Tensor
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.projection.frame import row_blocks
+from beliefnets.tabular.cells import Cells
+from beliefnets.tabular.members import Members
+from beliefnets.tabular.mixture import Shape
+from beliefnets.tabular.profile import Profile
+from beliefnets.tabular.strangeness import Strangeness
+from beliefnets.tabular.table import Table
+from beliefnets.tabular.weighing import Weighing
+
+_REACH, _TAILS = 8.0, 20.0
+
+
+class TablePBN(Table):
+    """``model`` is the CSFM, which also gives the codes. The density and the samples are the profile's mixture.
+
+    Without classes there are no ``members`` and no ``weighing``.
+    """
+
+    kind = "table_pbn"
+    sums_out = True
+
+    def __init__(
+        self,
+        model: Model,
+        profile: Profile,
+        strangeness: Strangeness,
+        members: Members | None,
+        weighing: Weighing | None,
+        weighed: bool = False,
+    ) -> None:
+        super().__init__(model, profile, strangeness=strangeness, members=members, weighing=weighing, weighed=weighed)
+        self.strangeness, self.members, self.weighing = strangeness, members, weighing
+
+    @classmethod
+    def fit(
+        cls,
+        csfm: Model,
+        x: Tensor,
+        y: Tensor,
+        cells: Cells,
+        windows: list[list[Tensor]],
+        shape: Shape,
+        generator: Generator,
+    ) -> "TablePBN":
+        """Around a CSFM of the same rows. All families have the same weight, until ``weigh`` is called."""
+        profile = Profile.fit(x, y, cells, generator, shape)
+        whole, members, weighing = profile.impute(x), None, None
+        if windows:
+            members = Members.fit(x, whole, y, cells, windows, generator)
+            weighing = Weighing([*members.families(), 1, 1], int(y.max()) + 1)
+            weighing.biases.copy_((y.bincount() / len(y)).log())
+        return cls(csfm, profile, Strangeness.fit(whole, profile, generator), members, weighing)
+
+    def weigh(self, evidence: Tensor, y: Tensor, folds: Tensor, worth: float) -> None:
+        """From held-out rows. See ``Weighing.fit``."""
+        assert self.weighing is not None
+        self.weighing.fit(evidence, y, folds, worth)
+        self.arguments["weighed"] = True
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.arguments["weighed"]
+
+    def evidence(self, x: Tensor) -> Tensor:
+        """Each member's log-likelihood of each class: (B, members, classes)."""
+        assert self.members is not None
+        mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
+        # The CSFM cannot sum a cell out. It gets the row filled in, and counts for the share of it that is there.
+        whole, present = self.profile.impute(x), 1 - self.profile.cells.by_column(x).isnan().double().mean(1, True)
+        whole[:, : self.profile.cells.numeric] = self.profile.watch.confine(whole[:, : self.profile.cells.numeric], 1)
+        own = mixture.by_class(mixture.log_joint(z, _TAILS)) - self._log_priors()
+        csfm = (self.model.class_scores(whole) - self._log_priors()) * present
+        return torch.cat([self.members.evidence(x), torch.stack([own, csfm], 1)], 1)
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        if self.weighing is None:
+            return x.new_zeros(len(x), 1)
+        blocks = row_blocks(len(x), sum(self.weighing.families) * self.weighing.classes // 8 + 1, x.device)
+        return torch.cat([self.weighing(self.evidence(x[rows])) for rows in blocks])
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self.profile.log_joint(x).logsumexp(1)
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        joint = self.profile.log_joint(x)
+        likelihood = joint.logsumexp(1) if y is None else (joint - self._log_priors()).gather(1, y[:, None])[:, 0]
+        if self.weighing is None:
+            return Assessment(log_likelihood=likelihood)
+        return Assessment(self.class_scores(x), super().assess(x, y).other_scores, likelihood, self.is_calibrated)
+
+    def measures(self, x: Tensor) -> Tensor:
+        """Those that ``strangeness`` judges by."""
+        return self.strangeness.measure(self.profile.impute(x), self.profile)
+
+    def typicality(self, x: Tensor) -> Tensor:
+        return -self.strangeness(self.measures(x)) - self.breach_cost(x)
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        if method not in (None, "exact", "asymptotic", "mean"):
+            raise BeliefnetsError(f"There is no sampling method {method!r}. Choose exact, asymptotic or mean.")
+        return Samples(
+            self.profile.inverse(self.profile.mixture.sample(count, label, generator, means=method == "mean"))
+        )
+
+    def _log_priors(self) -> Tensor:
+        return self.profile.mixture.by_class(self.profile.mixture.log_weights[None])

@@ -1,0 +1,69 @@
+"""What every model of a table gets: its gaps filled, its columns watched, and its samples kept in bounds."""
+
+__all__ = ["Table", "table_of"]
+
+import torch
+from torch import Generator, Tensor
+
+from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.combination import Combination
+from beliefnets.models.wrapper import Wrapper, find_wrapper
+from beliefnets.tabular.profile import Profile
+
+# It puts a row that breaks a rule below any that keeps them.
+_BREACH_COST = 1e6
+_MARGIN = 0.2
+
+
+class Table(Wrapper):
+    """A model that cannot sum out a missing value is given the profile's guess for it."""
+
+    kind = "table"
+    sums_out = False
+
+    def __init__(self, model: Model, profile: Profile, **arguments: object) -> None:
+        super().__init__(model, profile=profile, **arguments)
+        self.profile = profile
+
+    def impute(self, x: Tensor) -> Tensor:
+        return self.profile.impute(x).to(x.dtype)
+
+    def class_scores(self, x: Tensor) -> Tensor:
+        return self.model.class_scores(self.impute(x))
+
+    def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
+        return self.model.assess(self.impute(x), y)
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self.model.log_density(self.impute(x))
+
+    def typicality(self, x: Tensor) -> Tensor:
+        own = self.model.typicality(self.impute(x))
+        return own - self.breach_cost(x).to(own.dtype)
+
+    def breach_cost(self, x: Tensor) -> Tensor:
+        return _BREACH_COST * self.profile.breaches(x).amax(1)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.model.encode(self.impute(x))
+
+    def reconstruct(self, x: Tensor) -> Tensor:
+        return self.model.reconstruct(self.impute(x))
+
+    def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        """Undoing the scaling of a table's tails can throw a draw far out, so each is held near the training range."""
+        samples, profile = self.model.sample(count, label, generator, method), self.profile
+        numbers, hot = samples.x.double().split([profile.cells.numeric, sum(profile.cells.sizes)], 1)
+        held = profile.watch.confine(numbers, _MARGIN)
+        if profile.watch.independent.dropped:
+            moved = (held != numbers)[:, profile.kept].any(1, keepdim=True)
+            held = torch.where(moved, profile.watch.independent.inverse(held[:, profile.kept]), numbers)
+        return samples._replace(x=profile.cells.likeliest(torch.cat([held, hot], 1)).to(samples.x.dtype))
+
+
+def table_of(model: Model) -> Table | None:
+    """For a combination of models of tables, that of the member that can do least with a gap."""
+    if isinstance(model, Combination):
+        tables = [table for member in model.members.values() if (table := table_of(member))]
+        return min(tables, key=lambda table: table.sums_out) if len(tables) == len(model.members) else None
+    return find_wrapper(model, Table)

@@ -1,0 +1,139 @@
+"""Networks that each see a window of a table's columns, with a mixture for each class on what they see."""
+
+__all__ = ["Windows"]
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+from beliefnets.models.base import Storable
+from beliefnets.projection.frame import row_blocks
+from beliefnets.tabular.cells import Cells
+
+# A window's evidence against a class is at most about this many nats, so no one window decides.
+_LEAST_SHARE = 0.02
+_PRIOR_ROWS, _LEANING = 1.0, 0.1
+_EM_STEPS = 2
+_LEAST_ROWS = 1.2
+
+
+class Windows(Storable):
+    """``count`` windows of at most ``width`` inputs, each with ``components`` components shared out among the classes.
+
+    A component is a product: a Gaussian for each number, and frequencies for each category. So a missing value only
+    leaves its factor out. Its log-density is linear in the window's statistics (1, z, z²), which makes every
+    component of every window one matrix product.
+    """
+
+    kind = "windows"
+    inputs: Tensor
+    """(count, width): the inputs that each window sees. It is padded with an input that is always missing."""
+    natural: Tensor
+    """(count, 3 × width, components): the weights on the statistics."""
+    log_weights: Tensor
+    labels: Tensor
+    """(components,): the class of each."""
+
+    def __init__(self, count: int, width: int, components: int, classes: int) -> None:
+        super().__init__(count=count, width=width, components=components, classes=classes)
+        self.classes = classes
+        self.register_buffer("inputs", torch.zeros(count, width, dtype=torch.long))
+        self.register_buffer("natural", torch.zeros(count, 3 * width, components))
+        self.register_buffer("log_weights", torch.zeros(count, 1, components))
+        self.register_buffer("labels", torch.zeros(components, dtype=torch.long))
+
+    def log_ratios(self, z: Tensor) -> Tensor:
+        """log p(window | class) − log p(window), where all classes count alike: (B, count, classes)."""
+        parts, owners = [], torch.nn.functional.one_hot(self.labels, self.classes).to(self.natural.dtype)
+        for rows in row_blocks(len(z), self.log_weights.numel() + self.natural[..., 0].numel(), z.device):
+            joint = torch.baddbmm(self.log_weights, self._statistics(z[rows]), self.natural)
+            shares = joint.sub_(joint.amax(2, keepdim=True)).clamp_(min=-60).exp_() @ owners
+            parts.append((shares / shares.mean(2, keepdim=True) + _LEAST_SHARE).log().transpose(0, 1))
+        return torch.cat(parts)
+
+    @classmethod
+    def fit(
+        cls,
+        windows: list[Tensor],
+        z: Tensor,
+        y: Tensor,
+        cells: Cells,
+        components: list[int],
+        blur: float,
+        generator: Generator,
+    ) -> "Windows":
+        """From each window's columns, each class's number of components, and the deviation that blurs each number.
+
+        Every window starts its components from other rows, so that their errors average out.
+        """
+        owners = cells.owners(z)
+        inputs = [torch.isin(owners, columns).nonzero()[:, 0] for columns in windows]
+        model = cls(len(windows), max(map(len, inputs)), sum(components), len(components))
+        model.inputs = torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True, padding_value=cells.inputs)
+        model.labels = torch.arange(len(components)).repeat_interleave(torch.tensor(components))
+        estimate, overall = _Estimate(model, cells, blur), model._sums(z)
+        overall = estimate.smoothed(overall, estimate.vague, _PRIOR_ROWS)
+        for label, count in enumerate(components):
+            own = z[y == label]
+            prior = estimate.smoothed(model._sums(own), overall, _PRIOR_ROWS)
+            starts = torch.rand(len(windows), len(own), generator=generator).topk(count).indices
+            sums = model._seeds(own, starts)
+            log_weights = torch.zeros(len(windows), 1, count)
+            natural = estimate.natural(estimate.smoothed(sums, prior, _LEANING / 4))
+            for _ in range(_EM_STEPS):
+                sums, sizes = torch.zeros_like(natural), torch.zeros_like(log_weights)
+                for rows in row_blocks(len(own), len(windows) * (count + natural.shape[1]), z.device):
+                    statistics = model._statistics(own[rows])
+                    shares = torch.baddbmm(log_weights, statistics, natural).softmax(2)
+                    sums.baddbmm_(statistics.mT, shares)
+                    sizes += shares.sum(1, keepdim=True)
+                # A component of one row would be that row. It becomes the class's broad one instead.
+                sums *= sizes > _LEAST_ROWS
+                natural, log_weights = estimate.natural(estimate.smoothed(sums, prior, _LEANING)), (sizes + 0.1).log()
+            model.natural[..., model.labels == label] = natural
+            model.log_weights[..., model.labels == label] = log_weights.log_softmax(2)
+        return model
+
+    def _statistics(self, z: Tensor) -> Tensor:
+        """(B, inputs) -> (count, B, 3 × width)."""
+        padded = torch.nn.functional.pad(z.to(self.natural.dtype), (0, 1), value=math.nan)
+        return _powers(padded[:, self.inputs].transpose(0, 1))
+
+    def _seeds(self, z: Tensor, rows: Tensor) -> Tensor:
+        """The statistics of each window's own rows, (count, K), as sums: (count, 3 × width, K)."""
+        padded = torch.nn.functional.pad(z.float(), (0, 1), value=math.nan)
+        return _powers(padded[rows[..., None], self.inputs[:, None]]).mT
+
+    def _sums(self, z: Tensor) -> Tensor:
+        blocks = row_blocks(len(z), self.natural[..., 0].numel(), z.device)
+        return torch.stack([self._statistics(z[rows]).sum(1) for rows in blocks]).sum(0)[..., None]
+
+
+class _Estimate:
+    """From a component's sums of (1, z, z²) to its natural parameters."""
+
+    def __init__(self, model: Windows, cells: Cells, blur: float) -> None:
+        self.blur, self.numeric = blur, (model.inputs < cells.numeric)[..., None]
+        sizes = torch.nn.functional.pad(
+            cells.by_input(torch.tensor([1] * cells.numeric + cells.sizes)), (0, 1), value=1
+        )
+        even = 1 / sizes[model.inputs][..., None]
+        self.vague = torch.cat([torch.ones_like(even), even * ~self.numeric, even], 1)
+
+    def smoothed(self, sums: Tensor, prior: Tensor, rows: float) -> Tensor:
+        """The means of the statistics, as if so many more rows had the prior's."""
+        total = sums + rows * prior
+        return total / total.chunk(3, 1)[0].repeat(1, 3, 1)
+
+    def natural(self, means: Tensor) -> Tensor:
+        _, mean, square = means.chunk(3, 1)
+        precision = self.numeric / ((square - mean.square()).clamp(min=0) + self.blur**2)
+        constant = torch.where(self.numeric, ((precision / (2 * math.pi)).log() - precision * mean.square()) / 2, 0)
+        linear = torch.where(self.numeric, precision * mean, mean.clamp(min=1e-9).log())
+        return torch.cat([constant, linear, -precision / 2], 1)
+
+
+def _powers(z: Tensor) -> Tensor:
+    values = z.nan_to_num()
+    return torch.cat([(~z.isnan()).to(z.dtype), values, values.square()], -1)
