@@ -17,8 +17,7 @@ import beliefnets
 DATA = ("iris", "wine", "breast_cancer", "digits")
 CLASSIFIERS = ("PBNClassifier", "DBNClassifier")
 VARIANTS = {
-    "  no search": {"options": {"search_folds": 0}},
-    "  no transform": {"options": {"transform": "none"}},
+    "  CSFM alone": {"options": {"windows": 0}},
     "  the paper's": {"training": "generative"},
 }
 

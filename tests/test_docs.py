@@ -12,7 +12,8 @@ from beliefnets import lightning
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXECUTED = ["tutorial-table.md", "tutorial-configs.md", "python.md", "lightning.md"]
+# With the fewest blocks that each has.
+EXECUTED = {"tutorial-table.md": 4, "tutorial-configs.md": 4, "python.md": 4, "lightning.md": 2, "tables.md": 1}
 # A block, and the name of the file that it shows, if the paragraph before it is just that name.
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -30,7 +31,7 @@ def anchors(page):
 @pytest.mark.parametrize("name", EXECUTED)
 def test_a_pages_examples_run_in_order(name, cli):
     blocks, namespace = BLOCK.findall((ROOT / "docs" / name).read_text()), {}
-    assert len(blocks) > (1 if name == "lightning.md" else 3)
+    assert len(blocks) >= EXECUTED[name]
     for file, language, block in blocks:
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)

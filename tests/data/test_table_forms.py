@@ -155,6 +155,7 @@ def test_a_first_row_of_numbers_is_neither_dropped_nor_guessed():
         (EUROPEAN.replace("12,75", "12.75"), "line 6, column 'area': '12.75' has a decimal point"),
         (CLEAN.replace("12.75", "12,75"), "line 6 has 4 cells, but the table has 3 columns"),
         (CLEAN + "3.5,1", "line 8 has 2 cells, but the table has 3 columns"),
+        (CLEAN.replace("mean radius", "id") + "Total,1.5,\n", "line 8 is a total, and not a sample"),
         (CLEAN + CLEAN, "line 8, column 'mean radius': 'mean radius' is not a number"),
         (CLEAN.replace("35000.5,NA", '35000.5,"NA'), "line 3 opens a quote"),
         (CLEAN.replace("12.75,NA", "12.75,odd"), "line 6, column 'kind': the class 'odd' has only one sample"),

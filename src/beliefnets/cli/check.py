@@ -11,6 +11,7 @@ examples:
 __all__ = ["add_arguments", "run"]
 
 import dataclasses
+import re
 import warnings
 from argparse import ArgumentParser, Namespace
 
@@ -39,7 +40,7 @@ def run(arguments: Namespace) -> None:
         try:
             splits, _ = read_whole_table(TableData(**{key: getattr(arguments, key) for key in keys}))
         except BeliefnetsError as error:
-            hint = " (Here a key data.NAME is the option --NAME.)" * ("data." in str(error))
+            hint = " (Here a key data.NAME is the option --NAME.)" * bool(re.search(r"\bdata\.[a-z]", str(error)))
             raise BeliefnetsError(f"{error}{hint}") from None
     for line in (*findings(splits), *dict.fromkeys(f"Warning: {warning.message}" for warning in caught)):
         print(printable(line))

@@ -17,7 +17,7 @@ from beliefnets.data.tables.cells import NumberReader, cell_text, is_missing, lo
 from beliefnets.data.tables.dates import days_of, looks_like_date
 from beliefnets.errors import BeliefnetsError
 
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row|unnamed: \d+)|.*[a-z]I[dD]")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[ _.]?(names?|number)?|unnamed: \d+)|.*[a-z]I[dD]")
 _WITH_UNIT = re.compile(r"[-+(]?\s*[$€£¥₹]\s*-?[\d., ]+\)?|[-+]?[\d., ]*\d\s*([%$€£¥₹]|°?[A-Za-zµ/]{1,4})")
 # Fewer rows than these may count up, or all differ, by chance.
 _LEAST_CONSECUTIVE, _LEAST_RISING = 8, 20

@@ -3,6 +3,7 @@
 __all__ = ["check_classes", "distinct", "find_indices", "indices_of", "plain_values"]
 
 import re
+import unicodedata
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -83,7 +84,7 @@ def _likeness(text: str) -> Any:
     if _NUMBER.fullmatch(text):
         return Decimal(text.replace(",", "."))
     # The apostrophe is the one that our own outputs put before text like "=1+1".
-    return " ".join(text.removeprefix("'").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).removeprefix("'").casefold().split())
 
 
 def _by_likeness(values: Iterable[str]) -> dict[Any, list[str]]:

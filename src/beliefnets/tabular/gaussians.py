@@ -141,9 +141,9 @@ class Gaussians(Storable):
             factors = torch.cholesky_solve(projected.mT, usual).mT
             log_det = present.double() @ self.noise.log().T + 2 * usual.diagonal(dim1=1, dim2=2).log().sum(1)
             if (gaps := ~present.all(1)).any():
-                # Each row with gaps has a matrix of its own, from the columns that it has.
-                inner = (self.loadings.mT * present[gaps, None, None]) @ scaled + identity
-                own = torch.linalg.cholesky(inner)
+                # Each pattern of gaps has a matrix of its own, from the columns that it has.
+                patterns, kinds = present[gaps].unique(dim=0, return_inverse=True)
+                own = torch.linalg.cholesky((self.loadings.mT * patterns[:, None, None]) @ scaled + identity)[kinds]
                 given = projected[:, gaps].transpose(0, 1).unflatten(1, (len(self.noise), -1))
                 factors[:, gaps] = torch.cholesky_solve(given.mT, own).mT.flatten(1, 2).transpose(0, 1)
                 log_det[gaps] += 2 * (own.diagonal(dim1=2, dim2=3) / usual.diagonal(dim1=1, dim2=2)).log().sum(2)

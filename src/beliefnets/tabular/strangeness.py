@@ -49,7 +49,9 @@ class Strangeness(Storable):
             whole[:, profile.kept],
         )
         model.columns[0] = 0
-        model.columns[:, : numbers.shape[1]] = torch.stack([numbers.mean(0), numbers.std(0, correction=0)])
+        model.columns[:, : numbers.shape[1]] = torch.stack(
+            [numbers.mean(0), (numbers - numbers.mean(0)).square().mean(0).sqrt()]
+        )
         for prototypes, view in zip(model.prototypes, model._views(distinct, profile), strict=True):
             nearest = torch.cdist(view[: len(prototypes)], view).topk(min(_AVERAGED, len(view)), largest=False).indices
             prototypes.copy_(view[nearest].mean(1))

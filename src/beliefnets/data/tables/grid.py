@@ -4,6 +4,7 @@ __all__ = ["HEAD_ROWS", "Record", "count_matches", "grid_table", "usual"]
 
 import dataclasses
 import itertools
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 
 HEAD_ROWS = 60
 """The header is looked for among this many rows."""
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 class Record(NamedTuple):
@@ -163,3 +165,10 @@ def _checked(table: Table, records: Iterable[Record]) -> Iterator[Record]:
             raise BeliefnetsError(f"{table.place(last + 1)}: the value is missing. Fill it in, or remove the row.")
         last = number
         yield record
+    # With its gaps filled in, a spreadsheet's line of sums would pass for a sample.
+    if (
+        last is not None
+        and len(filled := record.filled()) < width - len(table.aside)
+        and _TOTAL.fullmatch(cell_text(filled[0]))
+    ):
+        raise BeliefnetsError(f"{table.place(last)} is a total, and not a sample. Remove it from the table.")
