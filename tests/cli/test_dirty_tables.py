@@ -59,7 +59,7 @@ def test_the_first_command_takes_a_table_as_it_is(fit, ask, cli):
     filled = ask("impute", job, holed)
     pd.testing.assert_frame_equal(filled.drop(columns=["x3", "site"]), frame.drop(columns=["x3", "site"]))
     assert filled.x3[3:].tolist() == frame.x3[3:].tolist()
-    np.testing.assert_allclose(filled.x3[:3], beliefnets.load(job.folder).impute(holed).x3[:3])
+    np.testing.assert_allclose(filled.x3[:3], beliefnets.load(job.folder).impute(holed).x3[:3].astype(float))
     assert set(filled.site) == {"north", "south"}
 
 
@@ -191,3 +191,10 @@ def test_users_text_stays_text(fit, cli):
     for command in ("predict", "impute"):
         cli(command, "job", "t.csv", "-o", "out.csv")
         assert pd.read_csv("out.csv").id.tolist() == frame.id.tolist()
+
+
+def test_a_huge_cell_in_the_test_file_costs_only_its_own_row(fit, ask):
+    frame = blobs(60).assign(ok=[True, False, None] * 20)
+    job = fit(frame, f"data.test_path={saved(blobs(40, 1).assign(ok=True, x1=[1e300] + [0.5] * 39))}")
+    assert job.result()["metrics"]["test/error"] < 0.3
+    assert ask("impute", job, frame).ok.dtype == bool

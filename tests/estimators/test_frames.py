@@ -1,6 +1,7 @@
 """Data frames as they come, gaps, weights, and options in a grid."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -126,3 +127,39 @@ def test_an_argument_beats_options_and_a_grid_reaches_a_nested_key():
     best = GridSearchCV(given, {"options__optimizer__learning_rate": [0.03]}, cv=2).fit(X, y).best_estimator_
     assert (best.settings_.optimizer.learning_rate, best.settings_.optimizer.momentum) == (0.03, 0.8)
     assert given.options == {"optimizer": {"learning_rate": 0.5, "momentum": 0.8}}
+
+
+def test_novelty_works_with_far_more_columns_than_rows():
+    random = np.random.default_rng(0)
+    fitted, new = classifier().fit(random.normal(size=(30, 300)), np.arange(30) % 2), random.normal(size=(200, 300))
+    assert fitted.is_novel(new).mean() < 0.1
+    assert fitted.is_novel(new + 1).mean() > 0.9
+
+
+def test_new_rows_may_come_in_other_dtypes():
+    X, y = blobs(60, 3)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(truth=(y == 1) ^ (np.arange(60) < 9))
+    fitted = classifier(class_weight={1: 2}).fit(frame, y == 1)
+    expected = fitted.predict_proba(frame)
+    np.testing.assert_allclose(fitted.predict_proba(frame.astype(float)), expected)
+    with pytest.warns(UserWarning, match="feature names"):
+        np.testing.assert_allclose(fitted.predict_proba(frame.to_numpy(float)), expected)
+    numbers = classifier().fit(frame[list("abc")].assign(n=np.arange(60)).astype(object), y)
+    assert numbers.sample(2).shape == (2, 4)
+    gaps = [numbers.predict_proba(pd.DataFrame([{"a": 1, "b": gap, "c": 0, "n": 1}])) for gap in (np.nan, pd.NA, "?")]
+    np.testing.assert_allclose(gaps[1:], [gaps[0]] * 2)
+
+
+def test_impute_touches_only_the_gaps_that_it_can_fill():
+    X, y = blobs(60, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(
+        truth=[True, False, None] * 20,
+        took=pd.to_timedelta([14, None, 3] * 20, "h").as_unit("s"),
+        price=[Decimal("1.10"), None, Decimal("2.5")] * 20,
+        nothing=np.nan,
+    )
+    with pytest.warns(BeliefnetsWarning, match="no values"):
+        filled = classifier().fit(frame, y).impute(frame)
+    pd.testing.assert_frame_equal(filled.mask(frame.isna()).fillna(np.nan), frame.fillna(np.nan))
+    assert set(map(type, filled.truth)) == {bool}
+    assert filled.isna().sum().tolist() == [0, 0, 0, 0, 0, 60]

@@ -1,6 +1,6 @@
 """Fill in a table's missing values.
 
-Writes the table with all its columns. A missing number gets about its expected value, given the rest of its row, and a
+Writes the table again. A missing number gets about its expected value, given the rest of its row, and a
 missing category its likeliest one. Gaps in the label, and in columns that the model does not use, stay as they are.
 
 example:
@@ -9,6 +9,7 @@ example:
 
 __all__ = ["add_arguments", "run"]
 
+import math
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
@@ -54,7 +55,11 @@ def run(arguments: Namespace) -> None:
                     guesses = np.array(known, object)[filled[:, first : first + len(known)].argmax(1)]
                     cells[column] = np.where(gaps, guesses, np.array(texts, object)).tolist()
                 elif name in model.schema.dates:
-                    cells[column] = np.where(gaps, times_of(values).astype(str), texts).tolist()
+                    timed = any(":" in text for text in texts)
+                    times = times_of(values) if timed else times_of(values.round()).astype("datetime64[D]")
+                    cells[column] = np.where(gaps, times.astype(str), texts).tolist()
+                elif (truths := {text.lower() for text in np.array(texts)[~gaps]}) and truths <= {"true", "false"}:
+                    cells[column] = np.where(gaps, (values > 0.5).astype(str), texts).tolist()
                 else:
                     cells[column] = list(map(_spelt, values.tolist(), texts))
                 first += len(known or [name])
@@ -72,4 +77,4 @@ def _spelt(value: float, text: str) -> str:
     with suppress(ValueError):
         if float(text) == value:
             return text
-    return text if text.lower() in ("true", "false") else repr(value)
+    return text if text.lower() in ("true", "false") or math.isnan(value) else repr(value)

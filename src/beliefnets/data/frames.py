@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
-from beliefnets.data.columns import read_columns
+from beliefnets.data.columns import AN_ID, read_columns
 from beliefnets.data.labels import distinct
 from beliefnets.data.roles import Roles
 from beliefnets.data.schema import Schema
-from beliefnets.data.tables.cells import cell_text
+from beliefnets.data.tables.cells import cell_text, looks_numeric
 from beliefnets.data.tables.dates import times_of
 from beliefnets.data.tables.frame import frame_table
 from beliefnets.data.tables.names import Finder
@@ -30,7 +30,7 @@ def frame_schema(frame: Any) -> Schema:
         raise BeliefnetsError(f"X has two columns called {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
     table, kinds = frame_table(frame, "X"), dict(enumerate(frame.dtypes))
     dates = [c for c, kind in kinds.items() if types.is_datetime64_any_dtype(kind)]
-    categories = {c: _TRUTHS for c, kind in kinds.items() if types.is_bool_dtype(kind)}
+    categories = {c: _TRUTHS for c in kinds if types.infer_dtype(frame.iloc[:, c]) == "boolean"}
     categories |= {c: [*map(cell_text, kind.categories)] for c, kind in kinds.items() if hasattr(kind, "categories")}
     texts = [c for c, kind in kinds.items() if not (kind.kind in "iufcm" or c in dates or c in categories)]
     if not (dates or categories or texts or all(isinstance(name, str) for name in frame.columns)):
@@ -39,7 +39,8 @@ def frame_schema(frame: Any) -> Schema:
     if texts and len(frame) > 1:
         found = read_columns(table, Roles(texts, [], []))
         categories |= {column: [*filter(None, cells)] for column, cells in found.categories.items()}
-        aside = found.aside
+        # Numbers are features, whatever they look like and whatever dtype holds them.
+        aside = {c: cause for c, cause in found.aside.items() if not looks_numeric(frame.iat[0, c]) or cause != AN_ID}
     aside |= {column: "empty" for column, values in categories.items() if not values}
     if aside:
         names = ", ".join(f"{table.names[column]!r} ({cause})" for column, cause in aside.items())
@@ -59,15 +60,19 @@ def frame_schema(frame: Any) -> Schema:
 
 
 def like_frame(
-    rows: NDArray[Any], schema: Schema, frame: pd.DataFrame, *, gaps_only: bool = False, blank: bool = False
+    rows: NDArray[Any], schema: Schema, frame: pd.DataFrame, *, gaps: NDArray[Any] | None = None, blank: bool = False
 ) -> pd.DataFrame:
     """``frame`` with the model's columns replaced by those of ``rows``, in the dtypes that it has where they fit.
 
+    With ``gaps``, a mask like ``rows``, only those cells are replaced.
     A ``blank`` frame has no rows, and gives only its columns. Those that the model does not have stay empty.
     """
     kinds, frame = frame, frame.reindex(range(len(rows))) if blank else frame
     result = frame.copy()
+    masks = None if gaps is None else {place: mask[:, 0] for place, _, mask in _by_column(gaps, schema, frame)}
     for place, name, values in _by_column(rows, schema, frame):
+        if masks is not None and not masks[place].any():
+            continue
         given = kinds.iloc[:, place]
         if name in schema.categories:
             column = _categories(values, schema.categories[name], given).set_axis(frame.index)
@@ -77,16 +82,16 @@ def like_frame(
             column = times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times
             column = column.astype(given.dtype) if given.dtype.kind == "M" else column
         elif given.dtype.kind == "m":
-            column = pd.Series(pd.to_timedelta(values[:, 0], "D"), frame.index)
+            column = pd.Series(pd.to_timedelta(values[:, 0], "D").round("ms"), frame.index).astype(given.dtype)
         elif given.dtype.kind in "iu":
-            bounds = np.iinfo(getattr(given.dtype, "numpy_dtype", given.dtype))
+            bounds = np.iinfo(f"{given.dtype.kind}{getattr(given.dtype, 'itemsize', 8) or 8}")
             column = pd.Series(values[:, 0].round().clip(bounds.min, bounds.max), frame.index).astype(given.dtype)
         else:
             column = pd.Series(values[:, 0], frame.index, given.dtype if given.dtype.kind == "f" else None)
-        typed = gaps_only and column.dtype == given.dtype and not types.is_string_dtype(given.dtype)
-        result.isetitem(place, given.where(given.notna(), column) if typed else column)
-        if gaps_only and name in schema.categories and not typed:
-            result.isetitem(place, column.where(values.any(1), given))
+        if masks is not None:
+            merged = np.where(masks[place], column.to_numpy(object), given.to_numpy(object))
+            column = pd.Series(merged, frame.index, column.dtype if _holds(column.dtype, given.dtype) else object)
+        result.isetitem(place, column)
     return result
 
 
@@ -109,10 +114,17 @@ def _by_column(rows: NDArray[Any], schema: Schema, frame: pd.DataFrame) -> list[
 
 def _categories(scores: NDArray[Any], texts: list[str], given: pd.Series) -> pd.Series:
     """The best category of each row, as the value that the frame has for it."""
-    own = given.cat.categories if isinstance(given.dtype, pd.CategoricalDtype) else given.dropna().unique()
+    own = given.cat.categories if isinstance(given.dtype, pd.CategoricalDtype) else given.dropna()
     values = dict(zip(_TRUTHS, (False, True), strict=True)) if texts == _TRUTHS else {}
     values |= {cell_text(value): value for value in own}
     column = pd.Series(np.array([values.get(text, text) for text in texts], object)[scores.argmax(1)], dtype=object)
     if isinstance(given.dtype, pd.CategoricalDtype):
         return column.astype(given.cat.add_categories([text for text in texts if text not in values]).dtype)
+    if given.dtype.kind in "iuf" and all(map(looks_numeric, texts)):
+        return column.astype(float)
     return column.astype(given.dtype) if given.dtype.kind in "bO" else column.infer_objects()
+
+
+def _holds(kind: Any, given: Any) -> bool:
+    """Whether a column of that dtype can hold the given one's cells just as they are."""
+    return kind == given or isinstance(kind, pd.CategoricalDtype) or (kind.kind == "f" and given.kind in "iuf")

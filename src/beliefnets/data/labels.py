@@ -83,6 +83,8 @@ def check_classes(labels: Sequence[str], source: str, place: Callable[[int], str
 def _likeness(text: str) -> Any:
     if _NUMBER.fullmatch(text):
         return Decimal(text.replace(",", "."))
+    if text.lower() in ("false", "true"):
+        return Decimal(text.lower() == "true")
     # The apostrophe is the one that our own outputs put before text like "=1+1".
     return " ".join(unicodedata.normalize("NFKC", text).removeprefix("'").casefold().split())
 

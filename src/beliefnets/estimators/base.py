@@ -87,7 +87,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """What the model makes of each row's code: a data frame, if X is one that holds more than numbers."""
         rows = self._rows(X)
         rebuilt, schema = self.model_.reconstruct(rows), self.model_.schema
-        return like_frame(rebuilt, schema, X) if schema.categories or self._frame is not None else rebuilt
+        if not schema.categories and self._frame is None:
+            return rebuilt
+        frame = like_frame(rebuilt, schema, self._rows(X, frame_as_it_is=True))
+        return frame if isinstance(X, pd.DataFrame) else frame.to_numpy(float)
 
     def impute(self, X: ArrayLike) -> Any:
         """X with each missing value filled in from the rest of its row. A data frame gives a data frame."""
@@ -130,8 +133,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _training_rows(self, X: Any) -> tuple[torch.Tensor, Schema]:
         schema, self._frame = frame_schema(X), None
-        if schema.inputs and (schema.categories or any(dtype.kind not in "iufc" for dtype in X.dtypes)):
+        if schema.categories or schema.ignored or (schema.inputs and any(kind.kind in "mM" for kind in X.dtypes)):
             self._frame = X.iloc[:0].copy()
+        if self._frame is not None or _has_text(X):
             validate_data(self, X, skip_check_array=True)
             x = frame_to_rows(X, schema, "X")
         else:
@@ -143,9 +147,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any, *, frame_as_it_is: bool = False) -> Any:
         check_is_fitted(self, "model_")
-        if not self.model_.schema.categories and self._frame is None:
+        schema = self.model_.schema
+        if not schema.categories and self._frame is None and not _has_text(X):
             rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
             return X if frame_as_it_is and isinstance(X, pd.DataFrame) else rows
+        if self._frame is not None and not hasattr(X, "columns") and all(k.kind in "biuf" for k in self._frame.dtypes):
+            rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
+            X = pd.DataFrame(rows, columns=self._frame.columns)
         if not isinstance(X, pd.DataFrame):
             raise BeliefnetsError(
                 "The estimator was fitted on categorical columns, text or dates. Pass a data frame that has them."
@@ -234,6 +242,10 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         """(rows, features) codes."""
         rows = self._rows(X)
         return self.model_.transform(rows)
+
+
+def _has_text(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and any(kind.kind in "OU" for kind in X.dtypes)
 
 
 def _checked(sample_weight: ArrayLike, count: int) -> torch.Tensor:

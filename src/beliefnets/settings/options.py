@@ -1,6 +1,6 @@
 """Settings from Python's keyword arguments, nested dicts or dotted config keys, without Hydra."""
 
-__all__ = ["plain", "with_options"]
+__all__ = ["changed_keys", "plain", "with_options"]
 
 import copy
 import dataclasses
@@ -26,6 +26,16 @@ def with_options(settings: S, options: Mapping[str, Any], prefix: str = "") -> S
     _assign(settings, options, prefix)
     settings.check(prefix)
     return settings
+
+
+def changed_keys(before: Any, after: Any, key: str) -> dict[str, Any]:
+    """The later values that differ, by their dotted keys below ``key``."""
+    if isinstance(before, Settings):
+        return changed_keys(dataclasses.asdict(before), dataclasses.asdict(after), key)
+    if not isinstance(before, dict):
+        return {} if before == after else {key: after}
+    parts = (changed_keys(before[name], after.get(name), f"{key}.{name}") for name in before)
+    return {name: value for part in parts for name, value in part.items()}
 
 
 def _assign(group: Settings, options: Mapping[str, Any], prefix: str) -> None:

@@ -134,10 +134,17 @@ class TrainedModel:
         A number gets about its expected value, and a category its likeliest one. Every other cell stays as it is.
         """
         profile = self._table("fill in missing values").profile
-        rows = self._apply(lambda part: part.where(~part.isnan(), profile.impute(part)), x, torch.float64, quiet=True)
+        known = torch.cat([profile.watch.counts > 0, torch.ones(sum(profile.cells.sizes), dtype=torch.bool)])
+
+        def fill(part: Tensor) -> Tensor:
+            return torch.stack([part.where(~part.isnan(), profile.impute(part)), part.isnan()])
+
+        rows, gaps = self._apply(lambda part: fill(part).transpose(0, 1), x, torch.float64, quiet=True).swapaxes(0, 1)
+        if (left := (gaps > 0) & ~known.numpy()).any():
+            warn("A column had no values in training, so its gaps stay as they are.")
         if hasattr(x, "columns"):
-            return _frames().like_frame(rows, self.schema, x, gaps_only=True)
-        return rows.reshape(np.shape(x))
+            return _frames().like_frame(rows, self.schema, x, gaps=(gaps > 0) & ~left)
+        return np.where(left, np.nan, rows).reshape(np.shape(x))
 
     def explain(self, x: ArrayLike) -> Any:
         """How odd each cell is, in the shape of x. A data frame gives a data frame.

@@ -57,9 +57,10 @@ class Strangeness(Storable):
             prototypes.copy_(view[nearest].mean(1))
         return model
 
-    def scale(self, measures: Tensor) -> None:
-        """From the measures of held-out rows."""
+    def scale(self, measures: Tensor, *, density: bool) -> None:
+        """From the measures of held-out rows. Without ``density``, that measure is never the largest."""
         low, high = measures.quantile(measures.new_tensor([0.5, 0.9]), 0)
+        low[-1] = low[-1] if density else torch.inf
         self.measures = torch.stack([low, (high - low).clamp(min=0.1)])
 
     def forward(self, measures: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from beliefnets.tabular.profile import Profile
 
 # It puts a row that breaks a rule below any that keeps them.
 _BREACH_COST = 1e6
-_MARGIN = 0.2
+_MARGIN, _FARTHEST = 0.2, 1e30
 
 
 class Table(Wrapper):
@@ -25,30 +25,34 @@ class Table(Wrapper):
         super().__init__(model, profile=profile, **arguments)
         self.profile = profile
 
-    def impute(self, x: Tensor) -> Tensor:
-        return self.profile.impute(x).to(x.dtype)
+    def _whole(self, x: Tensor) -> Tensor:
+        """The row as the model takes it: without gaps, and without a value so huge that float32 would overflow."""
+        whole, watch = self.profile.impute(x).clone(), self.profile.watch
+        room = _FARTHEST * (watch.high - watch.low).where(watch.high > watch.low, 1)
+        whole[:, : len(room)] = whole[:, : len(room)].clamp(watch.low - room, watch.high + room)
+        return whole.to(x.dtype)
 
     def class_scores(self, x: Tensor) -> Tensor:
-        return self.model.class_scores(self.impute(x))
+        return self.model.class_scores(self._whole(x))
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        return self.model.assess(self.impute(x), y)
+        return self.model.assess(self._whole(x), y)
 
     def log_density(self, x: Tensor) -> Tensor:
-        return self.model.log_density(self.impute(x))
+        return self.model.log_density(self._whole(x))
 
     def typicality(self, x: Tensor) -> Tensor:
-        own = self.model.typicality(self.impute(x))
+        own = self.model.typicality(self._whole(x))
         return own - self.breach_cost(x).to(own.dtype)
 
     def breach_cost(self, x: Tensor) -> Tensor:
         return _BREACH_COST * self.profile.breaches(x).amax(1)
 
     def encode(self, x: Tensor) -> Tensor:
-        return self.model.encode(self.impute(x))
+        return self.model.encode(self._whole(x))
 
     def reconstruct(self, x: Tensor) -> Tensor:
-        return self.model.reconstruct(self.impute(x))
+        return self.model.reconstruct(self._whole(x))
 
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
         """Undoing the scaling of a table's tails can throw a draw far out, so each is held near the training range."""

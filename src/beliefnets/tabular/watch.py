@@ -10,6 +10,8 @@ from beliefnets.preprocessing.columns import Independent, redundant_columns
 
 # A column is constant if its range is below this fraction of its size, which is what float64 sums can blur.
 _CONSTANT = 1e-11
+# The range of fewer values than this says less, so a value may lie farther outside it in proportion.
+_ENOUGH_VALUES = 40
 
 
 class Watch(Storable):
@@ -18,6 +20,8 @@ class Watch(Storable):
     kind = "watch"
     low: Tensor
     high: Tensor
+    counts: Tensor
+    """Of the values that each column had."""
     slack: Tensor
     """How far each column that is left out may lie from the value that the others give it."""
 
@@ -26,11 +30,13 @@ class Watch(Storable):
         self.independent = independent
         self.register_buffer("low", torch.zeros(independent.inputs, dtype=torch.float64))
         self.register_buffer("high", torch.zeros(independent.inputs, dtype=torch.float64))
+        self.register_buffer("counts", torch.zeros(independent.inputs, dtype=torch.long))
         self.register_buffer("slack", torch.ones(len(independent.dropped), dtype=torch.float64))
 
     @classmethod
     def fit(cls, x: Tensor) -> "Watch":
-        empty = x.isnan().all(0)
+        counts = (~x.isnan()).sum(0)
+        empty = counts == 0
         x = x.masked_fill(empty, 0)
         low, high = x.nan_to_num(torch.inf).amin(0), x.nan_to_num(-torch.inf).amax(0)
         size = torch.maximum(low.abs(), high.abs())
@@ -43,7 +49,7 @@ class Watch(Storable):
         independent = Independent(x.shape[1], sorted(constant.nonzero()[:, 0].tolist() + collinear))
         whole = whole if collinear else low[None]
         watch = cls(independent.fit(whole, collinear))
-        watch.low, watch.high = low, high
+        watch.low, watch.high, watch.counts = low, high, counts
         errors = (whole - independent.inverse(whole[:, independent.kept])).abs().amax(0)
         slack = 10 * errors + 0.01 * (high - low) + 1e-6 * size + 1e-12
         watch.slack = slack.masked_fill(empty, torch.finfo(slack.dtype).max)[independent.dropped]
@@ -57,6 +63,7 @@ class Watch(Storable):
         """
         kept, dropped = self.independent.kept, self.independent.dropped
         far = torch.maximum(self.low - x, x - self.high) / (self.high - self.low)
+        far *= (self.counts / _ENOUGH_VALUES).clamp(max=1)
         if dropped:
             # A part that is missing, or is itself the culprit, excuses its sum.
             parts, excused = (

@@ -1,7 +1,8 @@
-"""The validation and test steps of a module: its stage's loss, and the metrics of ``result.json``."""
+"""A module's data, and its validation and test steps: its stage's loss, and the metrics of ``result.json``."""
 
 __all__ = ["MeasuredModule"]
 
+import copy
 import dataclasses
 import math
 from collections.abc import Iterator
@@ -15,12 +16,14 @@ from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.storage.trained import assemble, input_dtype
+from beliefnets.tabular.profile import Profile
 from beliefnets.training.batches import Batch, Batches
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Evaluation, Metrics, novelty_metrics, offers
-from beliefnets.training.loaders import as_batch, padding_starts
+from beliefnets.training.loaders import as_batch, batch_hooks, padding_starts, read_training_loader
 from beliefnets.training.stage import IdleStage
 from beliefnets.training.staged import StagedModule
+from beliefnets.training.tables import fit_profile, screened
 
 
 class MeasuredModule(StagedModule):
@@ -30,8 +33,11 @@ class MeasuredModule(StagedModule):
     about: dict[str, Any]
     """What a model file holds besides the model."""
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int | None, pixels: bool | None) -> None:
         super().__init__()
+        self._own_seed, self.pixels, self.on_benchmark, self.is_fold = seed, pixels, False, False
+        self.profile: Profile | None = None
+        """Of a table. It fills the gaps of ``unfilled``, which gives the ``splits`` that the stages train on."""
         self.metrics: Metrics = {}
         """What training itself has measured, such as log Z."""
         self.results: dict[str, Metrics] = {}
@@ -50,11 +56,30 @@ class MeasuredModule(StagedModule):
 
     def filled(self, x: Tensor) -> Tensor:
         """x without gaps, as the stages need it."""
-        raise NotImplementedError
+        return x if self.profile is None else self.profile.impute(x).to(x.dtype)
 
     def read_data(self) -> Splits:
         """Set ``splits`` and ``seed`` from the Trainer's data, and return that data as it was given."""
-        raise NotImplementedError
+        if data := self.datamodule:
+            if hooks := batch_hooks(self.trainer):
+                raise BeliefnetsError(
+                    f"A beliefnets DataModule cannot honour {hooks[0].__name__}, since the model is also fitted to its "
+                    "samples as they are. Change the data first, or use a DataLoader of your own."
+                )
+            given, self.batch_size, seed = data.splits, data.batch_size, data.seed
+            self.on_benchmark |= data.is_benchmark
+        else:
+            given, self.batch_size = read_training_loader(self.trainer, self.pixels)
+            seed = self.strategy.broadcast(torch.initial_seed())
+        if self.trainer.state.fn == "fit":
+            self.seed = seed if self._own_seed is None else self._own_seed
+        self.splits = self.unfilled = given
+        if given.levels is None and not self.is_fold:
+            self.unfilled = screened(given)
+            self.profile = self.profile or fit_profile(self.unfilled, self.generator("profile"))
+            whole = self.unfilled.for_training(copy.deepcopy(self.profile).cpu().impute)
+            self.splits = dataclasses.replace(whole.for_training(lambda x: x.to(given.train.x.dtype)), test=given.test)
+        return given
 
     @property
     def datamodule(self) -> DataModule | None:

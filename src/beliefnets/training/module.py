@@ -8,7 +8,6 @@ import enum
 import json
 import os
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -23,7 +22,7 @@ from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.descent import check_targets
 from beliefnets.settings.job import ModelSettings, check_folds
-from beliefnets.settings.options import plain, with_options
+from beliefnets.settings.options import changed_keys, plain, with_options
 from beliefnets.storage.formats import Format
 from beliefnets.storage.model_file import describe, pack, rebuild, unpack
 from beliefnets.storage.trained import TrainedModel, assemble, load
@@ -32,11 +31,10 @@ from beliefnets.tabular.table import Table
 from beliefnets.training.calibration import calibrate
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
-from beliefnets.training.loaders import batch_hooks, read_training_loader
 from beliefnets.training.measured import MeasuredModule
 from beliefnets.training.pictures import Grid
 from beliefnets.training.starting import check_start
-from beliefnets.training.tables import count_gaps, fit_profile, screened
+from beliefnets.training.tables import count_gaps, fit_profile
 from beliefnets.training.trainer import fit_fold
 from beliefnets.version import __version__
 
@@ -93,18 +91,14 @@ class ModelModule(MeasuredModule, Generic[S]):
         pixels: bool | None = None,
         **keys: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(plain(seed), pixels)
         check_folds(calibration_folds)
         self.requested: S = with_options(self.settings_class(), keys, "model.")  # type: ignore[assignment]
         self.settings, self._keys = self.requested, keys
-        self.calibration_folds, self.start_from, self.pixels = plain(calibration_folds), start_from, pixels
-        self._own_seed: int | None = plain(seed)
+        self.calibration_folds, self.start_from = plain(calibration_folds), start_from
         self.notes: dict[str, Any] = {}
         """What was decided from the data, beyond the settings that ``build_model`` fills in."""
-        self.is_fresh, self.on_benchmark, self._status = True, False, _Status.STEPPED
-        self.is_fold = False
-        self.profile: Profile | None = None
-        """Of a table. It fills the gaps of ``unfilled``, which gives the ``splits`` that the stages train on."""
+        self.is_fresh, self._status = True, _Status.STEPPED
         self._unfinished: str | None = None
         self.save_hyperparameters(
             plain(keys | {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels})
@@ -137,12 +131,9 @@ class ModelModule(MeasuredModule, Generic[S]):
         """The trained model with all that it gets from held-out samples."""
 
         def refit(rows: Tensor) -> Model:
-            model = self.refit(rows)
-            return (
-                model
-                if self.profile is None
-                else Table(model, fit_profile(self.unfilled, self.generator("profile"), rows))
-            )
+            if self.profile is None:
+                return self.refit(rows)
+            return Table(self.refit(rows), fit_profile(self.unfilled, self.generator("profile"), rows))
 
         return calibrate(
             self._with_profile().eval(),
@@ -196,9 +187,6 @@ class ModelModule(MeasuredModule, Generic[S]):
 
     def prepare(self, x: Tensor) -> Tensor:
         return model.prepare(x) if isinstance(model := unwrapped(self.model), Pipeline) else x.float()
-
-    def filled(self, x: Tensor) -> Tensor:
-        return x if self.profile is None else self.profile.impute(x).to(x.dtype)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -270,10 +258,11 @@ class ModelModule(MeasuredModule, Generic[S]):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.stage_name and self.trainer.state.fn == "fit" and not self.saves_as_it_stands:
             trainer = self.trainer
-            may = trainer.current_epoch + 1 >= (trainer.min_epochs or 0) and trainer.global_step >= (
-                trainer.min_steps or 0
+            short = (
+                trainer.current_epoch + 1 < (trainer.min_epochs or 0),
+                trainer.global_step < (trainer.min_steps or 0),
             )
-            if may and (trainer.should_stop or (self.stage.done and self.in_last_stage)):
+            if not any(short) and (trainer.should_stop or (self.stage.done and self.in_last_stage)):
                 self._end_training()
             self.refresh()
             checkpoint["state_dict"] = self.state_dict()
@@ -305,45 +294,16 @@ class ModelModule(MeasuredModule, Generic[S]):
             # Keys that were given to load_from_checkpoint hold for the next fit.
             asked = with_options(asked, self._keys, "model.")
         elif asked != self.requested:
-            changed = ", ".join(dict(_changes(dataclasses.asdict(asked), dataclasses.asdict(self.requested), "model")))
-            message = (
-                f"The fit goes on with the checkpoint's {changed}, and not the module's. start_from changes those."
-            )
-            warn(message)
+            changed = ", ".join(changed_keys(asked, self.requested, "model"))
+            warn(f"The fit goes on with the checkpoint's {changed}, and not the module's. start_from changes those.")
         if not hasattr(self, "model") or describe(self.model) != saved["model"]:
             self.model, self._stages = rebuild(saved["model"], _SOURCE).to(self.device), []
         if describe(self.profile) != saved["profile"]:
             self.profile = saved["profile"] and cast(Profile, rebuild(saved["profile"], _SOURCE)).to(self.device)
-        self.requested, self.about, self.notes, self.seed = (
-            asked,
-            saved["about"],
-            saved["notes"],
-            saved["about"]["origin"]["seed"],
-        )
+        self.requested, self.about, self.notes = asked, saved["about"], saved["notes"]
+        self.seed = self.about["origin"]["seed"]
         self.metrics = {name: Metric(*metric) for name, metric in saved["metrics"].items()}
         self._status, self._unfinished = _Status(saved["status"]), saved["unfinished"]
-
-    def read_data(self) -> Splits:
-        if data := self.datamodule:
-            if hooks := batch_hooks(self.trainer):
-                raise BeliefnetsError(
-                    f"A beliefnets DataModule cannot honour {hooks[0].__name__}, since the model is also fitted to its "
-                    "samples as they are. Change the data first, or use a DataLoader of your own."
-                )
-            given, self.batch_size, seed = data.splits, data.batch_size, data.seed
-            self.on_benchmark |= data.is_benchmark
-        else:
-            given, self.batch_size = read_training_loader(self.trainer, self.pixels)
-            seed = self.strategy.broadcast(torch.initial_seed())
-        if self.trainer.state.fn == "fit":
-            self.seed = seed if self._own_seed is None else self._own_seed
-        self.splits = self.unfilled = given
-        if given.levels is None and not self.is_fold:
-            self.unfilled = screened(given)
-            self.profile = self.profile or fit_profile(self.unfilled, self.generator("profile"))
-            whole = self.unfilled.for_training(copy.deepcopy(self.profile).cpu().impute)
-            self.splits = dataclasses.replace(whole.for_training(lambda x: x.to(given.train.x.dtype)), test=given.test)
-        return given
 
     def _with_profile(self) -> Model:
         model = unwrapped(self.model)
@@ -353,8 +313,7 @@ class ModelModule(MeasuredModule, Generic[S]):
         return self.trainer.enable_validation and not (self.datamodule and self.splits.validation is None)
 
     def _note_progress(self) -> None:
-        chosen = _changes(dataclasses.asdict(self.requested), dataclasses.asdict(self.settings), "model")
-        self.about["origin"]["chosen"] = dict(chosen) | self.notes
+        self.about["origin"]["chosen"] = changed_keys(self.requested, self.settings, "model") | self.notes
         if self.stage_name and not self.in_last_stage:
             self._unfinished = self.stage_name
 
@@ -376,11 +335,3 @@ class ModelModule(MeasuredModule, Generic[S]):
         if self.calibrates_cheaply:
             return _FOLDS if len(self.splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
         return 0 if self.on_benchmark else _FEWER_FOLDS
-
-
-def _changes(before: Any, after: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(before, dict):
-        for name in before:
-            yield from _changes(before[name], after.get(name), f"{key}.{name}")
-    elif before != after:
-        yield key, after

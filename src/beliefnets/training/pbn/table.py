@@ -20,6 +20,7 @@ from beliefnets.training.collectives import Strategy
 from beliefnets.training.evaluation import in_blocks
 from beliefnets.training.tables import cells_of
 
+_ROWS_PER_COLUMN = 2
 _MOST_REFERENCES, _MOST_WEIGHED, _MOST_EVIDENCE = 10_000, 20_000, 8_000_000
 
 
@@ -69,7 +70,8 @@ def fit_table_pbn(
         found = _novelty_terms(model, splits.validation.x[:_MOST_REFERENCES].double())
     if not found:
         return model
-    model.strangeness.scale(found["measures"])
+    # With few rows for its columns, a fold's density differs too much from the final one to stand in for it.
+    model.strangeness.scale(found["measures"], density=len(x) >= _ROWS_PER_COLUMN * cells.columns)
     return NoveltyTest(model, len(found["costs"]), graded=True).fit(
         -model.strangeness(found["measures"]) - found["costs"]
     )
