@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -198,3 +199,14 @@ def test_a_huge_cell_in_the_test_file_costs_only_its_own_row(fit, ask):
     job = fit(frame, f"data.test_path={saved(blobs(40, 1).assign(ok=True, x1=[1e300] + [0.5] * 39))}")
     assert job.result()["metrics"]["test/error"] < 0.3
     assert ask("impute", job, frame).ok.dtype == bool
+
+
+def test_a_job_that_release_0_2_0_launched_keeps_that_releases_defaults(fit, cli):
+    job = fit(blobs(60).assign(site=["NA", "EU"] * 30), "data.categorical=[site]", "calibration_folds=0")
+    launch = json.loads((job.folder / "launch.json").read_text())
+    shutil.rmtree(job.folder)
+    job.folder.mkdir()
+    (job.folder / "launch.json").write_text(json.dumps(launch | {"release": "0.2.0"}))
+    cli("resume", job.folder)
+    assert job.result()["config"]["model"]["windows"] == 0
+    assert beliefnets.load(job.folder).schema.categories == {"site": ["EU", "NA"]}

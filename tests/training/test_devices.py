@@ -2,11 +2,15 @@
 
 from itertools import pairwise
 
+import pandas as pd
 import pytest
 import torch
 
 import beliefnets
+from beliefnets import lightning
+from beliefnets.lightning import DataModule
 from beliefnets.training.strategy import JobStrategy
+from beliefnets.training.trainer import make_trainer, quietly
 from tests.pretended_gpu import GPU, pretended_gpu
 from tests.ranks import CASES, outcome_of
 from tests.steps import before_steps
@@ -25,6 +29,18 @@ def test_every_tensor_is_where_a_gpu_needs_it(case, tmp_path):
     with pretended_gpu() as gpu:
         outcome = outcome_of(case, JobStrategy(GPU), noise=True, folder=tmp_path)
         assert all(tensor.is_cpu for tensor in outcome["state"].values())
+    assert gpu.operations > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot sum out")
+@pytest.mark.parametrize("name", ["TunedPBNModule", "GenerativePBNModule"])
+def test_a_table_with_gaps_is_where_a_gpu_needs_it(name):
+    frame = pd.DataFrame(torch.randn(60, 3).numpy(), columns=list("abc")).assign(site=["n", "s", None] * 20, fault=0)
+    data = DataModule.from_arrays(frame.assign(a=frame.a.mask(frame.index % 5 == 0)), [0, 1] * 30, validation=0.2)
+    module = getattr(lightning, name)(calibration_folds=2)
+    with pretended_gpu() as gpu, quietly():
+        (trainer := make_trainer(data, JobStrategy(GPU))).fit(module, data)
+        assert "test/false_alarms" in trainer.test(module, data, verbose=False)[0]
     assert gpu.operations > 0
 
 

@@ -102,7 +102,9 @@ def test_the_search_finds_that_clusters_need_components_and_keeps_what_is_given(
     x[:, 4] += x[:, 0]
     monkeypatch.setattr("beliefnets.training.pbn.defaults._MOST_TUNED_COMPONENTS", 1)
     starts = []
-    monkeypatch.setattr(modules, "initialise", lambda *given, real=modules.initialise: starts.append(real(*given)))
+    monkeypatch.setattr(
+        modules, "initialise", lambda *given, real=modules.initialise, **keys: starts.append(real(*given, **keys))
+    )
     y = corners.sum(1).long() % 2 if labelled else None
     chosen = fit(table(x, y), search_folds=3, variance_floor=0.15, transform="none", hidden=4).settings
     assert chosen.components >= 8

@@ -10,6 +10,7 @@ from beliefnets.data.mnist import read_mnist389r
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models import rbm as rbm_module
+from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.boltzmann import (
     Annealing,
     Contrastive,
@@ -102,7 +103,7 @@ def test_a_large_rbm_is_annealed_unless_that_is_turned_off():
     splits, settings = table(patterns(width=20)), changed("rbm", hidden=17)
     outcome = fit(settings, splits)
     assert 0 < outcome.metrics["log_partition_standard_error"].value < 0.1
-    rbm = outcome.model.module.model
+    rbm = unwrapped(outcome.model.module).model
     exact = torch.cat([-rbm.hidden_free_energy(h.float()) for h in rbm.hidden.states(2**15)]).logsumexp(0)
     assert abs(rbm.log_partition - exact) < 3 * rbm.log_partition_error
 
@@ -125,7 +126,7 @@ def test_up_down_raises_the_exact_likelihood():
     splits, greedy = table(patterns()), Contrastive(epochs=15, learning_rate=0.1)
 
     def log_likelihood(model):
-        states, log_mass = dbn_log_mass(copy.deepcopy(model.module.model).double())
+        states, log_mass = dbn_log_mass(copy.deepcopy(unwrapped(model.module).model).double())
         return float(log_mass[(splits.train.x[:, None] == states).all(2).byte().argmax(1), splits.train.y].mean())
 
     settings = Dbn(hidden=5, layers=[4], pretrain=greedy, top=greedy, up_down=UpDown(epochs=0))
@@ -133,7 +134,7 @@ def test_up_down_raises_the_exact_likelihood():
     tuning = UpDown(epochs=30, batch_size=20, learning_rate=0.05, final_ratio=0.1)
     after = fit(dataclasses.replace(settings, up_down=tuning), splits, before).model
     assert log_likelihood(after) > log_likelihood(before) + 0.3
-    layer = after.module.model.layers[0]
+    layer = unwrapped(after.module).model.layers[0]
     assert not torch.allclose(layer.recognition_weight, layer.generative_weight.T, atol=0.1)
 
 
@@ -175,8 +176,8 @@ def test_fine_tuning_lowers_the_error_and_leaves_the_harmonium_alone(loss):
     tuning = FineTuning(epochs=60, loss=loss, optimizer=Optimizer(learning_rate=0.1))
     after = fit(dataclasses.replace(settings, finetune=tuning), splits, before.model)
     assert after.metrics["train/sse"].value < before.metrics["train/sse"].value / 5
-    network = after.model.module.model
-    assert network.top.weight.equal(before.model.module.model.top.weight)
+    network = unwrapped(after.model.module).model
+    assert network.top.weight.equal(unwrapped(before.model.module).model.top.weight)
     np.testing.assert_allclose(network.code_mean, after.model.transform(splits.train.x).mean(0), atol=1e-4)
 
 
