@@ -144,7 +144,7 @@ def main():
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--seeds", type=int, default=1, help="repeats, each with other rows and folds (default: 1)")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore")  # of classes too small for the peers' folds, and of imputers that stop early
     threadpool_limits(1)
     if arguments.task == "speed":
         return speed()
