@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.model_selection import GridSearchCV
 
 import beliefnets
@@ -163,3 +164,9 @@ def test_impute_touches_only_the_gaps_that_it_can_fill():
     pd.testing.assert_frame_equal(filled.mask(frame.isna()).fillna(np.nan), frame.fillna(np.nan))
     assert set(map(type, filled.truth)) == {bool}
     assert filled.isna().sum().tolist() == [0, 0, 0, 0, 0, 60]
+
+
+def test_classifying_leaves_the_rows_as_they_were():
+    rows = torch.tensor([[1e6, 0, 0]], dtype=torch.float64)
+    classifier().fit(*blobs(40, 3)).model_.module.class_scores(rows)
+    assert rows.tolist() == [[1e6, 0, 0]]

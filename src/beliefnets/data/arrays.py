@@ -61,7 +61,7 @@ def array_split(x: Any, y: Any, classes: list[Any], inputs: int, schema: Schema)
 
 def table_splits(x: torch.Tensor, y: torch.Tensor | None, classes: list[Any], schema: Schema) -> Splits:
     """A table's rows as a training set, with its wild cells found."""
-    numbers = x[:, : x.shape[1] - sum(map(len, schema.categories.values()))].numpy()
+    numbers = x[:, : x.shape[1] - sum(schema.sizes)].numpy()
     names = schema.columns or range(numbers.shape[1])
     if x.isnan().all():
         raise BeliefnetsError("Every value is missing, from row 0, column 0 on. Give samples that have values.")

@@ -108,7 +108,7 @@ def _by_column(rows: NDArray[Any], schema: Schema, frame: pd.DataFrame) -> list[
     names, finder = [*schema.columns, *schema.categories], Finder(frame_table(frame, "X"))
     if not names or not all(map(finder.alike, names)):
         return [(place, "", rows[:, [place]]) for place in range(rows.shape[1])]
-    ends = np.cumsum([1] * len(schema.columns) + [len(values) for values in schema.categories.values()])
+    ends = np.cumsum([1] * len(schema.columns) + schema.sizes)
     return list(zip(finder.require(names, "the training data had"), names, np.split(rows, ends[:-1], 1), strict=True))
 
 

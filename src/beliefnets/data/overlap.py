@@ -79,10 +79,10 @@ def warn_of_shared_groups(train: Sequence[str], test: Sequence[str]) -> None:
 
 
 def _columns(splits: Splits) -> Iterator[Any]:
-    x, first = splits.train.x.numpy(), splits.train.x.shape[1] - sum(map(len, splits.schema.categories.values()))
+    x, first = splits.train.x.numpy(), splits.train.x.shape[1] - sum(splits.schema.sizes)
     yield from x[:, :first].T
-    for values in splits.schema.categories.values():
-        yield x[:, first : (first := first + len(values))].argmax(1)
+    for size in splits.schema.sizes:
+        yield x[:, first : (first := first + size)].argmax(1)
 
 
 def _digests(split: Split) -> Iterator[bytes]:

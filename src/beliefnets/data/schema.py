@@ -33,4 +33,9 @@ class Schema:
     @property
     def inputs(self) -> int:
         """The length of a row of x, or 0 if the columns have no names."""
-        return len(self.columns) + sum(map(len, self.categories.values()))
+        return len(self.columns) + sum(self.sizes)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The length of each one-hot group."""
+        return [len(values) for values in self.categories.values()]

@@ -8,6 +8,7 @@ import torch
 
 from beliefnets.data.overlap import count_repeats
 from beliefnets.data.splits import Splits
+from beliefnets.reporting.measuring import majority_error
 from beliefnets.tabular.watch import Watch
 
 
@@ -37,4 +38,4 @@ def findings(splits: Splits) -> Iterator[str]:
         sizes = train.labels.bincount().tolist()
         classes = (f"{label} ({size:,} rows)" for label, size in zip(splits.classes, sizes, strict=True))
         yield f"classes: {', '.join(classes)}"
-        yield f"always answering the majority class would give an error of {1 - max(sizes) / len(train):.2%}"
+        yield f"always answering the majority class would give an error of {majority_error(sizes):.2%}"

@@ -1,6 +1,6 @@
 """A trained model's metrics on new data, summed batch by batch."""
 
-__all__ = ["EVALUATION", "Tally", "print_evaluation", "recalls"]
+__all__ = ["EVALUATION", "Tally", "majority_error", "print_evaluation", "recalls"]
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ class Tally:
             values["error"] = float((sizes - right).sum() / self.samples)
             values["error_low"], values["error_high"] = wilson_interval(values["error"], self.samples)
             values["balanced_error"] = float(((sizes - right)[sizes > 0] / sizes[sizes > 0]).mean())
-            values["majority_error"] = float(1 - sizes.max() / sizes.sum())
+            values["majority_error"] = majority_error(sizes)
         return {name: values[name] for name in _UNITS if name in values}
 
     def content(self) -> dict[str, Any]:
@@ -66,6 +66,11 @@ class Tally:
             "classes": self.classes,
             "confusion": self.confusion.tolist() if self.confusion.any() else None,
         }
+
+
+def majority_error(sizes: Sequence[int] | NDArray[Any]) -> float:
+    """The error of always answering the largest of classes of these sizes."""
+    return float(1 - max(sizes) / sum(sizes))
 
 
 def recalls(classes: Sequence[Any], confusion: Sequence[Sequence[int]]) -> list[str]:

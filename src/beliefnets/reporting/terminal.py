@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from beliefnets.errors import printable
-from beliefnets.reporting.measuring import recalls
+from beliefnets.reporting.measuring import majority_error, recalls
 from beliefnets.reporting.summary import Setting, Statistic
 
 # In order of preference: a model shows the first group of which it has any. summary.csv has every metric.
@@ -72,7 +72,7 @@ def _class_lines(setting: Setting, named: bool) -> Iterator[str]:
     counts = np.sum([result.confusion[split] for result in results if split in result.confusion], 0)
     sizes, title = counts.sum(1), f"{setting.label}: " * named
     if "path" in results[0].config.get("data", {}) or sizes.max() > 2 * sizes.min():
-        baseline = 1 - sizes.max() / sizes.sum()
+        baseline = majority_error(sizes)
         yield f"{title}Always answering the majority class would give a {split} error of {baseline:.2%}."
         yield f"Recall of each class: {', '.join(recalls(results[0].classes, counts.tolist()))}"
 

@@ -137,9 +137,9 @@ class TrainedModel:
         known = torch.cat([profile.watch.counts > 0, torch.ones(sum(profile.cells.sizes), dtype=torch.bool)])
 
         def fill(part: Tensor) -> Tensor:
-            return torch.stack([part.where(~part.isnan(), profile.impute(part)), part.isnan()])
+            return torch.stack([part.where(~part.isnan(), profile.impute(part)), part.isnan()], 1)
 
-        rows, gaps = self._apply(lambda part: fill(part).transpose(0, 1), x, torch.float64, quiet=True).swapaxes(0, 1)
+        rows, gaps = self._apply(fill, x, torch.float64, quiet=True).swapaxes(0, 1)
         if (left := (gaps > 0) & ~known.numpy()).any():
             warn("A column had no values in training, so its gaps stay as they are.")
         if hasattr(x, "columns"):

@@ -71,7 +71,7 @@ class TablePBN(Table):
         return self.arguments["weighed"]
 
     def evidence(self, x: Tensor) -> Tensor:
-        """Each member's log-likelihood of each class: (B, members, classes)."""
+        """Each member's log-likelihood of each class: (B, members, classes). It may clamp x in place."""
         assert self.members is not None
         mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
         # The CSFM cannot sum a cell out. It gets the row filled in, and counts for the share of it that is there.
@@ -85,7 +85,7 @@ class TablePBN(Table):
         if self.weighing is None:
             return x.new_zeros(len(x), 1)
         blocks = row_blocks(len(x), sum(self.weighing.families) * self.weighing.classes // 8 + 1, x.device)
-        return torch.cat([self.weighing(self.evidence(x[rows])) for rows in blocks])
+        return torch.cat([self.weighing(self.evidence(x[rows].clone())) for rows in blocks])
 
     def log_density(self, x: Tensor) -> Tensor:
         return self.profile.log_joint(x).logsumexp(1)

@@ -14,7 +14,7 @@ from beliefnets.tabular.profile import Profile
 
 
 def cells_of(splits: Splits) -> Cells:
-    sizes = [len(values) for values in splits.schema.categories.values()]
+    sizes = splits.schema.sizes
     return Cells(splits.train.x.shape[1] - sum(sizes), sizes)
 
 

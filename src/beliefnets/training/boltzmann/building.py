@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
 
 def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     """Numeric columns get the chosen visible unit, and each categorical column a softmax unit."""
-    unit, sizes = known(settings.visible_unit), [len(values) for values in splits.schema.categories.values()]
+    unit, sizes = known(settings.visible_unit), splits.schema.sizes
     x = splits.train.x[:, : splits.train.x.shape[1] - sum(sizes)]
     groups = [UnitGroup(unit, x.shape[1], settings.visible_states)] if x.shape[1] else []
     quantise: list[Transform] = [Quantise(settings.visible_states)] if unit == "softmax" and groups else []

@@ -21,7 +21,7 @@ def code_size(usual: int, splits: Splits) -> int:
 
 def choose_defaults(settings: B, splits: Splits) -> B:
     x = splits.train.x
-    numeric = x[:, : x.shape[1] - sum(map(len, splits.schema.categories.values()))]
+    numeric = x[:, : x.shape[1] - sum(splits.schema.sizes)]
     if splits.levels is not None or bool(((numeric == 0) | (numeric == 1)).all()):
         unit = "bernoulli"
     else:
