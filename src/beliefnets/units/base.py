@@ -1,9 +1,10 @@
 """What every exponential family offers."""
 
-__all__ = ["ContinuousUnit", "Support", "Unit", "normal_like", "uniform_like"]
+__all__ = ["ContinuousUnit", "Support", "Unit", "newton_inverse", "normal_like", "uniform_like"]
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -84,6 +85,25 @@ class ContinuousUnit(Unit):
     def cumulants(self, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """K, K′ and K″ together, for solvers. Not differentiable in general."""
         return self.log_partition(a), self.mean(a), self.variance(a)
+
+    def sensitivity(self, length: Tensor, variance: Tensor, value: Tensor) -> Tensor:
+        """How far a relative rounding error of 1 may move the solver's ``value``, ΣK(a) − h′z. ``length`` is |a|.
+
+        An error in a is multiplied by the mean, which is taken here to be at most 1.
+        """
+        return length
+
+
+def newton_inverse(function: Callable[[Tensor], Sequence[Tensor]], target: Tensor, guess: Tensor, steps: int) -> Tensor:
+    """Where an elementwise function, which gives its value and its slope, reaches the target.
+
+    Only the last three steps keep their graph. From a root, k steps make 2ᵏ − 1 derivatives exact.
+    """
+    for left in range(steps, 0, -1):
+        guess = guess.detach() if left >= 3 else guess
+        value, slope = function(guess)
+        guess = guess - (value - target) / slope
+    return guess
 
 
 def uniform_like(like: Tensor, generator: Generator | None) -> Tensor:

@@ -35,6 +35,10 @@ class Exponential(ContinuousUnit):
     def log_base(self, x: Tensor) -> Tensor:
         return -x
 
+    def sensitivity(self, length: Tensor, variance: Tensor, value: Tensor) -> Tensor:
+        # The deviation is the mean.
+        return length * variance.amax(1).sqrt_().clamp_(min=1)
+
     @torch.no_grad()
     def sample(self, a: Tensor, generator: Generator | None = None) -> Tensor:
         return -(-uniform_like(a, generator)).log1p() * self.mean(a)

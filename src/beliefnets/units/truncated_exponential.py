@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from beliefnets.units.base import ContinuousUnit, Support, uniform_like
+from beliefnets.units.base import ContinuousUnit, Support, newton_inverse, uniform_like
 
 # Taylor coefficients in a², from the Bernoulli numbers: of (K − a/2)/a², (K′ − ½)/a, K″ and K‴/a.
 _LOG_PARTITION = (1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800)
@@ -78,11 +78,8 @@ class TruncatedExponential(ContinuousUnit):
         # By symmetry solve λ(−s) = low, where precision is best. The guess is within 5% everywhere.
         low = torch.where(mean > 0.5, 1 - mean, mean)
         centred = 1 - 2 * low
-        a = -centred * (3 - centred**2) / (2 * low * (1 - low))
-        for _ in range(5):
-            # Only the last Newton step keeps its graph, which is the implicit gradient 1/K″.
-            a = a.detach()
-            a = a - (self.mean(a) - low) / self.variance(a)
+        guess = -centred * (3 - centred**2) / (2 * low * (1 - low))
+        a = newton_inverse(lambda a: (self.mean(a), self.variance(a)), low, guess, 5)
         return torch.where(mean > 0.5, -a, a)
 
     @torch.no_grad()
