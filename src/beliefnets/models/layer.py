@@ -1,21 +1,23 @@
 """One feed-forward layer, read in both directions (Figures 6 and 7 of the duality paper)."""
 
-__all__ = ["ProjectedLayer"]
+__all__ = ["ProjectedLayer", "make_activation"]
 
 import torch
 from torch import Generator, Tensor, nn
 
-from beliefnets.errors import BeliefnetsError
-from beliefnets.models.activations import activation_named
+from beliefnets.models.activations import Activation, activation_named
 from beliefnets.models.base import Storable
-from beliefnets.projection.checks import reference_unit
-from beliefnets.projection.frame import Frame
+from beliefnets.models.monotone import Monotone
 from beliefnets.projection.likelihood import Projection, project
 from beliefnets.projection.manifold import Manifolds
-from beliefnets.projection.newton import solve
-from beliefnets.projection.saddle import saddle_point
+from beliefnets.projection.maps import Dense
+from beliefnets.projection.ranges import DataRange, range_named
+from beliefnets.projection.saddle import conditional_mean
 
-_PULL, _MOST_PULLS = 0.9, 200
+
+def make_activation(name: str, features: int, leak: float = 1.0) -> Activation | Monotone:
+    """The activation of a layer with so many outputs. A trainable one gives each a function of its own."""
+    return Monotone(features) if name == "monotone" else activation_named(name, leak)
 
 
 class ProjectedLayer(Storable):
@@ -51,16 +53,20 @@ class ProjectedLayer(Storable):
             constant_column=constant_column,
         )
         self.inputs, self.hidden, self.data_range = inputs, hidden, data_range
-        self.unit = reference_unit(data_range)
-        self.activation = activation_named(activation, leak)
+        self.unit = self.range.unit
+        self.activation = make_activation(activation, hidden, leak)
         self.constant_column = constant_column
         self.columns = hidden + bias_column + constant_column
-        self.sides = self.columns - hidden + (data_range == "real")
+        self.sides = self.columns - hidden + self.range.has_energy
         self.weight = nn.Parameter(torch.zeros(inputs, hidden))
         self.bias = nn.Parameter(torch.zeros(hidden))
         self.bias_column = nn.Parameter(torch.zeros(inputs)) if bias_column else None
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("fixed_hidden", torch.ones(()))
+
+    @property
+    def range(self) -> DataRange:
+        return range_named(self.data_range)
 
     def matrix(self, *, with_bias_column: bool = True) -> Tensor:
         """[A | b | 1], with the columns that the layer has."""
@@ -92,7 +98,7 @@ class ProjectedLayer(Storable):
             z = torch.cat([z[:, : self.hidden], z[:, self.hidden + 1 :]], 1)
             offset = self.bias_column * self.fixed_hidden
             manifolds = Manifolds(z, self.matrix(with_bias_column=False), self.data_range, offset)
-        energy = features[manifolds.found, -1] if self.data_range == "real" else None
+        energy = features[manifolds.found, -1] if self.range.has_energy else None
         return manifolds.draw(manifolds.found, energy, method, generator), manifolds.found
 
     def reconstruct(self, features: Tensor, start: Tensor | None = None) -> tuple[Tensor, Tensor, int]:
@@ -101,29 +107,7 @@ class ProjectedLayer(Storable):
         Features that came down from a higher layer may have no manifold. Those are moved toward the features of the
         centre until they have one. Returns the means, the saddle points, and the number of rows moved.
         """
-        matrix, moved = self.matrix(), 0
-        z = self._uncentred(features)
-        if self.data_range != "real":
-            z, start, moved = self._pull_inside(z, matrix, start)
-        h = saddle_point(z, matrix, self.data_range, start=start)
-        return self.unit.mean(h @ matrix.T), h.detach(), moved
-
-    def _pull_inside(self, z: Tensor, matrix: Tensor, start: Tensor | None) -> tuple[Tensor, Tensor, int]:
-        frame = Frame(matrix.detach(), z.dtype)
-        anchor = self.centre @ matrix
-        solution = solve(frame.from_features(z.detach()), frame, self.unit, start=start)
-        h, lost = solution.h, (~solution.found).nonzero()[:, 0]
-        moved = len(lost)
-        for _ in range(_MOST_PULLS):
-            if len(lost) == 0:
-                return z, frame.narrow(frame.to_hidden(h)), moved
-            z = z.index_copy(0, lost.to(z.device), anchor + _PULL * (z[lost] - anchor))
-            solution = solve(frame.from_features(z[lost].detach()), frame, self.unit)
-            h[lost], lost = solution.h, lost[~solution.found]
-        raise BeliefnetsError(
-            f"{len(lost)} rows cannot be reconstructed: their features are saturated or far outside what the layer "
-            "can produce. Use the ted activation, smaller weights or a lower learning rate."
-        )
+        return conditional_mean(self._uncentred(features), Dense(self.matrix()), self.range, self.centre, start)
 
     def _uncentred(self, features: Tensor) -> Tensor:
         """z = [A | b | 1]′x from the linear features."""

@@ -73,7 +73,7 @@ class PBN(Model):
         for layer in self.layers:
             linear = layer(x)
             sides.append(linear[:, layer.hidden :])
-            if layer.data_range == "real":
+            if layer.range.has_energy:
                 sides.append(layer.project(x).log_energy[:, None])  # type: ignore[index]
             x = layer.activate(linear)
         return torch.cat([linear[:, : self.top], *sides], 1)

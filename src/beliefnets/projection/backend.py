@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from beliefnets.projection.curvature import Curvature, has_table
+from beliefnets.projection.curvature import Hessians, has_table
 from beliefnets.projection.descent import Objective
+from beliefnets.projection.maps import Dense, LinearMap
 from beliefnets.units.base import ContinuousUnit
 from beliefnets.units.truncated_exponential import TruncatedExponential
 
@@ -18,20 +19,22 @@ LEAST_COMPILED_WORK = 2**14
 
 
 class Backend(NamedTuple):
-    curvature: Curvature
+    curvature: Hessians
     objective: Objective
 
 
-def choose_backend(basis: Tensor, unit: ContinuousUnit, offset: Tensor | None, rows: int) -> Backend:
+def choose_backend(basis: Tensor | LinearMap, unit: ContinuousUnit, offset: Tensor | None, rows: int) -> Backend:
     """It depends on the problem alone, and not on what has been loaded already, so that results repeat."""
     objective = Objective(basis, unit, offset)
-    if not (rows * len(basis) >= LEAST_COMPILED_WORK and has_table(basis) and can_compile(basis)):
-        return Backend(Curvature(basis), objective)
+    basis, matrix = objective.basis, objective.basis.values
+    large = isinstance(basis, Dense) and rows * basis.inputs >= LEAST_COMPILED_WORK
+    if not (large and has_table(matrix) and can_compile(matrix)):
+        return Backend(basis.hessians(), objective)
     from beliefnets.projection.compiled.parts import CompiledCurvature, CompiledTedObjective
 
     if isinstance(unit, TruncatedExponential) and offset is None:
-        objective = CompiledTedObjective(basis, unit)
-    return Backend(CompiledCurvature(basis), objective)
+        objective = CompiledTedObjective(matrix, unit)
+    return Backend(CompiledCurvature(matrix), objective)
 
 
 def can_compile(tensor: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""The data ranges, and the checks that every public function makes of its arguments."""
+"""The checks that every public function makes of its arguments."""
 
 __all__ = ["check_range", "check_rows", "reference_unit"]
 
@@ -6,19 +6,14 @@ import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
+from beliefnets.projection.ranges import range_named
 from beliefnets.units.base import ContinuousUnit, Support
-from beliefnets.units.exponential import Exponential
 from beliefnets.units.gaussian import Gaussian
-from beliefnets.units.truncated_exponential import TruncatedExponential
-
-_REFERENCES = {"unit": TruncatedExponential(), "positive": Exponential(), "real": Gaussian()}
 
 
 def reference_unit(data_range: str) -> ContinuousUnit:
-    """The family whose member at a = 0 has maximum entropy on the range (the paper's Table I)."""
-    if not isinstance(data_range, str) or data_range not in _REFERENCES:
-        raise BeliefnetsError(f"Unknown data range {data_range!r}. Choose one of: {', '.join(_REFERENCES)}.")
-    return _REFERENCES[data_range]
+    """The unit of the data range with this name, which must be a known one."""
+    return range_named(data_range).unit
 
 
 def check_rows(rows: Tensor, name: str, weight: Tensor, axis: int) -> None:

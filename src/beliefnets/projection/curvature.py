@@ -1,9 +1,10 @@
 """The Hessians S = Q′ diag(v) Q of a batch, their Cholesky factors, and the contractions that the gradient needs."""
 
-__all__ = ["Curvature", "Factors", "has_table"]
+__all__ = ["Curvature", "Factors", "Hessians", "has_table"]
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,16 +18,38 @@ TABLE_LIMIT = 2**24
 class Factors(NamedTuple):
     """A batch's S = LL′."""
 
-    stored: Tensor
-    """In the layout of the ``Curvature`` that made them."""
+    stored: Any
+    """In the layout of the ``Hessians`` that made them."""
     half_log_det: Tensor
     """Σ log Lᵢᵢ, (B,)."""
     cancellation: Tensor
     """Σ Sᵢᵢ/Lᵢᵢ², (B,), by which rounding is magnified. It is not finite where S has no factor."""
 
 
-class Curvature:
-    """Holds the products QᵢⱼQᵢₖ for k ≤ j as an (M(M+1)/2, N) table, so that a batch's Hessians are one product."""
+class Hessians(ABC):
+    """What the solver and the gradient ask of a map's S."""
+
+    elements_per_row: int
+    """About how much memory a row of the batch takes."""
+
+    @abstractmethod
+    def factorise(self, variance: Tensor) -> Factors:
+        """From v, (B, N)."""
+
+    @abstractmethod
+    def solver(self, factors: Factors, rows: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+        """b -> S⁻¹b, for (B, M) or for the chosen rows of the batch."""
+
+    @abstractmethod
+    def contractions(self, factors: Factors, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Qᵢ S⁻¹ Qᵢ′, (B, N), and the sum over the batch of diag(w) Q S⁻¹ in Q's own layout, for w of (B, N)."""
+
+
+class Curvature(Hessians):
+    """Those of a dense Q.
+
+    It holds the products QᵢⱼQᵢₖ for k ≤ j as an (M(M+1)/2, N) table, so that a batch's Hessians are one product.
+    """
 
     def __init__(self, basis: Tensor) -> None:
         self.basis = basis
@@ -36,7 +59,6 @@ class Curvature:
         self.elements_per_row = 3 * features**2 + 8 * inputs + (0 if has_table(basis) else inputs * features)
 
     def factorise(self, variance: Tensor) -> Factors:
-        """From v, (B, N)."""
         if self.table is None:
             hessians = (self.basis.T * variance[:, None, :]) @ self.basis
         else:
@@ -47,7 +69,6 @@ class Curvature:
         return Factors(factors, pivots.log().sum(1), cancellation.masked_fill_(broken != 0, torch.inf))
 
     def solver(self, factors: Factors, rows: Tensor | None = None) -> Callable[[Tensor], Tensor]:
-        """b -> S⁻¹b, for (B, M) or for the chosen rows of the batch."""
         lower = factors.stored if rows is None else factors.stored[rows]
 
         def solve(right: Tensor) -> Tensor:
@@ -57,7 +78,6 @@ class Curvature:
         return solve
 
     def contractions(self, factors: Factors, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Qᵢ S⁻¹ Qᵢ′, (B, N), and the sum over the batch of diag(w) Q S⁻¹, (N, M), for w of (B, N)."""
         identity = torch.eye(self.basis.shape[1], dtype=weights.dtype, device=weights.device)
         root = torch.linalg.solve_triangular(factors.stored, identity, upper=False)
         inverse = root.mT @ root

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vecdot
 
+from beliefnets.projection.maps import Dense, LinearMap
 from beliefnets.units.base import ContinuousUnit
 
 FULL_STEP = 0.25
@@ -43,16 +44,15 @@ class Point:
             getattr(self, name).index_copy_(0, rows, getattr(other, name))
 
 
-@dataclass
 class Objective:
-    basis: Tensor
-    unit: ContinuousUnit
-    offset: Tensor | None = None
+    def __init__(self, basis: Tensor | LinearMap, unit: ContinuousUnit, offset: Tensor | None = None) -> None:
+        self.basis = Dense(basis) if isinstance(basis, Tensor) else basis
+        self.unit, self.offset = unit, offset
 
     def sums(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """ΣK, (B,); Q′λ, (B, M); and K″, (B, N)."""
         log_partition, mean, variance = self.unit.cumulants(self._natural(h))
-        return log_partition.sum(1), mean @ self.basis, variance
+        return log_partition.sum(1), self.basis.project(mean), variance
 
     def moments(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """λ, K″ and K‴, each (B, N)."""
@@ -103,10 +103,14 @@ class Objective:
         """L-BFGS, until the rows' mean decrement seems to be below ``goal``.
 
         ``solve`` applies the inverse of an earlier Hessian, such as that at ``last``. Without it, each row's Hessian
-        is first taken for a multiple of the identity.
+        is first taken for a multiple of Q′Q.
         """
         pairs: list[tuple[Tensor, Tensor, Tensor]] = []
         scale = point.variance.mean(1, keepdim=True).reciprocal_()
+
+        def scaled(residual: Tensor) -> Tensor:
+            return scale * self.basis.precondition(residual)
+
         for _ in range(steps):
             if last is not None:
                 moved, change = point.h - last.h, last.residual - point.residual
@@ -115,15 +119,17 @@ class Objective:
                 weight = torch.where(bend > 0, bend.reciprocal(), 0)
                 pairs = [*pairs, (moved, change, moved * weight)][-_MEMORY:]
                 if solve is None:
-                    scale = torch.where(bend > 0, bend / vecdot(change, change)[:, None], scale)
-            direction = _two_loops(point.residual, pairs, solve or scale.mul).nan_to_num_(0, 0, 0)
+                    scale = torch.where(
+                        bend > 0, bend / vecdot(change, self.basis.precondition(change))[:, None], scale
+                    )
+            direction = _two_loops(point.residual, pairs, solve or scaled).nan_to_num_(0, 0, 0)
             if vecdot(direction, point.residual).abs_().sqrt_().mean() < goal:
                 break
             last, point = point, self._secant_step(point, direction)
         return point
 
     def _natural(self, h: Tensor) -> Tensor:
-        return h @ self.basis.T if self.offset is None else torch.addmm(self.offset, h, self.basis.T)
+        return self.basis.expand(h) if self.offset is None else self.basis.expand_from(self.offset, h)
 
     def _secant_step(self, start: Point, direction: Tensor) -> Point:
         """Halve the step of each row that it takes uphill, or in the end leave that row where it was."""

@@ -1,18 +1,21 @@
-"""The orthonormal basis of a weight matrix, in which all the solving is done."""
+"""The well-scaled basis of a layer's weights, in which all the solving is done."""
 
-__all__ = ["Frame", "full_precision", "row_blocks", "widen"]
+__all__ = ["Frame", "row_blocks", "widen"]
 
 import copy
 import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
+from beliefnets.projection.banded import Banded
+from beliefnets.projection.maps import Dense, LinearMap, WithSum
 
 CPU_BLOCK_ELEMENTS, ACCELERATOR_BLOCK_ELEMENTS = 2**21, 2**27
+# A band is solved through A′A, which squares its condition. At this singular value float64 still keeps six digits.
+_LEAST_BANDED_SINGULAR_VALUE = 1e-5
 
 # glibc hands freed blocks back to the system, unless it has once seen a larger one freed. Faulting their pages in again
 # would take a quarter of the solver's time. This block is never touched, and so costs nothing.
@@ -22,11 +25,6 @@ torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 def widen(tensor: Tensor) -> Tensor:
     """The tensor in float64, moved to the CPU if its device has no such type."""
     return tensor.cpu().double() if tensor.device.type == "mps" else tensor.double()
-
-
-def full_precision(device: torch.device) -> AbstractContextManager[object]:
-    """Suspends a caller's autocast, under which matrix products would keep only three digits."""
-    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
 
 
 def row_blocks(rows: int, elements_per_row: int, device: torch.device) -> Iterator[slice]:
@@ -44,52 +42,70 @@ class Frame:
     Projected quantities depend on A through its span, and on R only by a change of variables. That holds for any fixed
     invertible R, so R is treated as a constant and gradients reach A through Q = AR⁻¹ alone.
 
+    For a dense A, Q is orthonormal. That would destroy a band, so there R only takes out the columns' lengths.
+
     Attributes:
-        basis: Q, (N, M).
+        basis: Q, a map of N inputs by M features.
         log_det: log |det R|.
-        dtype, device: where the bulk of the work is done.
+        dtype, device: the caller's.
+        is_orthonormal: whether Q is, as it must be for float32 to serve.
     """
 
-    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
-        inputs, features = weight.shape
-        if not 0 < features < inputs:
+    basis: LinearMap
+
+    def __init__(self, weight: Tensor | LinearMap, dtype: torch.dtype) -> None:
+        weight = Dense(weight) if isinstance(weight, Tensor) else weight
+        if not 0 < weight.features < weight.inputs:
             raise BeliefnetsError(
-                f"The weight has {features} features for {inputs} inputs. A projection needs at least one feature, "
-                "and fewer features than inputs."
+                f"The weight has {weight.features} features for {weight.inputs} inputs. A projection needs at least "
+                "one feature, and fewer features than inputs."
             )
-        if not weight.isfinite().all():
+        if not weight.values.isfinite().all():
             raise BeliefnetsError(
                 "The weight holds values that are not finite. If training made them, lower the learning rate."
             )
-        wide = widen(weight)
-        with torch.no_grad():
-            self._triangle = torch.linalg.qr(wide, mode="r").R
-            _check_rank(self._triangle, inputs, weight.dtype)
-        self.basis = self.from_features(wide)
-        self.log_det = self._triangle.diagonal().abs().log().sum()
-        self.dtype = torch.promote_types(dtype, weight.dtype)
-        self.device = weight.device
+        self.dtype, self.device = torch.promote_types(dtype, weight.values.dtype), weight.values.device
+        wide = weight.holding(widen(weight.values))
+        inner = wide.inner if isinstance(wide, WithSum) else wide
+        self.is_orthonormal = not isinstance(inner, Banded)
+        if isinstance(inner, Banded):
+            lengths = inner.holding(inner.values.detach()).lengths()
+            self.basis = scaled = inner.scale_features(lengths.reciprocal())
+            _check_banded_rank(scaled.holding(scaled.values.detach()))
+            if inner is not wide:
+                self.basis, lengths = WithSum(scaled), torch.cat([lengths, lengths.new_ones(1)])
+            self._triangle, self.log_det = lengths, lengths.log().sum()
+        else:
+            matrix = wide.matrix()
+            self._triangle = torch.linalg.qr(matrix.detach(), mode="r").R
+            _check_rank(self._triangle, wide.inputs, weight.values.dtype)
+            self.basis = Dense(self.from_features(matrix))
+            self.log_det = self._triangle.diagonal().abs().log().sum()
 
     def in_float64(self) -> "Frame":
         """The same frame, with all of its work done in float64."""
         wide = copy.copy(self)
-        wide.dtype, wide.device = self.basis.dtype, self.basis.device
+        wide.dtype, wide.device = self.basis.values.dtype, self.basis.values.device
         return wide
 
     def project(self, x: Tensor) -> Tensor:
         """Q′x: (B, N) -> (B, M), in float64."""
-        return torch.cat([widen(x[rows]) @ self.basis for rows in row_blocks(len(x), x.shape[1], x.device)])
+        return torch.cat([self.basis.project(widen(x[rows])) for rows in row_blocks(len(x), x.shape[1], x.device)])
 
     def from_features(self, z: Tensor) -> Tensor:
         """Q′x from z = A′x."""
+        if not self.is_orthonormal:
+            return widen(z) / self._triangle
         return torch.linalg.solve_triangular(self._triangle, widen(z), upper=True, left=False)
 
     def from_hidden(self, h: Tensor) -> Tensor:
         """The coordinates in Q of Ah."""
-        return widen(h) @ self._triangle.T
+        return widen(h) @ self._triangle.T if self.is_orthonormal else widen(h) * self._triangle
 
     def to_hidden(self, coordinates: Tensor) -> Tensor:
         """The h for which Ah has these coordinates in Q."""
+        if not self.is_orthonormal:
+            return coordinates / self._triangle
         return torch.linalg.solve_triangular(self._triangle.T, coordinates, upper=False, left=False)
 
     def narrow(self, tensor: Tensor) -> Tensor:
@@ -107,4 +123,14 @@ def _check_rank(triangle: Tensor, inputs: int, dtype: torch.dtype) -> None:
         raise BeliefnetsError(
             f"The weight does not have full rank: its {features} columns span only {rank} dimensions. "
             "Remove the columns that are zero or combinations of others."
+        )
+
+
+def _check_banded_rank(basis: Banded) -> None:
+    # Q′Q − σ²I has a Cholesky factor exactly when every singular value of Q is above σ.
+    factors = basis.factorise(basis.values.new_ones(1, basis.inputs), -(_LEAST_BANDED_SINGULAR_VALUE**2))
+    if not factors.cancellation.isfinite().all():
+        raise BeliefnetsError(
+            "The weight does not have full rank: some outputs are zero, or all but combinations of others. Use fewer "
+            "output channels, a longer stride or less padding, and filters that differ."
         )

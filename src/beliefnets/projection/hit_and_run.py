@@ -1,4 +1,4 @@
-"""Uniform sampling of {x : Q′x = z} within a box, by many hit-and-run chains at once.
+"""Sampling of {x : Q′x = z} within a box, by many hit-and-run chains at once.
 
 Each chain picks M pivot coordinates. Moving one of the N − M others, with the pivots following so that z stays the
 same, is a direction in the null space of Q′ that touches only M + 1 coordinates. A step therefore costs O(M), not O(N).
@@ -26,6 +26,8 @@ def hit_and_run(
     support: Support,
     generator: Generator | None,
     sweeps: int | None = None,
+    *,
+    curved: bool = False,
 ) -> Tensor:
     """One sample from each chain.
 
@@ -35,8 +37,9 @@ def hit_and_run(
         basis: Q, (N, M).
         sweeps: passes over the N − M directions. By default the chains run until every one has travelled far enough to
             forget its start, and then as long again, so that the moment of stopping does not depend on the last state.
+        curved: whether the density on the manifold is exp(−Σx²/2), and not uniform.
     """
-    chains = _Chains(centre, deviation, basis, support)
+    chains = _Chains(centre, deviation, basis, support, curved)
     if sweeps is None:
         sweeps, travel = 0, torch.zeros_like(centre[:, 0])
         while sweeps < _LEAST_SWEEPS or travel.min() < _TRAVEL:
@@ -55,7 +58,7 @@ def hit_and_run(
 class _Chains:
     """Holds the chains along the last axis, where the reductions over the M + 1 coordinates are fastest."""
 
-    def __init__(self, centre: Tensor, deviation: Tensor, basis: Tensor, support: Support) -> None:
+    def __init__(self, centre: Tensor, deviation: Tensor, basis: Tensor, support: Support, curved: bool) -> None:
         features = basis.shape[1]
         # Pivoting on the scaled rows picks coordinates that have room to move and are far from dependent.
         self.order = _pivot_order(basis * deviation[..., None])
@@ -67,6 +70,7 @@ class _Chains:
         self.pivots, self.free = self.x[:features], self.x[features:]
         self.scale = deviation.gather(1, self.order).T[features:]
         self.support = support
+        self.squared_lengths = 1 + self.follow.square().sum(1) if curved else None
 
     def sweep(self, generator: Generator | None) -> Tensor:
         """Move along each direction once. Returns each chain's mean squared jump, in variances."""
@@ -74,12 +78,19 @@ class _Chains:
         before = self.free.clone()
         floors, ceilings = lower - before, upper - before
         noise = uniform_like(before, generator)
-        for free, follow, inverse, floor, ceiling, u in zip(
-            self.free, self.follow, self.inverse, floors, ceilings, noise, strict=True
+        depths = None if self.squared_lengths is None else -(-uniform_like(before, generator)).log1p()
+        for direction, (free, follow, inverse, floor, ceiling, u) in enumerate(
+            zip(self.free, self.follow, self.inverse, floors, ceilings, noise, strict=True)
         ):
             to_lower, to_upper = (lower - self.pivots).mul_(inverse), (upper - self.pivots).mul_(inverse)
             back = torch.maximum(torch.minimum(to_lower, to_upper).amax(0), floor)
             forth = torch.minimum(torch.maximum(to_lower, to_upper).amin(0), ceiling)
+            if depths is not None and self.squared_lengths is not None:
+                # Slice sampling: the line is cut to where the log-density is at most a random depth below that here.
+                squared_length = self.squared_lengths[direction]
+                peak = -(free + (self.pivots * follow).sum(0)) / squared_length
+                reach = (peak.square() + 2 * depths[direction] / squared_length).sqrt_()
+                back, forth = torch.maximum(back, peak - reach), torch.minimum(forth, peak + reach)
             jump = back.lerp_(forth, u)
             free += jump
             self.pivots.addcmul_(follow, jump)

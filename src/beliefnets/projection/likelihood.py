@@ -1,6 +1,6 @@
 """The projected likelihood of one layer, equation (11) of the duality paper."""
 
-__all__ = ["Projection", "log_projection", "project"]
+__all__ = ["Projection", "log_projection", "project", "project_in"]
 
 from functools import partial
 from typing import NamedTuple
@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.projection.checks import check_range, check_rows, reference_unit
+from beliefnets.projection.checks import check_range, check_rows
 from beliefnets.projection.energy import real_projection
 from beliefnets.projection.frame import Frame, row_blocks, widen
-from beliefnets.projection.implicit import attach_log_density
-from beliefnets.projection.newton import MAX_STEPS, solve
+from beliefnets.projection.implicit import solve
+from beliefnets.projection.newton import MAX_STEPS
+from beliefnets.projection.ranges import DataRange, range_named
 
 _ROWS_AT_ONCE = 2048
 
@@ -38,22 +39,28 @@ def log_projection(
 ) -> Tensor:
     """log p(x; H₀) − log p(z; H₀) for z = A′x. Adding log g(z), for any feature density g, gives a log-density of x.
 
-    On the unit and positive ranges p(z; H₀) is the saddle-point approximation, whose error grows like M²/N. The real
-    range is exact, and there g is a density of z and ``log_energy`` together.
+    The real range is exact, and there g is a density of z and ``log_energy`` together. On the others p(z; H₀) is the
+    saddle-point approximation, whose error grows like M²/N.
 
     Args:
         x: (B, N), within the range.
         weight: A, (N, M), of full rank with M < N.
-        data_range: "unit" for [0, 1], "positive" for [0, ∞), or "real".
+        data_range: "unit" for [0, 1], "positive" or "truncated_gaussian" for [0, ∞), or "real".
         start: (B, M), a guess at the saddle points. It changes the time taken, not the answer.
         tolerance: the solver's error in nats: by default 0.004 in float32 and 1e-9 in float64.
         max_steps: the most Newton steps for any row.
 
     Returns:
-        (B,), differentiable once in x and the weight.
+        (B,), differentiable in x and the weight, any number of times.
 
     Raises:
         BeliefnetsError: for bad arguments, and where the saddle point does not exist or does not converge.
+
+    Example:
+        >>> import torch
+        >>> x, weight = torch.full((1, 16), 0.5), torch.ones(16, 1)
+        >>> log_projection(x, weight, "unit")  # less the log-density of a sum of 16 uniform numbers, at 8
+        tensor([1.0628])
     """
     check_rows(x, "x", weight, 0)
     solve_rows = partial(project, weight=weight, data_range=data_range, tolerance=tolerance, max_steps=max_steps)
@@ -78,19 +85,32 @@ def project(
     max_steps: int = MAX_STEPS,
 ) -> Projection:
     """``log_projection``, with its by-products."""
-    unit = reference_unit(data_range)
+    domain = range_named(data_range)
     check_rows(x, "x", weight, 0)
-    check_range(x, unit.support, "x", f"Rescale it, or choose another data range than {data_range!r}.")
-    frame = Frame(weight, x.dtype)
-    z = frame.project(x)
-    if data_range == "real":
+    check_range(x, domain.unit.support, "x", f"Rescale it, or choose another data range than {data_range!r}.")
+    return project_in(Frame(weight, x.dtype), x, domain, start=start, tolerance=tolerance, max_steps=max_steps)
+
+
+def project_in(
+    frame: Frame,
+    x: Tensor,
+    data_range: DataRange,
+    *,
+    start: Tensor | None = None,
+    tolerance: float | None = None,
+    max_steps: int = MAX_STEPS,
+) -> Projection:
+    """The same for any linear map, and for an x that has been checked."""
+    unit, z = data_range.unit, frame.project(x)
+    if data_range.has_energy:
         log_ratio, log_r = real_projection(x, frame)
-        return Projection(frame.narrow(log_ratio), frame.narrow(frame.to_hidden(z.detach())), frame.narrow(log_r))
+        h = frame.to_hidden(frame.basis.precondition(z)).detach()
+        return Projection(frame.narrow(log_ratio), frame.narrow(h), frame.narrow(log_r))
 
     solution = solve(z, frame, unit, start=start, tolerance=tolerance, max_steps=max_steps)
     solution.check_found()
     log_reference = torch.cat(
-        [widen(unit.log_base(x[rows])).sum(1) for rows in row_blocks(len(x), x.shape[1], x.device)]
+        [unit.log_base(widen(x[rows])).sum(1) for rows in row_blocks(len(x), x.shape[1], x.device)]
     )
-    log_ratio = log_reference - attach_log_density(solution, z, frame) + frame.log_det
-    return Projection(frame.narrow(log_ratio), frame.narrow(frame.to_hidden(solution.h)), None)
+    log_ratio = log_reference - solution.log_density + frame.log_det
+    return Projection(frame.narrow(log_ratio), frame.narrow(frame.to_hidden(solution.h.detach())), None)

@@ -6,13 +6,16 @@ import torch
 from torch import Generator, Tensor
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.projection.checks import check_rows, reference_unit
+from beliefnets.projection.checks import check_rows
 from beliefnets.projection.frame import Frame, row_blocks, widen
 from beliefnets.projection.hit_and_run import hit_and_run
-from beliefnets.projection.newton import solve
+from beliefnets.projection.implicit import solve
+from beliefnets.projection.maps import LinearMap
+from beliefnets.projection.ranges import range_named
 from beliefnets.units.base import normal_like
 
 _METHODS = ("exact", "asymptotic", "mean")
+_MOST_WALKED_ELEMENTS = 2**22
 
 
 def sample_manifold(
@@ -27,11 +30,13 @@ def sample_manifold(
 ) -> Tensor:
     """Draw one x for each row of z, uniformly from the x in the range that have ``x @ weight == z``.
 
+    On the truncated Gaussian range the draw is not uniform, but weighted by that range's reference, exp(−Σx²/2).
+
     Args:
         z: (B, M).
         weight: A, (N, M), of full rank with M < N. On the positive range its span must hold a strictly positive
             vector, or the manifold is unbounded.
-        data_range: "unit", "positive" or "real".
+        data_range: "unit", "positive", "truncated_gaussian" or "real".
         energy: (B,), the ``log_energy`` that the samples must have. The real range needs it.
         method: "exact"; "asymptotic" for the belief network of Figure 5, whose independent elements give z back in
             the mean; or "mean" for that network's mean λ(Ah), which lies on the manifold.
@@ -43,9 +48,15 @@ def sample_manifold(
 
     Raises:
         BeliefnetsError: for bad arguments, and for a manifold that is empty or unbounded.
+
+    Example:
+        >>> import torch
+        >>> x = sample_manifold(torch.tensor([[1.0], [2.5]]), torch.ones(3, 1), "unit")
+        >>> x.shape, x.sum(1)
+        (torch.Size([2, 3]), tensor([1.0000, 2.5000]))
     """
     check_rows(z, "z", weight, 1)
-    if energy is not None and data_range != "real":
+    if energy is not None and not range_named(data_range).has_energy:
         raise BeliefnetsError(f"Only the real range takes an energy. Leave it out for {data_range!r}.")
     if sweeps is not None and sweeps < 1:
         raise BeliefnetsError(f"sweeps is {sweeps}. Give a positive number, or leave it out.")
@@ -62,19 +73,19 @@ class Manifolds:
     """
 
     @torch.no_grad()
-    def __init__(self, z: Tensor, weight: Tensor, data_range: str, offset: Tensor | None = None) -> None:
-        self._unit = reference_unit(data_range)
-        self._is_real, self._is_positive = data_range == "real", data_range == "positive"
+    def __init__(self, z: Tensor, weight: Tensor | LinearMap, data_range: str, offset: Tensor | None = None) -> None:
+        self._range = range_named(data_range)
+        self._unit = self._range.unit
         self._caller = Frame(weight, z.dtype)
         self._basis = basis = self._caller.basis
         target = self._caller.from_features(z)
-        offset = torch.zeros_like(basis[:, 0]) if offset is None else widen(offset)
-        if self._is_real:
-            self._h, self._offset = target - offset @ basis, offset
+        offset = target.new_zeros(basis.inputs) if offset is None else widen(offset)
+        if self._range.has_energy:
+            self._h, self._offset = basis.precondition(target - basis.project(offset[None])), offset
             self.found = torch.ones(len(z), dtype=torch.bool, device=z.device)
             self._solution = None
             return
-        if self._is_positive:
+        if self._range.needs_sum:
             # An offset of 1 cancels the reference's e^−Σx, which leaves the uniform measure on the manifold. Moving
             # it along a vector of the span changes nothing but puts h = 0 inside the domain.
             positive = _positive_vector(basis)
@@ -90,8 +101,8 @@ class Manifolds:
 
     def hidden(self) -> Tensor:
         """The h for which Ah is the paper's α, when there is no offset. On the positive range, α = a − 1."""
-        shift = self._offset - 1 if self._is_positive else self._offset
-        return self._caller.to_hidden(self._h + shift @ self._basis)
+        shift = self._offset - 1 if self._range.needs_sum else self._offset
+        return self._caller.to_hidden(self._h + self._basis.precondition(self._basis.project(shift[None])))
 
     @torch.no_grad()
     def draw(
@@ -104,21 +115,32 @@ class Manifolds:
     ) -> Tensor:
         """One x for each chosen row, all of which must have been found. ``energy`` is that of the chosen rows."""
         check_method(method)
-        a = self._h[rows] @ self._basis.T + self._offset
+        a = self._basis.expand(self._h[rows]) + self._offset
         if method == "mean" or len(a) == 0:
             x = self._unit.mean(a)
-        elif self._is_real:
+        elif self._range.has_energy:
             x = a + self._residual(a, energy, method, generator)
         elif method == "asymptotic":
             x = self._unit.sample(a, generator)
         else:
-            blocks = row_blocks(len(a), self._basis.numel() // 2, a.device)
-            x = torch.cat([self._walk(a[block], generator, sweeps) for block in blocks])
+            x = self._walk(a, generator, sweeps)
         return self._caller.narrow(x)
 
     def _walk(self, a: Tensor, generator: Generator | None, sweeps: int | None) -> Tensor:
-        _, mean, variance = self._unit.cumulants(a)
-        return hit_and_run(mean, variance.sqrt(), self._basis, self._unit.support, generator, sweeps)
+        """The chains' directions touch M inputs each, so this alone needs the matrix of any map."""
+        inputs, features = self._basis.inputs, self._basis.features
+        if not self._caller.is_orthonormal and inputs * features > _MOST_WALKED_ELEMENTS:
+            raise BeliefnetsError(
+                f"Exact sampling would need the dense matrix of a convolution with {inputs} inputs and {features} "
+                'outputs, which is too large. Use method="asymptotic" or method="mean".'
+            )
+        matrix, support, parts = self._basis.matrix(), self._unit.support, []
+        for block in row_blocks(len(a), inputs * features // 2, a.device):
+            _, mean, variance = self._unit.cumulants(a[block])
+            parts.append(
+                hit_and_run(mean, variance.sqrt(), matrix, support, generator, sweeps, curved=self._range.is_curved)
+            )
+        return torch.cat(parts)
 
     def _residual(self, a: Tensor, energy: Tensor | None, method: str, generator: Generator | None) -> Tensor:
         """On the real range: a point on the sphere of squared radius r orthogonal to A, or noise of that energy."""
@@ -130,11 +152,10 @@ class Manifolds:
         radius = (widen(energy)[:, None] / 2).exp()
         if not self._caller.narrow(radius).isfinite().all():
             raise BeliefnetsError("The energy is not finite, or too large. It is log r, as log_energy returns it.")
-        noise = normal_like(a, generator)
-        inputs, features = self._basis.shape
+        noise, basis = normal_like(a, generator), self._basis
         if method == "asymptotic":
-            return radius * noise / (inputs - features) ** 0.5
-        return radius * torch.nn.functional.normalize(noise - noise @ self._basis @ self._basis.T, dim=1)
+            return radius * noise / (basis.inputs - basis.features) ** 0.5
+        return radius * torch.nn.functional.normalize(noise - basis.nearest(noise), dim=1)
 
 
 def check_method(method: str) -> None:
@@ -142,14 +163,15 @@ def check_method(method: str) -> None:
         raise BeliefnetsError(f"Unknown sampling method {method!r}. Choose one of: {', '.join(_METHODS)}.")
 
 
-def _positive_vector(basis: Tensor) -> Tensor:
+def _positive_vector(span: LinearMap) -> Tensor:
     """A strictly positive vector in the span. One exists exactly when the positive range's manifolds are bounded."""
-    nearest = basis @ basis.sum(0)
+    nearest = span.nearest(span.values.new_ones(1, span.inputs))[0]
     if nearest.min() > 1e-6:
         return nearest
     from scipy.optimize import linprog  # slow to import, and rarely needed
 
     # Maximise t subject to t ≤ Qh ≤ 1.
+    basis = span.matrix()
     q, ones = basis.cpu(), torch.ones_like(basis[:, :1], device="cpu")
     constraints = torch.cat([torch.cat([-q, ones], 1), torch.cat([q, 0 * ones], 1)])
     best = linprog(

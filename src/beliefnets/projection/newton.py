@@ -1,7 +1,8 @@
 """Damped Newton iterations for a batch of saddle points, each converging on its own.
 
-The saddle point minimises f(h) = ΣK(Qh) − h′z. For the units used here |K‴| ≤ 2K″^{3/2}, so f is self-concordant. With
-d the Newton decrement, that gives three guarantees on which the solver rests:
+The saddle point minimises f(h) = ΣK(Qh) − h′z. Every unit used here has a log-concave density, whose skewness is at
+most 2. So |K‴| ≤ 2K″^{3/2}, and f is self-concordant. With d the Newton decrement, that gives three guarantees on which
+the solver rests:
 
 - a step of length 1/(1 + d) stays in K's domain and lowers f, and so does a full step when d ≤ ¼;
 - d < 1 anywhere proves that the minimum exists;
@@ -10,7 +11,7 @@ d the Newton decrement, that gives three guarantees on which the solver rests:
 Cheaper secant steps do most of the way, but only a true decrement ends a row's solve.
 """
 
-__all__ = ["Solution", "solve"]
+__all__ = ["MAX_STEPS", "Solution", "iterate"]
 
 import math
 from dataclasses import dataclass, field
@@ -20,9 +21,10 @@ from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError, SaddlePointError
 from beliefnets.projection.backend import Backend, choose_backend
-from beliefnets.projection.curvature import Curvature, Factors
+from beliefnets.projection.curvature import Factors, Hessians
 from beliefnets.projection.descent import FULL_STEP, Objective, Point
-from beliefnets.projection.frame import Frame, full_precision, row_blocks
+from beliefnets.projection.frame import Frame, row_blocks
+from beliefnets.projection.precision import full_precision
 from beliefnets.units.base import ContinuousUnit
 
 MAX_STEPS = 200
@@ -49,6 +51,8 @@ class Solution:
     """Rows that were solved in float64."""
     backends: dict[bool, Backend] = field(default_factory=dict)
     """What solved the rows, by whether they are wide."""
+    has_tangent: bool = False
+    """Whether it has been differentiated in forward mode."""
 
     def check_finished(self) -> None:
         if self.unfinished.any():
@@ -67,39 +71,37 @@ class Solution:
             )
 
 
-@torch.no_grad()
-def solve(
+def iterate(
     z: Tensor,
+    values: Tensor,
+    guess: Tensor | None,
+    offset: Tensor | None,
+    *,
     frame: Frame,
     unit: ContinuousUnit,
-    *,
-    start: Tensor | None = None,
-    offset: Tensor | None = None,
-    tolerance: float | None = None,
-    max_steps: int = MAX_STEPS,
+    tolerance: float | None,
+    max_steps: int,
 ) -> Solution:
-    """Solve Q′λ(Qh + offset) = z for each row of z, (B, M), given in the frame's basis.
+    """Solve Q′λ(Qh + offset) = z for each row of z, (B, M), without a graph. ``values`` are those of the frame's basis.
 
-    A float32 frame is solved in float32, and then again in float64 for the rows where rounding could exceed the
-    tolerance. ``start`` is a guess at h in the coordinates of the weight; a bad one is ignored.
+    An orthonormal float32 frame is solved in float32, and then again in float64 for the rows where rounding could
+    exceed the tolerance.
     """
     tolerance = _TOLERANCE[frame.dtype] if tolerance is None else tolerance
     if not (tolerance > 0 and max_steps >= 1):
         raise BeliefnetsError(f"tolerance is {tolerance} and max_steps is {max_steps}. Make both positive.")
-    if start is not None and start.shape != z.shape:
-        raise BeliefnetsError(f"start has shape {tuple(start.shape)}. Pass one h per row: {tuple(z.shape)}.")
-    guess = None if start is None else frame.from_hidden(start)
     flags = torch.zeros(3, len(z), dtype=torch.bool, device=z.device)
     solution = Solution(torch.zeros_like(z), z.new_zeros(len(z)), flags[0], flags[1], flags[2])
 
-    attempts = [(frame.basis.detach(), max(_WIDE_ROUNDING, tolerance / 100), max_steps)]
-    if frame.dtype != torch.float64:
-        attempts.insert(0, (frame.narrow(frame.basis.detach()), tolerance, min(max_steps, _NARROW_STEPS)))
+    attempts = [(values, max(_WIDE_ROUNDING, tolerance / 100), max_steps)]
+    if frame.dtype != torch.float64 and frame.is_orthonormal:
+        attempts.insert(0, (frame.narrow(values), tolerance, min(max_steps, _NARROW_STEPS)))
     for basis, rounding_limit, steps in attempts:
         pending = (~solution.found).nonzero()[:, 0]
         if len(pending) == 0:
             break
-        backend = choose_backend(basis, unit, None if offset is None else offset.to(basis), len(pending))
+        shift = None if offset is None else offset.to(basis)
+        backend = choose_backend(frame.basis.holding(basis), unit, shift, len(pending))
         curvature, objective = solution.backends[basis.dtype == torch.float64] = backend
         for block in row_blocks(len(pending), curvature.elements_per_row, basis.device):
             rows = pending[block]
@@ -119,7 +121,7 @@ def _by_column(rows: Tensor, like: Tensor) -> Tensor:
 
 
 def _minimise(
-    objective: Objective, curvature: Curvature, point: Point, tolerance: float, rounding_limit: float, steps: int
+    objective: Objective, curvature: Hessians, point: Point, tolerance: float, rounding_limit: float, steps: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """h, log p(z; H₀), which rows converged, and which ran out of steps."""
     count, features = point.z.shape
@@ -162,12 +164,10 @@ def _minimise(
 
 def _rounding(objective: Objective, point: Point, factors: Factors) -> Tensor:
     """How far rounding may move log p(z; H₀), in nats: through a, and by cancellation in the Cholesky factor."""
-    through_a = torch.linalg.vector_norm(point.h, dim=1)
+    length = torch.linalg.vector_norm(point.h, dim=1)
     if objective.offset is not None:
-        through_a += torch.linalg.vector_norm(objective.offset)
-    if math.isinf(objective.unit.support.upper):
-        # An exponential unit's deviation is its mean, by which an error in a is multiplied.
-        through_a *= point.variance.amax(1).sqrt_().clamp_(min=1)
+        length += torch.linalg.vector_norm(objective.offset)
+    through_a = objective.unit.sensitivity(length, point.variance, point.value)
     return 4 * torch.finfo(point.h.dtype).eps * (through_a + factors.cancellation)
 
 

@@ -11,6 +11,8 @@ from torch import Tensor
 class Packing:
     """Keeps a symmetric M×M matrix as the P = M(M+1)/2 elements of its lower triangle, row by row."""
 
+    # One is kept for later calls, which may need a graph even if this one does not.
+    @torch.inference_mode(False)
     def __init__(self, size: int, device: torch.device) -> None:
         self.size = size
         rows, columns = torch.tril_indices(size, size, device=device)

@@ -26,17 +26,17 @@ class CompiledTedObjective(Objective):
         return total[:, 0], image, variance
 
     def moments(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        _, _, variance, mean, third = self._evaluate(h, len(self.basis))
+        _, _, variance, mean, third = self._evaluate(h, self.basis.inputs)
         return mean, variance, third
 
     def _evaluate(self, h: Tensor, moment_rows: int) -> list[Tensor]:
         (count, features), width = h.shape, _padded(len(h))
         columns, image = h.new_zeros(features, width), h.new_zeros(features, width)
         columns[:, :count] = h.T
-        moments = (h.new_empty(rows, width) for rows in (len(self.basis), moment_rows, moment_rows))
+        moments = (h.new_empty(rows, width) for rows in (self.basis.inputs, moment_rows, moment_rows))
         results = [h.new_empty(1, width), image, *moments]
         ted.evaluate(
-            count, *(part.numpy() for part in (self.basis, columns, *results, h.new_empty(ted.STRETCH, LANES)))
+            count, *(part.numpy() for part in (self.basis.values, columns, *results, h.new_empty(ted.STRETCH, LANES)))
         )
         return [result[:, :count].T for result in results]
 
