@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from beliefnets.version import __version__ as __version__
 
 __all__ = [
+    "PBN",
     "RBM",
     "TED",
     "BeliefnetsError",
@@ -17,8 +18,10 @@ __all__ = [
     "DBNClassifier",
     "DBNReducer",
     "Harmonium",
+    "Monotone",
     "PBNClassifier",
     "PBNDensity",
+    "SmoothReLU",
     "combine",
     "dual",
     "load",
@@ -34,7 +37,9 @@ if TYPE_CHECKING:
     from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
     from beliefnets.estimators.boltzmann import RBM, DBNClassifier, DBNReducer, Harmonium
     from beliefnets.estimators.pbn import PBNClassifier, PBNDensity
-    from beliefnets.models.activations import TED
+    from beliefnets.models.activations import TED, SmoothReLU
+    from beliefnets.models.monotone import Monotone
+    from beliefnets.models.torch_pbn import PBN
     from beliefnets.projection.energy import log_energy
     from beliefnets.projection.likelihood import log_projection
     from beliefnets.projection.manifold import sample_manifold
@@ -42,7 +47,10 @@ if TYPE_CHECKING:
     from beliefnets.storage.trained import combine, load
 
 _HOMES = {
+    "PBN": "models.torch_pbn",
     "TED": "models.activations",
+    "SmoothReLU": "models.activations",
+    "Monotone": "models.monotone",
     "BeliefnetsError": "errors",
     "BeliefnetsWarning": "errors",
     "DBNClassifier": "estimators.boltzmann",

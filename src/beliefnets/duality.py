@@ -2,6 +2,7 @@
 
 __all__ = ["dual", "recover_hidden"]
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -9,10 +10,14 @@ from torch import Tensor, nn
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.csfm import CSFM
 from beliefnets.models.dual import pbn_from_sequential
+from beliefnets.models.sequential import layers_of, probe
+from beliefnets.models.shapes import assumed_shape
 from beliefnets.projection.checks import check_range, check_rows, reference_unit
 from beliefnets.projection.frame import widen
 from beliefnets.projection.manifold import Manifolds
 from beliefnets.storage.trained import TrainedModel, as_rows
+
+_CHECKED_ROWS = 1000
 
 
 def dual(
@@ -25,23 +30,45 @@ def dual(
 ) -> TrainedModel:
     """The PBN of a feed-forward network: a model that scores, samples and reconstructs. The network is not changed.
 
+    It holds dense copies of the weights and works on arrays. ``beliefnets.PBN`` is the module that can be trained.
+
     Args:
-        network: a ``torch.nn.Sequential`` of narrowing Linear layers, each followed by at most one of Sigmoid, Tanh,
-            Softplus, LeakyReLU and ``beliefnets.TED``.
-        data_range: of the network's input: "unit", "positive" or "real".
-        data: (rows, N) inputs, to whose features a Gaussian mixture is fitted. Without them the features get the fixed
-            density of equation (21), which suits only a network that was trained for it.
+        network: a ``torch.nn.Sequential`` of the layers that ``beliefnets.PBN`` takes, with at most one activation
+            after each linear one. Its convolutions must be small.
+        data_range: of the network's input: "unit", "positive", "truncated_gaussian" or "real".
+        data: (rows, ...) inputs, to whose features a Gaussian mixture is fitted. Without them the features get the
+            fixed density of equation (21), which suits only a network that was trained for it.
         components, variance_floor: of that mixture.
+
+    Returns:
+        A model whose ``transform`` gives the input of the top activation. One more column follows for each layer whose
+        own input is real or positive, from the lowest up: log r, or Σx less its mean over the data.
+
+    Example:
+        >>> import torch
+        >>> network = torch.nn.Sequential(torch.nn.Linear(20, 8), torch.nn.ELU(), torch.nn.Linear(8, 3))
+        >>> x = torch.randn(100, 20)
+        >>> dual(network, "real", x).transform(x).shape  # 3 outputs, log r of the first layer, Σx of the second
+        (100, 5)
     """
-    pbn = pbn_from_sequential(network, data_range)
-    shape, origin = (pbn.layers[0].inputs,), {"model": "dual"}
+    layers, like, origin = layers_of(network, data_range), next(network.parameters()), {"model": "dual"}
+    shape = tuple(np.shape(data)[1:]) if getattr(data, "ndim", 0) > 2 else assumed_shape(layers)  # type: ignore[arg-type]
+    if shape is None:
+        name = next(layer.name for layer in layers if layer.is_linear)
+        raise BeliefnetsError(
+            f"{name} takes inputs of any size. Give dual an array of data in the shape that the network takes, or use "
+            "beliefnets.PBN."
+        )
+    examples = probe(layers[0].data_range, shape, like)
     if data is None:
-        return TrainedModel(pbn, [], shape, origin)
+        return TrainedModel(pbn_from_sequential(network, layers, examples), [], shape, origin)
 
     if components < 1 or not variance_floor >= 0:
         raise BeliefnetsError("Give components of at least 1, and a variance_floor of at least 0.")
-    x = as_rows(data, shape, pbn.side_centre.dtype)
-    check_range(x, pbn.layers[0].unit.support, "data")
+    x = as_rows(data, shape, torch.float64 if like.dtype == torch.float64 else torch.float32)
+    check_range(x, layers[0].data_range.unit.support, "data")
+    examples = torch.cat([examples, x[:: 1 + len(x) // _CHECKED_ROWS].unflatten(1, shape).to(like)])
+    pbn = pbn_from_sequential(network, layers, examples)
     if len(x) <= pbn.features * components and not variance_floor:
         raise BeliefnetsError(
             f"{len(x)} rows are too few to fit {components} Gaussians to {pbn.features} features. Give more data, or "
@@ -64,10 +91,16 @@ def recover_hidden(x: Tensor, weight: Tensor, bias: Tensor | None, data_range: s
         x: (B, N).
         weight: A, (N, M).
         bias: b, (N,), outside the span of A; or None for a network without one.
-        data_range: "unit", "positive" or "real".
+        data_range: "unit", "positive", "truncated_gaussian" or "real".
 
     Returns:
         h, (B, M), and h₀, (B,), not differentiable. An h₀ far from 1 says that x did not come from this network.
+
+    Example:
+        >>> import torch
+        >>> weight, bias = torch.tensor([[1.0], [2.0], [0.0]]), torch.tensor([0.0, 1.0, 1.0])
+        >>> recover_hidden(3 * weight.T + bias, weight, bias, "real")
+        (tensor([[3.]]), tensor([1.]))
     """
     check_rows(x, "x", weight, 0)
     check_range(x, reference_unit(data_range).support, "x")
