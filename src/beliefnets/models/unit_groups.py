@@ -19,11 +19,14 @@ from beliefnets.units.bernoulli import Bernoulli
 from beliefnets.units.gaussian import Gaussian
 from beliefnets.units.softmax import Softmax
 from beliefnets.units.truncated_exponential import TruncatedExponential
+from beliefnets.units.truncated_gaussian import TruncatedGaussian
 
 U = TypeVar("U", bound=type[Unit])
 
 # The exponential unit is left out: nothing keeps its natural parameter below 1, so no pair with it is proper.
-_ELEMENTWISE: dict[str, Unit] = {unit.name: unit for unit in (Bernoulli(), Gaussian(), TruncatedExponential())}
+_ELEMENTWISE: dict[str, Unit] = {
+    unit.name: unit for unit in (Bernoulli(), Gaussian(), TruncatedExponential(), TruncatedGaussian())
+}
 # A fitted mean stays this far inside a bounded support, where its natural parameter is finite.
 _MARGIN = 0.01
 

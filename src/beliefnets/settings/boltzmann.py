@@ -31,9 +31,11 @@ SHOWN_IMAGES = 8
 
 USUAL_CODE = 20
 
-UNITS, LAYER_UNITS = ["bernoulli", "gaussian", "softmax", "ted"], ["bernoulli", "ted"]
+UNITS, LAYER_UNITS = ["bernoulli", "gaussian", "softmax", "ted", "truncated_gaussian"], ["bernoulli", "ted"]
 """The names of the units, and of those that may lie between two layers. ``register_unit`` adds to them."""
 
+# Two of these make no proper pair: the density grows without bound along some direction once the weights are large.
+_GAUSSIANS = "gaussian", "truncated_gaussian"
 _RATE, _GAUSSIAN_RATE = 0.05, 0.001
 
 
@@ -135,13 +137,13 @@ class Rbm(Contrastive, Boltzmann):
     annealing: Annealing = setting(Annealing())
 
     def has_gaussian_neighbour(self) -> bool:
-        return self.hidden_unit == "gaussian"
+        return self.hidden_unit in _GAUSSIANS
 
     def check_together(self, prefix: str) -> None:
-        if self.visible_unit == self.hidden_unit == "gaussian":
+        if self.visible_unit in _GAUSSIANS and self.has_gaussian_neighbour():
             raise BeliefnetsError(
-                f"{prefix}visible_unit and {prefix}hidden_unit are both gaussian, and such a model has no density once "
-                "its weights grow. Make one of them bernoulli, ted or softmax."
+                f"{prefix}visible_unit and {prefix}hidden_unit are both gaussian, whole or truncated, and such a model "
+                "has no density once its weights grow. Make one of them bernoulli, ted or softmax."
             )
         self.check_sparsity(self.hidden_unit, prefix)
 
@@ -204,9 +206,10 @@ class DbnAutoencoder(Deep):
         return "finetune.early_stopping.patience" if self.finetune.early_stopping.patience else None
 
     def check_together(self, prefix: str) -> None:
-        if self.visible_unit == "gaussian" and not self.layers:
+        if self.visible_unit in _GAUSSIANS and not self.layers:
             raise BeliefnetsError(
-                f"{prefix}visible_unit=gaussian cannot lie right under the Gaussian code. Give {prefix}layers a size."
+                f"{prefix}visible_unit={self.visible_unit} cannot lie right under the Gaussian code. Give "
+                f"{prefix}layers a size."
             )
         self.top.check_sparsity("gaussian", f"{prefix}top.")
 

@@ -62,8 +62,11 @@ class Pbn(PbnStage, ModelSettings):
 
     hidden: int | None = setting(None, at_least=1)  # M of the top layer; null: 36, or less if the data needs it
     layers: list[int] = setting([], at_least=1)  # the sizes of the layers below it
-    data_range: str | None = setting(None, choices=("unit", "positive", "real"))  # null: unit for pixels, else real
-    activation: str = setting("sigmoid", choices=("sigmoid", "ted", "softplus", "linear"))  # f
+    # null: unit for pixels, else real
+    data_range: str | None = setting(None, choices=("unit", "positive", "real", "truncated_gaussian"))
+    activation: str = setting(
+        "sigmoid", choices=("sigmoid", "ted", "softplus", "linear", "smooth_relu", "monotone")
+    )  # f
     form: int = setting(1, at_least=1, at_most=2)  # Type I, or Type II with the bias column b
     constant_column: bool = False  # adds Σx as a feature; the positive range always has it
 

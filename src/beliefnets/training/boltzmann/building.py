@@ -13,9 +13,12 @@ from beliefnets.preprocessing.tables import SCALINGS, into_range
 from beliefnets.preprocessing.transforms import Rescale, Transform
 from beliefnets.settings.boltzmann import Boltzmann
 from beliefnets.settings.rules import known
+from beliefnets.units.truncated_gaussian import TruncatedGaussian
 
 # Gaussian units add noise of deviation 1. A table's columns get more than that, or the noise alone would explain them.
 _TABLE_DEVIATION = 2.0
+# How far above 0 a column's least training value lies, for units that are cut off there.
+_TABLE_MARGIN = 0.5
 # Squashed from this deviation, a normal column is nearly uniform, as a TED unit is at rest. A narrower column would be
 # fitted best with no weights at all.
 _SQUASHED_DEVIATION = 1.7
@@ -41,13 +44,14 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     # Discrete units give a probability and not a density, so no Jacobian may come between them and the data.
     support = UnitGroup(unit, 1, settings.visible_states).unit.support
     unbounded = (support.lower, support.upper) == (-math.inf, math.inf)
-    as_it_is = support.discrete or not (unbounded or (support.lower, support.upper) == (0, 1))
+    truncated = unit == TruncatedGaussian.name
+    as_it_is = support.discrete or not (unbounded or truncated or (support.lower, support.upper) == (0, 1))
     if groups and (splits.levels is not None or as_it_is):
         remedy = "Scale the data into it (divide 8-bit pixels by 255), or set model.visible_unit=gaussian."
         Side([UnitGroup(unit, x.shape[1])]).check(x, "The training data", remedy)
     if splits.levels is not None:
         # The units' noise has a deviation of 1, so pixels are given the same.
-        return Inputs([Rescale().fit(x, 1.0)] if unbounded else quantise, groups, 0.0, 1.0)
+        return Inputs([Rescale().fit(x, 1.0)] if unbounded or truncated else quantise, groups, 0.0, 1.0)
 
     groups += [UnitGroup("softmax", 1, size) for size in sizes]
     if as_it_is or not x.shape[1]:
@@ -57,6 +61,8 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
         return Inputs([Standardise(splits.train.x.shape[1]), *rounding], groups, lower, upper)
     if unbounded:
         transforms, scaling = into_range(x, "real", _TABLE_DEVIATION, 0), SCALINGS["real"]
+    elif truncated:
+        transforms, scaling = into_range(x, "positive", _TABLE_DEVIATION, _TABLE_MARGIN), SCALINGS["positive"]
     else:
         transforms = [*into_range(x, "real", _SQUASHED_DEVIATION, 0), Squash()]
         scaling = "each column standardised, and squashed into [0, 1]"

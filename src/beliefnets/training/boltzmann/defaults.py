@@ -11,7 +11,7 @@ from beliefnets.settings.boltzmann import Boltzmann, Rbm
 B = TypeVar("B", bound=Boltzmann)
 
 # For one RBM on a table, by its visible unit: the rate that suits a few columns. From 60 on it falls in proportion.
-_TABLE_RATES, _FEW_COLUMNS, _LEAST_RATE = {"ted": 0.05, "gaussian": 0.005}, 60, 0.001
+_TABLE_RATES, _FEW_COLUMNS, _LEAST_RATE = {"ted": 0.05, "gaussian": 0.005, "truncated_gaussian": 0.005}, 60, 0.001
 
 
 def code_size(usual: int, splits: Splits) -> int:

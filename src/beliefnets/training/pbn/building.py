@@ -2,6 +2,7 @@
 
 __all__ = ["build_csfm", "build_network", "build_transforms", "fitting_of", "initialise"]
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,13 +18,11 @@ from beliefnets.preprocessing.pipeline import apply_transforms
 from beliefnets.preprocessing.shaping import Normalise, Power
 from beliefnets.preprocessing.tables import SCALINGS, drop_redundant, into_range
 from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze, Transform
+from beliefnets.projection.ranges import DataRange, range_named
 from beliefnets.settings.pbn import UNBOUNDED, Pbn
 from beliefnets.settings.rules import known
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES
 
-# The unbounded ranges' densities do not depend on the data's scale, but a good learning rate does. This is the
-# deviation of a pixel, so one rate serves all ranges.
-_INPUT_DEVIATION = 0.25
 _RANDOM_DEVIATION = 0.01
 # A principal direction with less deviation than this fraction of the first is scaled as if it had that much.
 _LEAST_DEVIATION = 0.01
@@ -36,32 +35,31 @@ def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], di
     """The fitted transforms, and what to tell the user about them."""
     if settings.dither and splits.levels is None:
         raise BeliefnetsError("model.dither needs pixels, and this data is a table. Set model.dither=false.")
-    transform = settings.transform
+    transform, data_range = settings.transform, range_named(known(settings.data_range))
     if splits.levels is None:
         if transform == "sqrt":
             raise BeliefnetsError("model.transform=sqrt needs pixels, and this data is a table. Use learned or none.")
-        transforms, notes = _for_table(
-            splits, "unit" if transform == "logit" else known(settings.data_range), settings.squeeze
-        )
+        first = range_named("unit") if transform == "logit" else data_range
+        transforms, notes = _for_table(splits, first, settings.squeeze)
     else:
-        transform = "logit" if transform == "auto" and settings.data_range == "real" else transform
+        transform = "logit" if transform == "auto" and data_range.has_energy else transform
         transforms, notes = [Dither(splits.levels)] * settings.dither, {}
         transforms += [Squeeze(settings.squeeze)] * (settings.squeeze > 0)
     if transform == "logit":
         transforms.append(Logit())
     elif transform in UNBOUNDED:
         x = apply_transforms(transforms, splits.train.x)[0]
-        power = Power(x.shape[1], _INPUT_DEVIATION if splits.levels is None else max(settings.squeeze, _LEAST_KNEE))
+        power = Power(x.shape[1], data_range.deviation if splits.levels is None else max(settings.squeeze, _LEAST_KNEE))
         transforms.append(power.fit(x, splits.train.labels) if transform == "learned" else power)
     if settings.normalise:
         transforms.append(Normalise(settings.normalise))
-    if settings.data_range != "unit" and (transform in UNBOUNDED or settings.normalise or splits.levels is not None):
-        transforms.append(Rescale().fit(apply_transforms(transforms, splits.train.x)[0], _INPUT_DEVIATION))
+    if not data_range.is_bounded and (transform in UNBOUNDED or settings.normalise or splits.levels is not None):
+        transforms.append(Rescale().fit(apply_transforms(transforms, splits.train.x)[0], data_range.deviation))
     return transforms, notes
 
 
-def _for_table(splits: Splits, data_range: str, margin: float) -> tuple[list[Transform], dict[str, Any]]:
-    if not margin and data_range != "real":
+def _for_table(splits: Splits, data_range: DataRange, margin: float) -> tuple[list[Transform], dict[str, Any]]:
+    if not margin and math.isfinite(data_range.unit.support.lower):
         raise BeliefnetsError("A table needs room for values outside its training range. Set model.squeeze above 0.")
     levels = (f"{column}={value}" for column, values in splits.schema.categories.items() for value in values)
     transforms, notes = drop_redundant(splits.train.x, [*splits.schema.columns, *levels])
@@ -71,7 +69,8 @@ def _for_table(splits: Splits, data_range: str, margin: float) -> tuple[list[Tra
             f"A PBN projects on to fewer features than it is given, but the data has {x.shape[1]} feature(s) that "
             "vary independently. Give it two or more, or use a model of the RBM family."
         )
-    return transforms + into_range(x, data_range, _INPUT_DEVIATION, margin), notes | {"scaling": SCALINGS[data_range]}
+    transforms += into_range(x, data_range.scaled_as, data_range.deviation, margin)
+    return transforms, notes | {"scaling": SCALINGS[data_range.scaled_as]}
 
 
 def build_csfm(settings: Pbn, networks: Sequence[PBN]) -> CSFM:
@@ -92,7 +91,7 @@ def fitting_of(settings: Pbn) -> Fitting:
 def build_network(settings: Pbn, inputs: int) -> PBN:
     layers, data_range = [], known(settings.data_range)
     for depth, hidden in enumerate([*settings.layers, known(settings.hidden)]):
-        constant_column = settings.constant_column or data_range == "positive"
+        constant_column = settings.constant_column or range_named(data_range).needs_sum
         layer = ProjectedLayer(
             inputs,
             hidden,
@@ -129,7 +128,7 @@ def initialise(network: PBN, x: Tensor, deviation: float | None, generator: Gene
             layer.weight.copy_(scale * torch.randn(layer.weight.shape, generator=generator))
         else:
             layer.weight.copy_(deviation * _whitening_directions(x, layer))
-            if loosen and layer.data_range == "real" and _spans(layer.weight, x):
+            if loosen and layer.range.has_energy and _spans(layer.weight, x):
                 noise = torch.randn(layer.weight.shape, generator=generator)
                 layer.weight.add_(_LOOSENING * layer.weight.square().mean(0).sqrt() * noise)
         if layer.bias_column is not None:

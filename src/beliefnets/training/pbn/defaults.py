@@ -9,7 +9,10 @@ from typing import Any, TypeVar
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
+from beliefnets.models.layer import make_activation
+from beliefnets.projection.ranges import range_named
 from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, UNBOUNDED, Pbn
+from beliefnets.settings.rules import known
 
 P = TypeVar("P", bound=Pbn)
 
@@ -36,7 +39,7 @@ def choose_range(settings: P, splits: Splits) -> P:
     pixels = splits.levels is not None
     unbounded = not pixels or settings.tuned or settings.transform in UNBOUNDED or settings.normalise
     settings = _fill(settings, {"data_range": "real" if unbounded else "unit"})
-    shaped = settings.tuned and settings.data_range == "real"
+    shaped = settings.tuned and range_named(known(settings.data_range)).has_energy
     if shaped and settings.transform == "auto":
         settings = dataclasses.replace(settings, transform="sqrt" if pixels else "learned")
     return _fill(settings, {"normalise": _NORMALISE if shaped and pixels else 0.0})
@@ -47,11 +50,12 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     sizes = splits.train.labels.bincount()
     table, smallest = splits.levels is None, int(sizes.min())
     below = settings.layers[-1] if settings.layers else inputs
-    positive = settings.activation == "softplus" if settings.layers else settings.data_range == "positive"
-    room = below - 1 - (settings.form == 2) - (settings.constant_column or positive)
+    data_range = range_named(known(settings.data_range))
+    top_range = range_named(make_activation(settings.activation, 1).data_range) if settings.layers else data_range
+    room = below - 1 - (settings.form == 2) - (settings.constant_column or top_range.needs_sum)
     if settings.init != "pca":
         steps = _STEPS_FROM_AFAR
-    elif settings.tuned and settings.data_range == "real" and not settings.layers:
+    elif settings.tuned and data_range.has_energy and not settings.layers:
         steps = 0
     elif table:
         # With more columns than a class has rows, raising its likelihood only fits the noise.
@@ -77,11 +81,7 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     # Even half of a class must not lie in the span of its own network.
     usual = int(sizes[sizes >= _TINY_SHARE * sizes.max()].min()) if table else smallest
     hidden = settings.hidden or max(1, min(_TUNED_HIDDEN, room, affordable, usual // 2 - 1))
-    plain = (
-        table
-        and settings.data_range == "real"
-        and not (settings.layers or settings.steps or steps or settings.joint.steps)
-    )
+    plain = table and data_range.has_energy and not (settings.layers or settings.steps or steps or settings.joint.steps)
     settings = _fill(settings, {"windows": _WINDOWS if plain else 0})
     if (windows := getattr(settings, "windows", 0)) and not table:
         raise BeliefnetsError("model.windows needs a table, and this data is images. Set model.windows=0.")

@@ -3,7 +3,7 @@
 __all__ = ["TRAINING_TOLERANCE", "AutoencoderStage", "DeterministicStage", "GenerativeStage", "NetworksStage"]
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -95,12 +95,7 @@ class _Decoder(nn.Module):
             for layer in layers
         )
         self.biases = nn.ParameterList(torch.zeros(layer.inputs) for layer in layers)
-        onto: dict[str, Callable[[Tensor], Tensor]] = {
-            "unit": torch.sigmoid,
-            "positive": nn.functional.softplus,
-            "real": torch.clone,
-        }
-        self.outputs = [onto[layer.data_range] for layer in layers]
+        self.outputs = [layer.range.onto for layer in layers]
 
     def forward(self, code: Tensor) -> Tensor:
         for weight, bias, output in zip(self.weights, self.biases, self.outputs, strict=True):
