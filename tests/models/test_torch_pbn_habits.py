@@ -98,6 +98,13 @@ def test_sampling_takes_the_shape_that_it_is_told_or_has_seen_or_can_infer():
             pbn.sample(**arguments)
 
 
+def test_a_network_that_takes_no_flat_input_is_built_all_the_same():
+    pbn = PBN(nn.Sequential(nn.BatchNorm2d(1), nn.Flatten(), nn.Linear(64, 3)).eval(), "real")
+    with pytest.raises(BeliefnetsError, match=r"fails on an input of shape \(16, 64\)"):
+        pbn.sample(1)
+    assert (pbn.log_prob(images()).shape, pbn.sample(1).shape) == ((4,), (1, 1, 8, 8))
+
+
 def test_a_convolution_too_large_to_walk_still_has_the_other_samplers():
     network = nn.Sequential(nn.Conv1d(1, 1, 8, 8, bias=False))
     network[0].weight.data = torch.tensor([[[9.0, -9] * 4]])
@@ -160,6 +167,8 @@ REPARAMETRISATIONS = {
 def test_a_reparametrised_weight_is_the_one_that_the_network_uses(name):
     network, plain, x = dense(), dense(), torch.rand(30, 12)
     REPARAMETRISATIONS[name](network[0])
+    for parameter in network.parameters():
+        parameter.data.normal_(0, 0.3)  # which leaves a power iteration far from its end
     pbn = PBN(network, "unit")
     (-pbn.log_prob(x).mean()).backward()
     assert all(parameter.grad.any() for parameter in network.parameters())

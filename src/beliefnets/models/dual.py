@@ -78,7 +78,7 @@ def _copy(linear: Projecting, after: Elementwise | None, is_top: bool, dtype: to
 
 
 def _one_leak(step: Elementwise) -> float:
-    leaks = torch.as_tensor(step.reading.activation.leak, dtype=torch.float64).unique()
+    leaks = torch.as_tensor(step.reading.activation.leak, dtype=torch.float64, device="cpu").unique()
     if len(leaks) > 1:
         raise BeliefnetsError(f"{step.name} has a slope for each channel, and dual stores only one. {_USE_PBN}")
     return float(leaks)

@@ -1,6 +1,16 @@
 """The layers of a user's Sequential: which are allowed, and whether the network really computes them in turn."""
 
-__all__ = ["BATCH_NORMS", "CONVOLUTIONS", "Layer", "agree", "checked_output", "keeping_buffers", "layers_of", "probe"]
+__all__ = [
+    "BATCH_NORMS",
+    "CONVOLUTIONS",
+    "Layer",
+    "ShapeError",
+    "agree",
+    "checked_output",
+    "keeping_buffers",
+    "layers_of",
+    "probe",
+]
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +19,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
-from torch.nn.utils.parametrize import type_before_parametrizations
+from torch.nn.utils import parametrize
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.readings import READINGS, Reading
@@ -26,6 +36,10 @@ _SUPPORTED = (
     )
 )
 _PROBE_ROWS = 16
+
+
+class ShapeError(BeliefnetsError):
+    """A layer cannot take what it is given."""
 
 
 class Layer(NamedTuple):
@@ -61,7 +75,7 @@ def layers_of(network: nn.Module, data_range: str) -> list[Layer]:
     if not isinstance(network, nn.Sequential):
         raise BeliefnetsError(f"The network is a {type(network).__name__}. Pass a torch.nn.Sequential of its layers.")
     for place, module in _leaves(network, ""):
-        name = f"Layer {place} ({type_before_parametrizations(module).__name__})"
+        name = f"Layer {place} ({parametrize.type_before_parametrizations(module).__name__})"
         layers.append(layer := Layer(name, module, _kind_of(module, name), current))
         if layer.kind is nn.Linear and layer.module.out_features >= layer.module.in_features:
             raise BeliefnetsError(
@@ -99,14 +113,15 @@ def checked_output(network: nn.Module, layers: Sequence[Layer], x: Tensor) -> Te
                 "network or on that layer. Gradients still reach the parameters."
             )
     try:
-        # Each gets a copy, since an activation may work in place.
-        output, replayed = network(x.detach().clone()), x.detach().clone()
-        for layer in layers:
-            replayed = layer.kind.forward(layer.module, replayed)
-    except (RuntimeError, TypeError) as error:
-        raise BeliefnetsError(
+        # A parametrised weight may differ each time that it is computed, and an activation may work in place.
+        with parametrize.cached():
+            output, replayed = network(x.detach().clone()), x.detach().clone()
+            for layer in layers:
+                replayed = layer.kind.forward(layer.module, replayed)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise ShapeError(
             f"The network fails on an input of shape {tuple(x.shape)} and dtype {x.dtype} on {x.device}: {error}. "
-            "Give all of its layers that dtype and device, and a forward that takes the input alone."
+            "Give it an input that it takes, and all of its layers one dtype and one device."
         ) from error
     if not agree(output, replayed):
         raise BeliefnetsError(

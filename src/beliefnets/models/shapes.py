@@ -1,6 +1,6 @@
 """The shape of one input as it passes through a user's layers."""
 
-__all__ = ["Shape", "ShapeError", "assumed_shape", "shapes_through", "windows_of"]
+__all__ = ["Shape", "assumed_shape", "shapes_through", "windows_of"]
 
 import math
 from collections.abc import Sequence
@@ -9,15 +9,11 @@ import torch
 from torch import nn
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models.sequential import CONVOLUTIONS, Layer
+from beliefnets.models.sequential import CONVOLUTIONS, Layer, ShapeError
 from beliefnets.projection.windows import Windows
 
 Shape = tuple[int, ...]
 """Without the batch's axis."""
-
-
-class ShapeError(BeliefnetsError):
-    """A layer cannot take what it is given."""
 
 
 def assumed_shape(layers: Sequence[Layer]) -> Shape | None:

@@ -98,7 +98,8 @@ def read_steps(network: nn.Module, layers: Sequence[Layer], x: Tensor, dtype: to
     shapes = shapes_through(layers, tuple(x.shape[1:]))
     steps: list[Step] = []
     affine: _Affine | None = None
-    # A parametrised weight may differ each time that it is computed.
+    last_norm = ""
+    # The weights must be the very ones that were checked.
     with parametrize.cached():
         output = checked_output(network, layers, x)
         for layer, shape, after in zip(layers, shapes, shapes[1:], strict=False):
@@ -109,6 +110,7 @@ def read_steps(network: nn.Module, layers: Sequence[Layer], x: Tensor, dtype: to
             elif layer.kind in BATCH_NORMS:
                 scale, shift = (part.to(dtype).repeat_interleave(len(ones) // shape[0]) for part in _normalising(layer))
                 affine = (scale, shift) if affine is None else (scale * affine[0], scale * affine[1] + shift)
+                last_norm = layer.name
             elif layer.kind in READINGS:
                 reading = layer.reading(len(shape))
                 steps.append(Elementwise(layer.name, *affine or (ones, 0 * ones), reading, shape))
@@ -116,7 +118,7 @@ def read_steps(network: nn.Module, layers: Sequence[Layer], x: Tensor, dtype: to
                 affine = (reading.outer * ones, reading.shift * ones) if moved else None
                 top = range_named(reading.activation.data_range)
     if affine is not None and top.has_energy:
-        steps.append(Elementwise(layers[-1].name, *affine, Reading(activation_named("linear")), shapes[-1]))
+        steps.append(Elementwise(last_norm, *affine, Reading(activation_named("linear")), shapes[-1]))
     return Steps(steps, top, output)
 
 

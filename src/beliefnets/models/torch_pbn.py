@@ -13,8 +13,8 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.models.ancestral import Ancestral, Logistic
-from beliefnets.models.sequential import Layer, checked_output, keeping_buffers, layers_of, probe
-from beliefnets.models.shapes import Shape, ShapeError, assumed_shape, shapes_through
+from beliefnets.models.sequential import Layer, ShapeError, checked_output, keeping_buffers, layers_of, probe
+from beliefnets.models.shapes import Shape, assumed_shape, shapes_through
 from beliefnets.models.steps import Elementwise, Projecting, Steps, naming, read_steps
 from beliefnets.projection.checks import check_range
 from beliefnets.projection.frame import Frame
