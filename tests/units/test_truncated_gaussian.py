@@ -49,6 +49,12 @@ def test_samples_follow_scipys_truncated_normal(a):
     assert stats.kstest(x.double(), stats.truncnorm(-a, np.inf, loc=a).cdf).pvalue > 1e-3
 
 
+def test_it_takes_the_half_precision_of_autocast():
+    a = torch.tensor([-8, 0, 3], dtype=torch.bfloat16)
+    torch.testing.assert_close(UNIT.mean(a), UNIT.mean(a.double()).bfloat16())
+    torch.testing.assert_close(UNIT.sample(a.expand(20_000, -1)).mean(0), UNIT.mean(a), rtol=0.03, atol=0)
+
+
 @pytest.mark.parametrize("name", RANGES)
 def test_every_ranges_unit_is_self_concordant(name):
     """Newton's guarantees rest on this."""

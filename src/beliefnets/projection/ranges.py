@@ -27,7 +27,7 @@ class DataRange:
     scaled_as: str
     """The way in which a table's columns are brought into the range."""
     deviation: float = 0.25
-    """What an input without bounds is scaled to. With a pixel's deviation, one learning rate serves every range."""
+    """What an input without bounds is scaled to. With a pixel's deviation, the unit range's learning rate serves."""
     has_energy: bool = False
     """Whether log r is a feature, which makes the projection exact without a solver."""
     needs_sum: bool = False
@@ -52,7 +52,8 @@ RANGES = {
         DataRange("unit", TruncatedExponential(), torch.sigmoid, "unit"),
         DataRange("positive", Exponential(), _softplus, "positive", needs_sum=True),
         DataRange("real", Gaussian(), torch.clone, "real", has_energy=True),
-        DataRange("truncated_gaussian", TruncatedGaussian(), _softplus, "positive", is_curved=True),
+        # Its reference has a scale of its own, which the data must match.
+        DataRange("truncated_gaussian", TruncatedGaussian(), _softplus, "positive", 1.0, is_curved=True),
     )
 }
 

@@ -58,6 +58,8 @@ class TruncatedGaussian(ContinuousUnit):
     @torch.no_grad()
     def sample(self, a: Tensor, generator: Generator | None = None) -> Tensor:
         """Solves P(X > x) = 1 − u: by the normal's quantiles, or in the tail, where Φ underflows, by Newton's steps."""
+        if a.element_size() < 4:
+            return self.sample(a.float(), generator).to(a.dtype)
         u, tail = uniform_like(a, generator), a < -_FAR_QUANTILES
         above = (1 - u).mul_(torch.erfc(-a / math.sqrt(2)) / 2).clamp_(max=1 - torch.finfo(a.dtype).eps / 2)
         x = a - ndtri(above)
@@ -68,6 +70,9 @@ class TruncatedGaussian(ContinuousUnit):
 
 def _cumulants(a: Tensor, *orders: int) -> list[Tensor]:
     """K and its derivatives of these orders. Each branch's argument is kept harmless where the other is taken."""
+    if a.element_size() < 4:
+        # Autocast gives half precision, for which torch has no erfcx.
+        return [value.to(a.dtype) for value in _cumulants(a.float(), *orders)]
     cutoff, terms = _FLOAT64_TAIL if a.dtype == torch.float64 else _FLOAT32_TAIL
     far = a < -cutoff
     near, s = a.masked_fill(far, 0), torch.where(far, -a, cutoff)
