@@ -11,7 +11,7 @@ import importlib
 import os
 import sys
 
-PARTS = ("projection", "step", "scaling", "mixtures", "rbm", "commands", "predict")
+PARTS = ("projection", "step", "scaling", "convolution", "mixtures", "rbm", "commands", "predict")
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
