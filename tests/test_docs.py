@@ -8,12 +8,20 @@ from pathlib import Path
 
 import pytest
 
+import beliefnets
 from beliefnets import lightning
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # With the fewest blocks that each has.
-EXECUTED = {"tutorial-table.md": 4, "tutorial-configs.md": 4, "python.md": 4, "lightning.md": 2, "tables.md": 1}
+EXECUTED = {
+    "tutorial-table.md": 4,
+    "tutorial-configs.md": 4,
+    "python.md": 4,
+    "lightning.md": 2,
+    "tables.md": 1,
+    "torch.md": 4,
+}
 # A block, and the name of the file that it shows, if the paragraph before it is just that name.
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -44,11 +52,13 @@ def test_a_pages_examples_run_in_order(name, cli):
                 assert "Warning" not in cli(*command).err
 
 
-@pytest.mark.parametrize(
-    "name", ["DataModule", "GenerativePBNModule", "AutoencoderPBNModule", "DBNModule", "RBMModule", "HarmoniumModule"]
-)
+MODULES = "DataModule", "GenerativePBNModule", "AutoencoderPBNModule", "DBNModule", "RBMModule", "HarmoniumModule"
+FUNCTIONS = "log_projection", "saddle_point", "log_energy", "sample_manifold", "recover_hidden", "dual"
+
+
+@pytest.mark.parametrize("name", [*MODULES, *FUNCTIONS, "PBN", "TED", "SmoothReLU", "Monotone"])
 def test_a_docstrings_examples_run(name):
-    runner, kind = doctest.DocTestRunner(), getattr(lightning, name)
+    runner, kind = doctest.DocTestRunner(), getattr(lightning if name in MODULES else beliefnets, name)
     for test in doctest.DocTestFinder().find(kind, globs={name: kind}):
         runner.run(test)
     assert (runner.failures, runner.tries > 0) == (0, True)

@@ -25,9 +25,11 @@ def functions(data_range):
 
 @pytest.mark.parametrize("data_range", RANGES)
 def test_gradgradcheck(data_range, monkeypatch):
-    monkeypatch.setattr(frame, "CPU_BLOCK_ELEMENTS", 130)
-    inputs = [value.requires_grad_() for value in problem(rows=3)]
-    for function in (*functions(data_range), log_energy):
+    if data_range == "positive":
+        # A block for each row.
+        monkeypatch.setattr(frame, "CPU_BLOCK_ELEMENTS", 60)
+    inputs = [value.requires_grad_() for value in problem()]
+    for function in (*functions(data_range), *[log_energy] * (data_range == "real")):
         assert gradcheck(function, inputs, fast_mode=True, check_forward_ad=True, check_batched_forward_grad=False)
         assert gradgradcheck(function, inputs, fast_mode=True, check_fwd_over_rev=True)
 

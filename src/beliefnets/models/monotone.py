@@ -31,8 +31,8 @@ class Monotone(nn.Module):
         >>> activation = Monotone()
         >>> _ = activation.log_slopes.data[0, :4].fill_(-2)  # flatter below 0, like a leaky ReLU
         >>> u = torch.tensor([[-5.0, 0.0, 5.0]])
-        >>> activation(u).detach()
-        tensor([[-0.8265,  0.0000,  4.8501]])
+        >>> activation(u).detach().round(decimals=2)
+        tensor([[-0.8300,  0.0000,  4.8500]])
         >>> torch.allclose(activation.inverse(activation(u)), u, atol=1e-5)
         True
     """

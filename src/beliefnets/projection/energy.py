@@ -26,8 +26,9 @@ def log_energy(x: Tensor, weight: Tensor) -> Tensor:
 
     Example:
         >>> import torch
-        >>> log_energy(torch.tensor([[7.0, 3.0, 4.0]]), torch.tensor([[1.0], [0.0], [0.0]])).exp()
-        tensor([25.])
+        >>> x, weight = torch.tensor([[7.0, 3.0, 4.0]]), torch.tensor([[1.0], [0.0], [0.0]])
+        >>> log_energy(x, weight)  # log(3² + 4²)
+        tensor([3.2189])
     """
     check_rows(x, "x", weight, 0)
     frame = Frame(weight, x.dtype)

@@ -59,8 +59,8 @@ def log_projection(
     Example:
         >>> import torch
         >>> x, weight = torch.full((1, 16), 0.5), torch.ones(16, 1)
-        >>> log_projection(x, weight, "unit")  # less the log-density of a sum of 16 uniform numbers, at 8
-        tensor([1.0628])
+        >>> round(-log_projection(x, weight, "unit").item(), 2)  # the log-density of a sum of 16 uniform numbers at 8
+        -1.06
     """
     check_rows(x, "x", weight, 0)
     solve_rows = partial(project, weight=weight, data_range=data_range, tolerance=tolerance, max_steps=max_steps)

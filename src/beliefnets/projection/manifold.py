@@ -52,7 +52,7 @@ def sample_manifold(
     Example:
         >>> import torch
         >>> x = sample_manifold(torch.tensor([[1.0], [2.5]]), torch.ones(3, 1), "unit")
-        >>> x.shape, x.sum(1)
+        >>> x.shape, x.sum(1).round(decimals=3)
         (torch.Size([2, 3]), tensor([1.0000, 2.5000]))
     """
     check_rows(z, "z", weight, 1)

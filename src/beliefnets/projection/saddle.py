@@ -41,8 +41,9 @@ def saddle_point(
 
     Example:
         >>> import torch
-        >>> saddle_point(torch.tensor([[8.0]]), torch.ones(4, 1), "positive")  # each mean is 1/(1 − h) = 2
-        tensor([[0.5000]])
+        >>> h = saddle_point(torch.tensor([[8.0]]), torch.ones(4, 1), "positive")
+        >>> round(h.item(), 3)  # each of the four means is 1/(1 − h) = 2
+        0.5
     """
     domain = range_named(data_range)
     check_rows(z, "z", weight, 1)
