@@ -25,6 +25,7 @@ MODELS = {
         EVERYTHING - {"reconstruct"},
     ),
     "pbn_tuned": (["model.starts=2", "model.components=2", "model.search_folds=2"], EVERYTHING),
+    "pbn_convolutional": (["model.cells=6", "model.filters=4", "model.components=2", "model.steps=2"], EVERYTHING),
     "rbm": (["model.epochs=2"], EVERYTHING - {"decision_function"}),
     "harmonium": (["model.epochs=2", "model.annealing.steps=20"], EVERYTHING - {"decision_function"}),
     "harmonium_reducer": (["model.epochs=2"], {"transform", "reconstruct", "sample"}),

@@ -11,6 +11,7 @@ __all__ = [
     "Batch",
     "CNNModule",
     "CombinedPBNModule",
+    "ConvolutionalPBNModule",
     "DBNAutoencoderModule",
     "DBNModule",
     "DNNModule",
@@ -34,6 +35,7 @@ from beliefnets.training.batches import Batch
 from beliefnets.training.boltzmann.dbn import DBNModule
 from beliefnets.training.boltzmann.rbm import HarmoniumModule, RBMModule
 from beliefnets.training.boltzmann.unrolled import DBNAutoencoderModule
+from beliefnets.training.convolutional.module import ConvolutionalPBNModule
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.descent import DescentStage
 from beliefnets.training.module import ModelModule

@@ -6,12 +6,12 @@ import torch
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
+from beliefnets.models.weighing import Weighing
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.drawing import draw_windows
 from beliefnets.tabular.gaussians import Gaussians, Moments, principal_basis
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.scores import NormalScores
-from beliefnets.tabular.weighing import Weighing
 from beliefnets.tabular.windows import Windows
 
 NAN = float("nan")

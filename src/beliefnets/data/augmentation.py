@@ -11,6 +11,7 @@ from torch import Generator, Tensor, nn
 from beliefnets.data import limits
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
+from beliefnets.models.images import as_images, flatten_images, image_sizes
 from beliefnets.settings.job import Augmentation
 
 
@@ -31,7 +32,7 @@ def with_copies(splits: Splits, settings: Augmentation, seed: int) -> Splits:
 
 
 def _distort(x: Tensor, shape: tuple[int, ...], settings: Augmentation, generator: Generator) -> Tensor:
-    height, width = shape[:2]
+    _, height, width = image_sizes(shape)
     turn, wider, taller, slant, right, down = 2 * torch.rand(6, len(x), generator=generator) - 1
     cos, sin = (turn * math.radians(settings.rotation)).cos(), (turn * math.radians(settings.rotation)).sin()
     # The grid runs from −1 to 1 along both sides, whatever their lengths.
@@ -44,8 +45,8 @@ def _distort(x: Tensor, shape: tuple[int, ...], settings: Augmentation, generato
         (sin * width / height, cos * (1 + settings.scale * taller), 2 * settings.shift * down),
     )
     matrices = torch.stack([torch.stack(row, 1) for row in rows], 1)
-    images = x.view(len(x), height, width, -1).permute(0, 3, 1, 2)
+    images = as_images(x, shape)
     grid = nn.functional.affine_grid(matrices, list(images.shape), align_corners=False)
     # Bilinear copies would be blurrier than any test image.
     distorted = nn.functional.grid_sample(images, grid, "bicubic", "border", align_corners=False)
-    return distorted.permute(0, 2, 3, 1).flatten(1)
+    return flatten_images(distorted, shape)

@@ -17,6 +17,7 @@ from beliefnets.data import limits
 from beliefnets.data.schema import Schema
 from beliefnets.data.tables.base import listing, refusing_damage
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.models.images import channels_first, image_sizes
 
 LEVELS = 255
 # Pillow reads others too, but some of them by starting an outside program.
@@ -56,7 +57,12 @@ def image_size(path: Path) -> tuple[int, int]:
 
 def read_image(path: Path, shape: tuple[int, ...], schema: Schema) -> NDArray[np.float32]:
     """A flat row of multiples of 1/255: upright, on white where transparent, and resized by averaging."""
-    size, mode = (shape[1], shape[0]), "RGB" if len(shape) == 3 else "L"
+    channels, height, width = image_sizes(shape)
+    if channels not in (1, 3):
+        raise BeliefnetsError(
+            f"The model takes images of {channels} channels, which {path} cannot hold. Give an npy file."
+        )
+    size, mode = (width, height), "RGB" if channels == 3 else "L"
     with _opened(path) as stored:
         # A large JPEG decodes many times faster at a fraction of its size.
         stored.draft(None, (_DRAFT_MARGIN * max(size),) * 2)
@@ -68,7 +74,8 @@ def read_image(path: Path, shape: tuple[int, ...], schema: Schema) -> NDArray[np
             image = ImageOps.fit(image, size, Image.Resampling.BOX)
         elif schema.resize == "pad":
             image = ImageOps.pad(image, size, Image.Resampling.BOX, color="black")
-        return np.asarray(image.resize(size, Image.Resampling.BOX), np.float32).ravel() / np.float32(LEVELS)
+        pixels = np.asarray(image.resize(size, Image.Resampling.BOX), np.float32).reshape(height, width, channels)
+    return (np.moveaxis(pixels, 2, 0) if channels_first(shape) else pixels).ravel() / np.float32(LEVELS)
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:

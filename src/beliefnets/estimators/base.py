@@ -19,12 +19,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from beliefnets.data import limits
 from beliefnets.data.arrays import label_array, plain_labels, table_splits
 from beliefnets.data.frames import frame_schema, like_frame
+from beliefnets.data.images import LEVELS
 from beliefnets.data.matching import frame_to_rows
 from beliefnets.data.overlap import count_repeats
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits, with_validation
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.estimators.images import Pixels, has_image_shape
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import plain, with_options
 from beliefnets.storage.trained import TrainedModel
@@ -41,7 +43,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     ``options`` holds any other key below ``model``, such as ``{"optimizer.learning_rate": 0.1}``. A grid
     search reaches one as ``options__optimizer__learning_rate``. X may be a data frame with text, categories, booleans
-    and dates, and may have missing values.
+    and dates, and may have missing values. It may also hold images, as (n, height, width) or with an axis of channels.
 
     Attributes:
         model_: the trained model, as ``beliefnets.load`` gives it.
@@ -53,6 +55,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     model_: TrainedModel
     _frame: pd.DataFrame | None = None
     """No rows, but the columns of a training frame that held more than numbers."""
+    _pixels: Pixels | None = None
+    """Set if X held images."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -74,12 +78,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Train on X. ``y`` is not used."""
         x, schema = self._training_rows(X)
-        return self._train(table_splits(x, None, [], schema))
+        return self._train(self._splits(x, None, [], schema))
 
     def sample(self, n_samples: int = 1, *, random_state: int | None = None) -> Any:
         """(n_samples, inputs) draws from the model. They follow the estimator's ``random_state`` unless given one.
 
-        If X was a data frame that held more than numbers, they are a data frame with its columns.
+        If X was a data frame that held more than numbers, they are a data frame with its columns. If it held images,
+        they have an image's shape.
         """
         return self._sample(n_samples, None, random_state)
 
@@ -87,6 +92,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """What the model makes of each row's code: a data frame, if X is one that holds more than numbers."""
         rows = self._rows(X)
         rebuilt, schema = self.model_.reconstruct(rows), self.model_.schema
+        if self._pixels is not None:
+            return self._pixels.unscaled(rebuilt).reshape(np.shape(X))
         if not schema.categories and self._frame is None:
             return rebuilt
         frame = like_frame(rebuilt, schema, self._rows(X, frame_as_it_is=True))
@@ -98,9 +105,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self.model_.impute(rows)
 
     def explain(self, X: ArrayLike) -> Any:
-        """How odd each cell is, in the shape of X: about its standard deviations from what its row suggests."""
+        """How odd each cell or pixel is, in the shape of X: about its standard deviations from what is expected."""
         rows = self._rows(X, frame_as_it_is=True)
-        return self.model_.explain(rows)
+        oddness = self.model_.explain(rows)
+        return oddness if self._pixels is None else oddness.reshape(np.shape(X))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for ``beliefnets.load`` and the command line."""
@@ -132,7 +140,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _training_rows(self, X: Any) -> tuple[torch.Tensor, Schema]:
-        schema, self._frame = frame_schema(X), None
+        self._frame, self._pixels = None, Pixels.of(X) if has_image_shape(X) else None
+        if self._pixels is not None:
+            rows = self._pixels.scaled(X).float()
+            validate_data(self, rows.numpy(), skip_check_array=True)
+            return rows, Schema()
+        schema = frame_schema(X)
         if schema.categories or schema.ignored or (schema.inputs and any(kind.kind in "mM" for kind in X.dtypes)):
             self._frame = X.iloc[:0].copy()
         if self._frame is not None or _has_text(X):
@@ -145,8 +158,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         limits.check_features(x.shape[1], "X")
         return torch.tensor(np.ascontiguousarray(x)), schema
 
+    def _splits(self, x: torch.Tensor, y: torch.Tensor | None, classes: list[Any], schema: Schema) -> Splits:
+        if self._pixels is None:
+            return table_splits(x, y, classes, schema)
+        return Splits(Split(x, y), None, None, classes, self._pixels.shape, LEVELS, schema)
+
+    def _log_density(self, X: Any) -> NDArray[Any]:
+        rows = self._rows(X)
+        return self.model_.score_samples(rows) + (0 if self._pixels is None else self._pixels.log_jacobian)
+
     def _rows(self, X: Any, *, frame_as_it_is: bool = False) -> Any:
         check_is_fitted(self, "model_")
+        if self._pixels is not None:
+            return self._pixels.scaled(X).numpy()
         schema = self.model_.schema
         if not schema.categories and self._frame is None and not _has_text(X):
             rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
@@ -164,6 +188,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _sample(self, count: int, label: Any, random_state: int | None) -> Any:
         check_is_fitted(self, "model_")
         rows = self.model_.sample(count, label, seed=_seed(self.random_state if random_state is None else random_state))
+        if self._pixels is not None:
+            return self._pixels.unscaled(rows.x).reshape(-1, *self._pixels.shape)
         if self._frame is None:
             return rows.x
         return like_frame(rows.x, self.model_.schema, self._frame.reset_index(drop=True), blank=True)
@@ -196,7 +222,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if counts.min() == 1 and weights is None:
             raise BeliefnetsError(f"The class {self.classes_[counts.argmin()]} has one sample. Add more, or remove it.")
         schema = dataclasses.replace(schema, label=name if isinstance(name, str) else None)
-        splits = table_splits(x, torch.tensor(indices), plain_labels(self.classes_), schema)
+        splits = self._splits(x, torch.tensor(indices), plain_labels(self.classes_), schema)
         return self._train(dataclasses.replace(splits, train=Split(x, splits.train.y, weights)))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -223,8 +249,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 class Density(DensityMixin, Estimator):  # type: ignore[misc]
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, in the units of X."""
-        rows = self._rows(X)
-        return self.model_.score_samples(rows)
+        return self._log_density(X)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """The mean log-density."""

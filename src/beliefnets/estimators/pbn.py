@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.estimators.base import Classifier, Density, Estimator, Reducer
+from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, TunedPbn
 
@@ -19,6 +20,7 @@ _TRAININGS = {
     "deterministic": DeterministicPbn,
     "tuned": TunedPbn,
 }
+_FLAT_ONLY = "layers", "data_range", "variance_floor", "temperature", "preference"
 
 
 class _Pbn(Estimator):
@@ -37,7 +39,13 @@ class _Pbn(Estimator):
     def _defaults(self) -> ModelSettings:
         if self.training not in _TRAININGS:
             raise BeliefnetsError(f"training is {self.training!r}. Choose one of: {', '.join(_TRAININGS)}.")
-        return _TRAININGS[self.training]()
+        if self._pixels is None or self.training != "tuned":
+            return _TRAININGS[self.training]()
+        for key in (key for key in _FLAT_ONLY if getattr(self, key, None) is not None):
+            raise BeliefnetsError(
+                f"X holds images, and the convolutional PBN has no {key}. Leave it out, or make each image a flat row."
+            )
+        return ConvolutionalPbn()
 
 
 class PBNClassifier(Classifier, _Pbn):
@@ -46,6 +54,17 @@ class PBNClassifier(Classifier, _Pbn):
     ``training`` is "tuned", or one of the paper's: "generative", "autoencoder" or "deterministic". Every other argument
     is the config key of the same name, and None leaves its default, which may follow the data. ``options`` holds any
     other key below ``model``. ``class_weight`` is "balanced", or a dict of weights by label.
+
+    If X holds images, as (n, height, width) or with an axis of channels, "tuned" trains ``model=pbn_convolutional``.
+
+    Example:
+        >>> from sklearn.datasets import load_digits
+        >>> digits = load_digits()
+        >>> classifier = PBNClassifier(random_state=0).fit(digits.images[:100], digits.target[:100])
+        >>> classifier.predict(digits.images[100:103])
+        array([4, 0, 5])
+        >>> classifier.explain(digits.images[100:103]).shape
+        (3, 8, 8)
     """
 
     def __init__(
@@ -81,8 +100,7 @@ class PBNClassifier(Classifier, _Pbn):
 
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, over all classes."""
-        rows = self._rows(X)
-        return self.model_.score_samples(rows)
+        return self._log_density(X)
 
 
 class PBNDensity(Density, Reducer, _Pbn):

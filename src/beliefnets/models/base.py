@@ -49,6 +49,7 @@ class Assessment:
     """log p(x | y), or log p(x) where there are no labels."""
     calibrated: bool = False
     """Whether the scores are calibrated log-probabilities."""
+    typicality: Tensor | None = None
 
 
 class Model(Storable):
@@ -70,6 +71,10 @@ class Model(Storable):
     def typicality(self, x: Tensor) -> Tensor:
         """(B,), on a scale of the model's own: low for an input that is unlike every class."""
         self._refuse("tell what is novel")
+
+    def explain(self, x: Tensor) -> Tensor:
+        """(B, N): how odd each pixel is, in about standard deviations."""
+        self._refuse("explain its inputs")
 
     def encode(self, x: Tensor) -> Tensor:
         """(B, features)."""

@@ -11,6 +11,7 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model
+from beliefnets.models.images import as_images, image_sizes
 
 _ACTIVATIONS = {"sigmoid": torch.sigmoid, "relu": torch.relu}
 
@@ -56,14 +57,14 @@ class DNN(Model):
 class CNN(Model):
     """Each convolution has no padding, and is followed by 2:1 max-pooling and a ReLU.
 
-    ``shape`` is (height, width), or (height, width, colours).
+    ``shape`` is (height, width), with any channels before or after.
     """
 
     kind = "cnn"
 
     def __init__(self, shape: Sequence[int], kernels: Sequence[int], size: int, hidden: int, classes: int) -> None:
         super().__init__(shape=list(shape), kernels=list(kernels), size=size, hidden=hidden, classes=classes)
-        self.shape, sides = (*shape, 1)[:3], list(shape[:2])
+        self.shape, (colours, *sides) = tuple(shape), image_sizes(shape)
         for depth in range(len(kernels)):
             if min(sides) < size:
                 raise BeliefnetsError(
@@ -71,7 +72,7 @@ class CNN(Model):
                     ". Lower model.kernel_size, shorten model.layers, or use larger images."
                 )
             sides = [math.ceil((side - size + 1) / 2) for side in sides]
-        channels = [self.shape[2], *kernels]
+        channels = [colours, *kernels]
         self.layers = tuple(Weights(outputs, inputs, size, size) for inputs, outputs in pairwise(channels))
         self.stack = nn.ModuleList(self.layers)
         self.head = DNN([channels[-1] * math.prod(sides), hidden, classes], "relu")
@@ -86,7 +87,7 @@ class CNN(Model):
         return Assessment(self.class_scores(x))
 
     def _convolve(self, x: Tensor) -> Tensor:
-        x = x.unflatten(1, self.shape).permute(0, 3, 1, 2)
+        x = as_images(x, self.shape)
         for layer in self.layers:
             # On a CPU, pooling is several times faster with the channels last in memory.
             x = nn.functional.conv2d(x, layer.weight, layer.bias).contiguous(memory_format=torch.channels_last)

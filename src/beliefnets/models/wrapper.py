@@ -30,6 +30,9 @@ class Wrapper(Model):
     def typicality(self, x: Tensor) -> Tensor:
         return self.model.typicality(x)
 
+    def explain(self, x: Tensor) -> Tensor:
+        return self.model.explain(x)
+
     def encode(self, x: Tensor) -> Tensor:
         return self.model.encode(x)
 

@@ -87,6 +87,7 @@ class Cnn(BackPropagation, ModelSettings):
     hidden: int = setting(512, at_least=1)  # the units of the dense layer
     layers: list[int] = setting([20, 50], at_least=1)  # the kernels of each convolution
     kernel_size: int = setting(5, at_least=1)
+    shift: int = setting(0, at_least=0)  # pixels by which each training image is moved, in a random one of 8 directions
 
     def needs_validation(self) -> str | None:
         return "early_stopping.patience" if self.early_stopping.patience else None

@@ -1,6 +1,6 @@
 """Settings from Python's keyword arguments, nested dicts or dotted config keys, without Hydra."""
 
-__all__ = ["changed_keys", "plain", "with_options"]
+__all__ = ["changed_keys", "fill_nulls", "plain", "with_options"]
 
 import copy
 import dataclasses
@@ -26,6 +26,11 @@ def with_options(settings: S, options: Mapping[str, Any], prefix: str = "") -> S
     _assign(settings, options, prefix)
     settings.check(prefix)
     return settings
+
+
+def fill_nulls(settings: S, choices: Mapping[str, Any]) -> S:
+    """A copy with these values for the keys that are null."""
+    return dataclasses.replace(settings, **{k: value for k, value in choices.items() if getattr(settings, k) is None})
 
 
 def changed_keys(before: Any, after: Any, key: str) -> dict[str, Any]:

@@ -90,6 +90,6 @@ def _build(description: Any, path: Path) -> Any:
 
 @functools.cache
 def _import_kinds() -> None:
-    for name in ("beliefnets.models", "beliefnets.preprocessing", "beliefnets.tabular"):
+    for name in (f"beliefnets.{package}" for package in ("models", "preprocessing", "tabular", "convolutional")):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             importlib.import_module(module.name)

@@ -17,6 +17,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from beliefnets.convolutional.pbn import ConvolutionalPBN
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.models.base import Model
@@ -147,18 +148,21 @@ class TrainedModel:
         return np.where(left, np.nan, rows).reshape(np.shape(x))
 
     def explain(self, x: ArrayLike) -> Any:
-        """How odd each cell is, in the shape of x. A data frame gives a data frame.
+        """How odd each cell of a table or each pixel of an image is, in the shape of x. A frame gives a frame.
 
-        The unit is about one standard deviation from what the rest of the row suggests, and a missing cell has 0.
-        Above 20 are the cells that no training row would allow, such as an unseen category.
+        In a table, the unit is about one standard deviation from what the rest of the row suggests, and a missing cell
+        has 0. Above 20 are the cells that no training row would allow, such as an unseen category. In an image, it is
+        one standard deviation from what the image's class shows around that pixel, and ordinary parts stay below 1.5.
         """
-        profile = self._table("explain its inputs").profile
+        if isinstance(unwrapped(self.module), ConvolutionalPBN):
+            return self._apply(self.module.explain, x).reshape(np.shape(x))
+        profile = self._table("explain its inputs", " For images, train model=pbn_convolutional.").profile
         rows = self._apply(lambda part: profile.cells.by_input(profile.oddness(part)), x, torch.float64, quiet=True)
         return _frames().scores_like_frame(rows, self.schema, x) if hasattr(x, "columns") else rows.reshape(np.shape(x))
 
-    def _table(self, action: str) -> Table:
+    def _table(self, action: str, remedy: str = "") -> Table:
         if (table := table_of(self.module)) is None:
-            raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}")
+            raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}{remedy}")
         return table
 
     def sample(self, count: int, label: Any = None, *, seed: int | None = None, method: str | None = None) -> Draws:

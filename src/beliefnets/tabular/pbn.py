@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.weighing import Weighing
 from beliefnets.projection.frame import row_blocks
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.members import Members
@@ -14,7 +15,6 @@ from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.strangeness import Strangeness
 from beliefnets.tabular.table import Table
-from beliefnets.tabular.weighing import Weighing
 
 _REACH, _TAILS = 8.0, 20.0
 

@@ -58,9 +58,17 @@ class DescentStage(Stage):
         """The mean loss of a batch, whose ``x`` has been through the model's preprocessing."""
         raise NotImplementedError
 
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        """The parameters to train, in groups that each get a multiple of the learning rate."""
+        return [([*self.parameters()], 1.0)]
+
     def configure_optimizers(self) -> None:
-        schedule = self.settings.schedule
-        self.optimizer = _optimizer(self.settings.optimizer, self.parameters(), f"{self.key}.optimizer.")
+        schedule, groups = self.settings.schedule, self.parameter_groups()
+        given = [{"params": parameters} for parameters, _ in groups] if len(groups) > 1 else groups[0][0]
+        self.optimizer = _optimizer(self.settings.optimizer, given, f"{self.key}.optimizer.")
+        for group, (_, factor) in zip(self.optimizer.param_groups, groups, strict=False):
+            if factor != 1:
+                group["lr"] = group["lr"] * factor
         if schedule._target_ is None:
             scheduler = LambdaLR(self.optimizer, lambda step: _rate_factor(schedule, self._fraction(step)))
         else:
@@ -135,7 +143,7 @@ class DescentStage(Stage):
         )
 
 
-def _optimizer(settings: descent.Optimizer, parameters: Iterable[nn.Parameter], prefix: str) -> Optimizer:
+def _optimizer(settings: descent.Optimizer, parameters: Iterable[Any], prefix: str) -> Optimizer:
     rate, decay = settings.learning_rate, settings.weight_decay
     if settings._target_ is not None:
         kind, arguments = settings.target(prefix)

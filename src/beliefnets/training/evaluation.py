@@ -97,7 +97,8 @@ class Evaluation:
         if assessment.log_likelihood is not None:
             found["log_likelihood"] = assessment.log_likelihood, "nats per sample"
         if self._test is not None:
-            found["false_alarms"] = self._test.p_values(x) <= _FALSE_ALARM_RATE, "fraction"
+            typicality = self._test.typicality(x) if assessment.typicality is None else assessment.typicality
+            found["false_alarms"] = self._test.rank(typicality) <= _FALSE_ALARM_RATE, "fraction"
         return found
 
 

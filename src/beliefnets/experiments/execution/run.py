@@ -143,9 +143,8 @@ def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[s
     result.confusion = module.confusion
     if len(model.shape) > 1 and module.splits.levels is not None:
         pictures = {name: filter_grid(filters, model.shape) for name, filters in model.module.filters().items()}
-        pictures |= {
-            name: image_grid(grid.images, model.shape, grid.columns) for name, grid in module.pictures().items()
-        }
+        for name, (images, columns, heat) in module.pictures().items():
+            pictures[name] = image_grid(images, model.shape, columns, heat)
     return pictures
 
 

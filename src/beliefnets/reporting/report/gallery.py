@@ -19,6 +19,10 @@ _MOST_SETTINGS, _MOST_STUDIES, _MOST_WEIGHTS = 6, 12, 3
 _MOST_BYTES, _LONGEST_SIDE = 4_000_000, 1600
 _MEANINGS = {
     "samples": "samples from the model",
+    "explanations": (
+        "test images, then the least typical ones, then any novel inputs. Below each row, red marks what the model "
+        "finds odd, from 1 deviation to full red at 2.5"
+    ),
     "reconstructions_test": "test images, above their reconstructions",
     "reconstructions_train": "training images, above their reconstructions",
 }

@@ -2,6 +2,7 @@
 
 __all__ = ["CNNModule", "DNNModule"]
 
+import dataclasses
 from functools import partial
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from beliefnets.data.splits import Split, Splits, labels_of, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
+from beliefnets.models.images import as_images, flatten_images, shifted
 from beliefnets.models.networks import CNN, DNN, Weights
 from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import Side, UnitGroup
@@ -21,6 +23,7 @@ from beliefnets.training.boltzmann.building import prepare_inputs
 from beliefnets.training.boltzmann.module import BoltzmannModule
 from beliefnets.training.descent import DescentStage
 from beliefnets.training.module import ModelModule
+from beliefnets.training.shifts import random_moves
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 
@@ -65,9 +68,9 @@ class CNNModule(ModelModule[Cnn]):
         labels_of(splits, "cnn")
         if splits.levels is None or len(splits.shape) < 2:
             raise BeliefnetsError("A CNN needs images, and this data is a table. Use model=dnn.")
-        if splits.shape[2:] not in ((), (3,)):
+        if len(splits.shape) > 3:
             raise BeliefnetsError(
-                f"The images have the shape {splits.shape}. Give (height, width), or (height, width, 3)."
+                f"The images have the shape {splits.shape}. Give (height, width), with any channels before or after."
             )
         settings = self.settings
         cnn = CNN(splits.shape, settings.layers, settings.kernel_size, settings.hidden, len(splits.classes))
@@ -76,7 +79,7 @@ class CNNModule(ModelModule[Cnn]):
         return Pipeline([], cnn if start else _initialised(cnn, self.seed), 0.0, 1.0)
 
     def configure_stages(self) -> list[Stage]:
-        return [_LabelStage("train", inner_model(self.model, CNN), self.settings, "model")]
+        return [_ImageStage(inner_model(self.model, CNN), self.settings)]
 
 
 class _LabelStage(DescentStage):
@@ -90,6 +93,18 @@ class _LabelStage(DescentStage):
         scores, y = self.network.class_scores(batch.x), known(batch.y)
         self.record("error_fraction", (scores.argmax(1) != y).float().mean(), batch)
         return nn.functional.nll_loss(scores, y)
+
+
+class _ImageStage(_LabelStage):
+    def __init__(self, network: CNN, settings: Cnn) -> None:
+        super().__init__("train", network, settings, "model")
+        self.shape, self.shift = network.shape, settings.shift
+
+    def loss(self, batch: Batch) -> Tensor:
+        if not self.shift:
+            return super().loss(batch)
+        images = shifted(as_images(batch.x, self.shape), random_moves(self, batch), self.shift)
+        return super().loss(dataclasses.replace(batch, x=flatten_images(images, self.shape)))
 
 
 def _initialised(network: Model, seed: int) -> Model:

@@ -4,13 +4,13 @@ __all__ = ["MOST_MIXTURE_VALUES", "choose_range", "choose_rest"]
 
 import dataclasses
 import math
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.layer import make_activation
 from beliefnets.projection.ranges import range_named
+from beliefnets.settings.options import fill_nulls
 from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, UNBOUNDED, Pbn
 from beliefnets.settings.rules import known
 
@@ -38,11 +38,11 @@ def choose_range(settings: P, splits: Splits) -> P:
     """Pixels have the unit range, unless they are transformed. A table's columns have no known bounds."""
     pixels = splits.levels is not None
     unbounded = not pixels or settings.tuned or settings.transform in UNBOUNDED or settings.normalise
-    settings = _fill(settings, {"data_range": "real" if unbounded else "unit"})
+    settings = fill_nulls(settings, {"data_range": "real" if unbounded else "unit"})
     shaped = settings.tuned and range_named(known(settings.data_range)).has_energy
     if shaped and settings.transform == "auto":
         settings = dataclasses.replace(settings, transform="sqrt" if pixels else "learned")
-    return _fill(settings, {"normalise": _NORMALISE if shaped and pixels else 0.0})
+    return fill_nulls(settings, {"normalise": _NORMALISE if shaped and pixels else 0.0})
 
 
 def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
@@ -77,12 +77,12 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
         "steps": steps,
     }
     if not settings.tuned:
-        return _fill(settings, choices)
+        return fill_nulls(settings, choices)
     # Even half of a class must not lie in the span of its own network.
     usual = int(sizes[sizes >= _TINY_SHARE * sizes.max()].min()) if table else smallest
     hidden = settings.hidden or max(1, min(_TUNED_HIDDEN, room, affordable, usual // 2 - 1))
     plain = table and data_range.has_energy and not (settings.layers or settings.steps or steps or settings.joint.steps)
-    settings = _fill(settings, {"windows": _WINDOWS if plain else 0})
+    settings = fill_nulls(settings, {"windows": _WINDOWS if plain else 0})
     if (windows := getattr(settings, "windows", 0)) and not table:
         raise BeliefnetsError("model.windows needs a table, and this data is images. Set model.windows=0.")
     # The more samples, the more components, and the less their covariances need a floor.
@@ -103,8 +103,4 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
         "temperature": 1000.0,
         "preference": 0.0,
     }
-    return _fill(settings, choices)
-
-
-def _fill(settings: P, choices: Mapping[str, Any]) -> P:
-    return dataclasses.replace(settings, **{k: value for k, value in choices.items() if getattr(settings, k) is None})
+    return fill_nulls(settings, choices)

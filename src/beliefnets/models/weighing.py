@@ -28,9 +28,10 @@ class Weighing(Storable):
     point: Tensor
     """w, v and b, end to end."""
 
-    def __init__(self, families: list[int], classes: int) -> None:
-        super().__init__(families=families, classes=classes)
-        self.families, self.classes = families, classes
+    def __init__(self, families: list[int], classes: int, adds_first: bool = True) -> None:
+        """``adds_first`` says that the first family is a table's single columns, whose evidence adds up."""
+        super().__init__(families=families, classes=classes, adds_first=adds_first)
+        self.families, self.classes, self.adds_first = families, classes, adds_first
         self.parts = [len(families), sum(size for size in families if size > 1), classes]
         self.register_buffer("point", torch.zeros(sum(self.parts), dtype=torch.float64))
         self.point[: len(families)] = 1 / len(families)
@@ -67,8 +68,9 @@ class Weighing(Storable):
         """What w and v multiply: (B, classes, weights)."""
         families = evidence.double().split(self.families, 1)
         means = torch.stack([family.mean(1) for family in families], 1)
-        # The first family is the single columns. They add up, as in naive Bayes, but with their overlap discounted.
-        means[:, 0] *= self.families[0] ** 0.5
+        if self.adds_first:
+            # As in naive Bayes, but with the columns' overlap discounted.
+            means[:, 0] *= self.families[0] ** 0.5
         gaps = -_KNEE * ((means.amax(2, keepdim=True) - means) / _KNEE).log1p()
         own = (family - family.mean(2, keepdim=True) for family in families if family.shape[1] > 1)
         return torch.cat([gaps, *own], 1).mT.contiguous()

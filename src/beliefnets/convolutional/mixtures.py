@@ -1,0 +1,138 @@
+"""A mixture for each position of a window and each class.
+
+A squared Mahalanobis distance is linear in the products zᵢzⱼ of the features. So once those products are formed, all
+components of all classes are one matrix product, and so are the second moments that EM needs.
+"""
+
+__all__ = ["WindowMixtures"]
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.base import Storable
+from beliefnets.projection.frame import row_blocks
+
+_EM_STEPS = 2
+# Smaller shares would turn into denormal numbers, which are slow.
+_LEAST_LOG_SHARE = -30.0
+
+
+class WindowMixtures(Storable):
+    """Each has d components on D features. A component is a Student's t with ``tails`` degrees of freedom.
+
+    Features come as (positions, D, B), with the images side by side.
+
+    Attributes:
+        logits: (positions, classes, d), whose softmax is the components' weights.
+        means: (positions, classes, d, D).
+        precisions: the inverse scale matrices, as coefficients of the products that ``_products`` forms.
+        log_scales: (positions, classes, d), half the log-determinant of each scale matrix.
+    """
+
+    kind = "window_mixtures"
+    precisions: Tensor
+    log_scales: Tensor
+
+    def __init__(self, positions: int, classes: int, components: int, features: int, tails: int) -> None:
+        super().__init__(positions=positions, classes=classes, components=components, features=features, tails=tails)
+        self.tails, self.features, sizes = tails, features, (positions, classes, components)
+        self.logits, self.means = nn.Parameter(torch.zeros(sizes)), nn.Parameter(torch.zeros(*sizes, features))
+        self.register_buffer("precisions", torch.zeros(*sizes, (features // 2 + 1) * features))
+        self.register_buffer("log_scales", torch.zeros(sizes))
+
+    def log_prob(self, z: Tensor) -> Tensor:
+        """log g of each window's features, under each class: (B, positions, classes)."""
+        power, tails = (self.tails + self.features) / 2, self.tails
+        volume = math.lgamma(power) - math.lgamma(tails / 2) - self.features / 2 * math.log(math.pi)
+        constants = self.logits.log_softmax(2) - self.log_scales + (volume + tails / 2 * math.log(tails))
+
+        def mix(squares: Tensor, block: slice) -> Tensor:
+            joint = torch.add(constants[block, ..., None], squares.log_(), alpha=-power)
+            top = joint.detach().amax(2, keepdim=True)
+            return joint.sub_(top).clamp_(min=_LEAST_LOG_SHARE).exp_().sum(2).log() + top[:, :, 0]
+
+        return self._reduce(z, mix)
+
+    def nearest(self, z: Tensor) -> Tensor:
+        """The squared Mahalanobis distance to each class's nearest component: (B, positions, classes)."""
+        return (self._reduce(z, lambda squares, _: squares.amin(2)) - self.tails).clamp(min=0)
+
+    @torch.no_grad()
+    def fit(self, label: int, z: Tensor, floor: float, generator: Generator) -> None:
+        """Fit one class's mixtures by a few steps of Gaussian EM, which adds ``floor`` to every variance.
+
+        The components start from random samples, the same ones at every position. More steps classify no better.
+        """
+        components, count = self.logits.shape[2], z.shape[2]
+        chosen = torch.randperm(count, generator=generator)[torch.arange(components) % count].to(z.device)
+        for block in row_blocks(len(z), (self.precisions.shape[3] + components) * count, z.device):
+            own = z[block]
+            products, starts = _products(own), own.index_select(2, chosen).mT
+            joint = (starts @ own - starts.square().sum(2, keepdim=True) / 2) / floor
+            for step in range(_EM_STEPS + 1):
+                shares = joint.log_softmax(1).clamp_(min=_LEAST_LOG_SHARE).exp_()
+                logits, means, precisions, log_scales = _maximise(own, products, shares, floor)
+                if step < _EM_STEPS:
+                    linear, constant = _linear_terms(means, precisions)
+                    squares = torch.baddbmm(constant, precisions, products).baddbmm_(linear, own)
+                    joint = squares.mul_(-0.5).add_((logits - log_scales)[..., None])
+            self.logits[block, label], self.means[block, label] = logits, means
+            self.precisions[block, label], self.log_scales[block, label] = precisions, log_scales
+
+    def _reduce(self, z: Tensor, reduce: Callable[[Tensor, slice], Tensor]) -> Tensor:
+        """``reduce`` takes a block of positions, and ``tails`` plus its squared distances, (·, classes, d, B)."""
+        components, size, parts = self.logits[0].numel(), self.precisions.shape[3], []
+        work = 4 * (size + components) * z.shape[2] + components * self.features**2
+        for block in row_blocks(len(z), work, z.device):
+            own, precisions = z[block], self.precisions[block].flatten(1, 2)
+            linear, constant = _linear_terms(self.means[block].flatten(1, 2), precisions)
+            squares = torch.baddbmm(constant + self.tails, precisions, _products(own)).baddbmm_(linear, own)
+            parts.append(reduce(squares.unflatten(1, self.logits.shape[1:]), block))
+        return torch.cat(parts).permute(2, 0, 1)
+
+
+def _products(z: Tensor) -> Tensor:
+    """zᵢzᵢ₊ₛ for each i and each s up to D/2, with the index wrapping round: (P, D, B) -> (P, (D//2 + 1) D, B)."""
+    size = z.shape[1]
+    rolled = torch.cat([z, z[:, : size // 2]], 1).unfold(1, size, 1).mT
+    return (z[:, None] * rolled).flatten(1, 2)
+
+
+def _layout(size: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """Each product's place in a flat matrix, each element's product, and how many elements a product stands for."""
+    steps, rows = torch.arange(size // 2 + 1, device=device), torch.arange(size, device=device)
+    rows, columns = rows.repeat(len(steps)), (rows + steps[:, None]).flatten() % size
+    order = torch.arange(len(rows), device=device)
+    places = torch.full((size * size,), len(order), device=device)
+    for flat in (rows * size + columns, columns * size + rows):
+        places = places.scatter_reduce(0, flat, order, "amin")
+    counts = torch.zeros_like(order).index_add_(0, places, torch.ones_like(places))
+    return rows * size + columns, places, counts
+
+
+def _linear_terms(means: Tensor, precisions: Tensor) -> tuple[Tensor, Tensor]:
+    """−2Pμ, (P, d, D), and μ′Pμ, (P, d, 1), which complete z′Pz to the squared distance."""
+    size = means.shape[2]
+    _, places, counts = _layout(size, means.device)
+    matrices = (precisions / counts.clamp(min=1)).flatten(0, 1).index_select(1, places).view(*means.shape, size)
+    pulled = (matrices * means[:, :, None]).sum(3)
+    return -2 * pulled, (pulled * means).sum(2, keepdim=True)
+
+
+def _maximise(z: Tensor, products: Tensor, shares: Tensor, floor: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The M-step, from each component's (P, d, n) share of each sample."""
+    size, totals = z.shape[1], shares.sum(2, keepdim=True)
+    (elements, places, counts), shares = _layout(size, z.device), shares / totals
+    means, identity = shares @ z.mT, torch.eye(size, dtype=z.dtype, device=z.device)
+    seconds = (shares @ products.mT).flatten(0, 1).index_select(1, places).view(*means.shape, size)
+    factors, broken = torch.linalg.cholesky_ex(seconds - means[..., None] * means[..., None, :] + floor * identity)
+    if broken.any():
+        raise BeliefnetsError("A window's covariance is singular. Raise model.noise_floor.")
+    roots = torch.linalg.solve_triangular(factors, identity, upper=False)
+    precisions = (roots.mT @ roots).flatten(0, 1).flatten(1).index_select(1, elements) * counts
+    log_scales = factors.diagonal(dim1=2, dim2=3).log().sum(2)
+    return totals[..., 0].log(), means, precisions.unflatten(0, means.shape[:2]), log_scales

@@ -1,0 +1,116 @@
+"""From settings and images to the convolutional PBN's parts, and the settings that follow the data."""
+
+__all__ = ["build_density", "build_views", "choose_settings"]
+
+import dataclasses
+import math
+
+from beliefnets.convolutional.maps import ORIENTATIONS
+from beliefnets.convolutional.mixtures import WindowMixtures
+from beliefnets.convolutional.view import View
+from beliefnets.convolutional.windows import SlidingWindows, count_windows
+from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.images import image_sizes
+from beliefnets.models.layer import ProjectedLayer
+from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.models.pbn import PBN
+from beliefnets.models.shared import SharedPBN
+from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.preprocessing.shaping import Power
+from beliefnets.preprocessing.transforms import Squeeze
+from beliefnets.settings.convolutional import ConvolutionalPbn
+from beliefnets.settings.options import fill_nulls
+from beliefnets.settings.rules import known
+from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES
+
+_FEW_POSITIONS = 4
+_MOST_COMPONENTS, _USUAL_VALUES = 16, 15_000_000
+_HIDDEN, _SQUEEZE, _DENSITY_TAILS = 60, 0.01, 20
+# With smaller classes the mixtures already get nearly every training image right, which leaves nothing to align.
+_ALIGNED_FROM, _IMAGES_PER_STEP, _MOST_STEPS = 300, 50, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class _Layer:
+    """The sizes of one layer of windows."""
+
+    channels: int
+    size: list[int]
+    positions: int
+    features: int
+
+
+def choose_settings(settings: ConvolutionalPbn, splits: Splits) -> ConvolutionalPbn:
+    """The settings with each null filled in."""
+    sizes, real = splits.train.labels.bincount(), len(splits.train) - splits.copies
+    usual, (_, height, _) = int(sizes.median()), image_sizes(splits.shape)
+    affordable = _USUAL_VALUES // _values(settings, splits)
+    choices = {
+        "components": max(1, min(round(math.sqrt(usual)), _MOST_COMPONENTS, affordable)),
+        "shift": max(1, round(height / _grid(settings, splits.shape)[0] / 2)),
+        "steps": min(_MOST_STEPS, len(splits.train) // _IMAGES_PER_STEP)
+        if len(sizes) > 1 and usual >= _ALIGNED_FROM
+        else 0,
+        # An image in the span of the network would have an infinite density.
+        "hidden": max(1, min(_HIDDEN, real // 2 - 1, splits.train.x.shape[1] // 2)),
+    }
+    return fill_nulls(settings, choices)
+
+
+def build_views(settings: ConvolutionalPbn, splits: Splits) -> list[View]:
+    classes, components = max(1, len(splits.classes)), known(settings.components)
+    if (values := components * _values(settings, splits)) > MOST_MIXTURE_VALUES:
+        raise BeliefnetsError(
+            f"The mixtures of {classes} classes would hold {values:,} values, and the limit is "
+            f"{MOST_MIXTURE_VALUES:,}. Lower model.components, model.filters or model.cells."
+        )
+
+    def build(layer: _Layer) -> SlidingWindows:
+        mixtures = WindowMixtures(layer.positions, classes, components, layer.features, settings.tails)
+        return SlidingWindows(layer.channels, _grid(settings, splits.shape), layer.size, mixtures)
+
+    return [View(*kind, [*map(build, layers)]) for kind, layers in _plan(settings, splits.shape).items() if layers]
+
+
+def build_density(settings: ConvolutionalPbn, splits: Splits) -> Pipeline:
+    """A linear PBN on the square roots of the pixels."""
+    inputs, hidden, sizes = splits.train.x.shape[1], known(settings.hidden), splits.train.labels.bincount()
+    if hidden >= inputs:
+        raise BeliefnetsError(
+            f"model.hidden is {hidden}, but a PBN must have fewer features than its {inputs} inputs. Lower it."
+        )
+    network = PBN([ProjectedLayer(inputs, hidden, "real", "linear")])
+    components = max(1, min(round(math.sqrt(sizes.min() / 5)), int(sizes.min()) // 20, _MOST_COMPONENTS))
+    mixtures = GaussianMixtures(len(sizes), components, network.features, _DENSITY_TAILS)
+    return Pipeline([Squeeze(_SQUEEZE), Power(inputs, _SQUEEZE)], SharedPBN(network, mixtures), 0.0, 1.0)
+
+
+def _grid(settings: ConvolutionalPbn, shape: tuple[int, ...]) -> list[int]:
+    """About ``cells``² square cells, none smaller than a pixel."""
+    _, height, width = image_sizes(shape)
+    side = max(1.0, math.sqrt(height * width) / settings.cells)
+    return [max(1, min(round(length / side), settings.cells**2)) for length in (height, width)]
+
+
+def _plan(settings: ConvolutionalPbn, shape: tuple[int, ...]) -> dict[tuple[bool, bool], list[_Layer]]:
+    """The layers of each view, by whether it shows edges and whether it is upright."""
+    grid = _grid(settings, shape)
+
+    def layer(side: int, channels: int) -> _Layer:
+        size = [min(side, cells) for cells in grid]
+        positions = math.prod(map(count_windows, grid, size))
+        wanted = settings.filters * (2 if positions <= _FEW_POSITIONS else 1)
+        return _Layer(channels, size, positions, min(wanted, max(1, channels * math.prod(size) - 1)))
+
+    return {
+        (False, False): [layer(side, image_sizes(shape)[0]) for side in settings.pixel_windows],
+        (True, False): [layer(side, ORIENTATIONS) for side in settings.edge_windows],
+        (True, True): [layer(side, ORIENTATIONS) for side in settings.upright_windows],
+    }
+
+
+def _values(settings: ConvolutionalPbn, splits: Splits) -> int:
+    """Of the windows' mixtures, for each component."""
+    layers = [layer for view in _plan(settings, splits.shape).values() for layer in view]
+    return max(1, len(splits.classes)) * sum(one.positions * one.features * (one.features // 2 + 2) for one in layers)

@@ -1,0 +1,115 @@
+"""Training the convolutional PBN, and weighing its windows by cross-validation."""
+
+__all__ = ["ConvolutionalPBNModule"]
+
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
+from beliefnets.data.overlap import with_repeats_grouped
+from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.models.base import Model
+from beliefnets.models.novelty import NoveltyTest
+from beliefnets.models.weighing import Weighing
+from beliefnets.models.wrapper import unwrapped
+from beliefnets.settings.convolutional import ConvolutionalPbn
+from beliefnets.settings.rules import known
+from beliefnets.training.calibration import held_out
+from beliefnets.training.convolutional.alignment import AlignmentStage
+from beliefnets.training.convolutional.building import build_density, build_views, choose_settings
+from beliefnets.training.convolutional.fitting import fit_density, fit_views
+from beliefnets.training.evaluation import in_blocks
+from beliefnets.training.module import ModelModule
+from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
+from beliefnets.training.stage import Stage
+from beliefnets.training.starting import adopt_weights, inner_model
+
+_MOST_REFERENCES, _MOST_EVIDENCE = 10_000, 16_000_000
+
+
+class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
+    """``model=pbn_convolutional``: the PBN for images. The arguments are those of ``ModelModule``.
+
+    The filters and the mixtures are fitted before the first step. The one stage, "alignment", then tunes them to
+    classify.
+
+    Example:
+        >>> ConvolutionalPBNModule(edge_windows=[4, 6], steps=0).settings.edge_windows
+        [4, 6]
+    """
+
+    settings_class = ConvolutionalPbn
+    calibrates_cheaply = True
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        _check_images(splits)
+        self.settings = settings = choose_settings(self.settings, splits)
+        if settings.steps and len(splits.classes) < 2:
+            raise BeliefnetsError("Alignment needs two classes or more. Set model.steps=0.")
+        views = build_views(settings, splits)
+        model = ConvolutionalPBN(splits.shape, views, None if self.is_fold else build_density(settings, splits))
+        if start is not None:
+            adopt_weights(model, inner_model(start, ConvolutionalPBN))
+            return model
+        with self.on_device(model):
+            fit_views(model, splits.train, settings.noise_floor, known(settings.shift), self.generator)
+            if model.density is not None:
+                fit_density(model.density, splits.train, self.generator("density"))
+        return model
+
+    def configure_stages(self) -> list[Stage]:
+        return [AlignmentStage(inner_model(self.model, ConvolutionalPBN), self.settings)]
+
+    def complete_model(self, folds: int) -> Model:
+        if not folds:
+            return super().complete_model(folds)
+        core, device = inner_model(self.model, ConvolutionalPBN).eval(), self.strategy.root_device
+        x, y = self.splits.train.x, self.splits.train.labels
+        ranks = torch.randperm(len(x) - self.splits.copies, generator=self.generator("scored"))
+        ranks = torch.nn.functional.pad(ranks, (0, self.splits.copies))
+        weighed = _MOST_EVIDENCE // (sum(core.families) * core.classes)
+
+        def answer(rows: Tensor, held: Tensor) -> dict[str, Tensor]:
+            fold = cast(ConvolutionalPBN, unwrapped(self.refit(rows))).to(device)
+            scored = held & (ranks < weighed)
+            evidence = in_blocks(fold.evidence, x[scored], device)
+            others = in_blocks(fold.typicality, x[held & ~scored & (ranks < _MOST_REFERENCES)], device)
+            typicality = torch.cat([fold.typicality_from(evidence), others])
+            fold.cpu()
+            return {"evidence": evidence, "y": y[scored], "typicality": typicality}
+
+        answers, cause = held_out(
+            with_repeats_grouped(self.splits), folds, self.generator("folds"), self.strategy, answer
+        )
+        if not answers:
+            warn(f"The {'probabilities' if core.classes > 1 else 'test of novelty'} could not be calibrated: {cause}.")
+            return super().complete_model(0)
+        found = {name: torch.cat([fold[name] for fold in answers]) for name in answers[0]}
+        model: Model = core
+        if core.classes > 1:
+            weighing = Weighing(core.families, core.classes, adds_first=False)
+            weighing.biases.copy_(core.log_priors)
+            numbers = torch.cat([torch.full_like(fold["y"], number) for number, fold in enumerate(answers)])
+            model = Weighed(core, weighing.fit(found["evidence"], found["y"], numbers, 1.0))
+        return NoveltyTest(model, len(found["typicality"]), graded=True).fit(found["typicality"])
+
+    def pictures(self) -> dict[str, Grid]:
+        samples = sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))
+        return (
+            reconstruction_pictures(self.model, self.splits) | samples | explanation_pictures(self.model, self.splits)
+        )
+
+
+def _check_images(splits: Splits) -> None:
+    if len(splits.shape) not in (2, 3):
+        raise BeliefnetsError(
+            f"pbn_convolutional needs images, and these samples have the shape {splits.shape}. Give each the shape "
+            "(height, width), (height, width, channels) or (channels, height, width). For a table, use model=pbn_tuned."
+        )
+    if splits.levels is None:
+        raise BeliefnetsError("pbn_convolutional needs pixels from 0 to 1. Divide 8-bit pixels by 255.")
+    if (splits.train.x.amax(0) == splits.train.x.amin(0)).all():
+        raise BeliefnetsError("All training images are the same. Give images that differ.")
