@@ -39,6 +39,7 @@ class ConvolutionalPbn(Descent, ModelSettings):
     optimizer: Optimizer = setting(Optimizer())
     schedule: Schedule = setting(Schedule("cosine"))
 
+    weigh: bool = True  # lets the calibration's folds give the windows weights; false counts every layer alike
     hidden: int | None = setting(None, at_least=1)  # features of the whole-image density; null: 60, or fewer
 
     def needs_validation(self) -> str | None:

@@ -64,7 +64,7 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
         return [AlignmentStage(inner_model(self.model, ConvolutionalPBN), self.settings)]
 
     def complete_model(self, folds: int) -> Model:
-        if not folds:
+        if not (folds and self.settings.weigh):
             return super().complete_model(folds)
         core, device = inner_model(self.model, ConvolutionalPBN).eval(), self.strategy.root_device
         x, y = self.splits.train.x, self.splits.train.labels

@@ -1,0 +1,6 @@
+# Alignment of the mixtures alone.
+defaults:
+  - /model/pbn_convolutional@_here_
+  - _self_
+
+train_filters: false

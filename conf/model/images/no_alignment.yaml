@@ -1,0 +1,6 @@
+# No gradient step.
+defaults:
+  - /model/pbn_convolutional@_here_
+  - _self_
+
+steps: 0
