@@ -53,10 +53,11 @@ def test_a_pages_examples_run_in_order(name, cli):
 
 
 MODULES = "DataModule", "GenerativePBNModule", "AutoencoderPBNModule", "DBNModule", "RBMModule", "HarmoniumModule"
+MODULES += ("ConvolutionalPBNModule",)
 FUNCTIONS = "log_projection", "saddle_point", "log_energy", "sample_manifold", "recover_hidden", "dual"
 
 
-@pytest.mark.parametrize("name", [*MODULES, *FUNCTIONS, "PBN", "TED", "SmoothReLU", "Monotone"])
+@pytest.mark.parametrize("name", [*MODULES, *FUNCTIONS, "PBN", "PBNClassifier", "TED", "SmoothReLU", "Monotone"])
 def test_a_docstrings_examples_run(name):
     runner, kind = doctest.DocTestRunner(), getattr(lightning if name in MODULES else beliefnets, name)
     for test in doctest.DocTestFinder().find(kind, globs={name: kind}):

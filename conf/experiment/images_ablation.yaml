@@ -2,6 +2,7 @@
 # What each part of the convolutional PBN is worth. Judge by the validation error.
 defaults:
   - override /data: mnist
+  - override /model: pbn_convolutional
   - override /hydra/launcher: joblib
 
 # 100 images of each class train, and 400 validate.

@@ -2,6 +2,7 @@
 # What alignment and trained filters are worth. Judge by the validation error.
 defaults:
   - override /data: mnist
+  - override /model: pbn_convolutional
   - override /hydra/launcher: joblib
 
 # 1,000 images of each class train, and 1,000 validate.

@@ -17,6 +17,7 @@ FEW = ["data.train_per_class=20", "data.test_per_class=5"]
 SMALL = [*FEW, "model.hidden=3"]
 TWO_DIGITS = ["data.digits=[0,1]", "data.downsample=2", "data.test_per_class=5"]
 PAIR = [*TWO_DIGITS, "data.train_per_class=40"]
+WINDOWED = [*TWO_DIGITS, "data=mnist", "data.train_per_class=6", "model.hidden=3"]
 # For each file: its number of jobs, the overrides that make it tiny, and the figures that it must draw.
 EXPERIMENTS = {
     "ablation": (140, [*PAIR, "data.validation=0.2", "model.hidden=3", "model.components=2"], []),
@@ -25,6 +26,12 @@ EXPERIMENTS = {
     "faces": (120, [*FEW, "data=mnist389r", "model.hidden=3"], ["errors", "reconstructions_test"]),
     "faces_short": (120, [*FEW, "data=mnist389r", "model.hidden=3", "model=pca"], ["errors", "reconstructions_test"]),
     "hidden_sizes": (128, SMALL, []),
+    "images_10": (12, WINDOWED, []),
+    "images_100": (12, WINDOWED, []),
+    "images_389r": (16, [*SMALL, "data.train_per_class=4"], []),
+    "images_ablation": (28, [*WINDOWED, "data.validation=0.2", "model.cells=4", "model.filters=3"], []),
+    "images_alignment": (6, [*WINDOWED, "model.cells=4", "model.filters=3"], []),
+    "images_mnist": (2, WINDOWED, []),
     "mnist": (8, [*PAIR, "model.hidden=3"], ["combination"]),
     "mnist389r": (88, SMALL, []),
     "mnist389r_augmented": (8, SMALL, []),

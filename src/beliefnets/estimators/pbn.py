@@ -60,7 +60,7 @@ class PBNClassifier(Classifier, _Pbn):
     Example:
         >>> from sklearn.datasets import load_digits
         >>> digits = load_digits()
-        >>> classifier = PBNClassifier(random_state=0).fit(digits.images[:100], digits.target[:100])
+        >>> classifier = PBNClassifier(calibration_folds=2, random_state=0).fit(digits.images[:60], digits.target[:60])
         >>> classifier.predict(digits.images[100:103])
         array([4, 0, 5])
         >>> classifier.explain(digits.images[100:103]).shape

@@ -34,7 +34,7 @@ class NoveltyTest(Wrapper):
 
     def rank(self, typicality: Tensor) -> Tensor:
         """The conformal p: the share of the references, and of the input itself, that is no more typical than it."""
-        below = torch.searchsorted(self.references, typicality.to(self.references), right=True)
+        below = torch.searchsorted(self.references, typicality.to(self.references).contiguous(), right=True)
         beyond = (self.references[0] - typicality.double()).clamp(min=0).log1p() * self.arguments["graded"]
         return (below + 1 - _GRADING * beyond / (1 + beyond)) / (len(self.references) + 1)
 

@@ -1,0 +1,191 @@
+"""The convolutional PBN as its users meet it."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+import beliefnets
+from beliefnets import BeliefnetsError, BeliefnetsWarning, PBNClassifier, PBNDensity
+from beliefnets.data.mnist import read_mnist389r
+from beliefnets.lightning import CNNModule, ConvolutionalPBNModule, DataModule
+from beliefnets.models.wrapper import unwrapped
+from beliefnets.settings.mnist import Mnist389r
+from tests.fitting import run
+
+TINY = {"cells": 5, "filters": 4, "components": 2, "upright_windows": [4], "edge_windows": [3], "pixel_windows": [3]}
+SPLITS = read_mnist389r(Mnist389r(train_per_class=20, test_per_class=100), 0)
+X, Y, NEW, NEW_Y = (
+    part.numpy() for split in (SPLITS.train, SPLITS.test) for part in (split.x.view(-1, 14, 14), split.y)
+)
+
+
+def tiny(kind=PBNClassifier, folds=0, **options):
+    return kind(calibration_folds=folds, options=TINY | options, random_state=0)
+
+
+def fitted(x=X, y=Y, kind=ConvolutionalPBNModule, **keys):
+    module = kind(calibration_folds=0, **keys)
+    run(module, DataModule.from_arrays(x, y, test_fraction=0))
+    return module
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return PBNClassifier(calibration_folds=3, random_state=0).fit(X, Y)
+
+
+def test_it_makes_under_half_the_errors_of_a_pbn_without_geometry(classifier):
+    flat = fitted(kind=beliefnets.lightning.TunedPBNModule).to_model()
+    assert classifier.settings_.name == "pbn_convolutional"
+    assert 1 - classifier.score(NEW, NEW_Y) < np.mean(flat.predict(NEW) != NEW_Y) / 2
+
+
+def test_its_probabilities_are_about_as_sure_as_it_is_right(classifier):
+    probabilities = classifier.predict_proba(NEW)
+    assert probabilities.max(1).mean() == pytest.approx(np.mean(probabilities.argmax(1) == NEW_Y), abs=0.03)
+
+
+def test_it_flags_turned_blank_and_noisy_images_and_few_others(classifier):
+    odd = np.concatenate([NEW[:60].swapaxes(1, 2), 0 * NEW[:1], np.random.default_rng(0).random((3, 14, 14))])
+    assert classifier.is_novel(odd).mean() > 0.7
+    assert classifier.is_novel(odd[-4:]).all()
+    assert classifier.is_novel(NEW).mean() < 0.08
+
+
+def test_explain_finds_a_blot(classifier):
+    blotted, blot = NEW[:20].copy(), np.zeros((20, 14, 14), bool)
+    blot[:10, 1:4, :3] = blot[10:, 10:13, 11:] = True
+    blotted[blot] = 1
+    oddness = classifier.explain(blotted)
+    assert roc_auc_score(blot.ravel(), oddness.ravel()) > 0.95
+    assert np.quantile(classifier.explain(NEW[:50]), 0.95) < 1.5 < np.median(oddness[blot])
+
+
+def test_its_samples_are_of_the_class_that_was_asked_for(classifier):
+    for label in range(3):
+        assert np.mean(classifier.predict(classifier.sample(40, label=label)) == label) > 0.75
+
+
+def test_an_answer_does_not_depend_on_the_other_rows_and_survives_a_pickle(classifier):
+    copy = pickle.loads(pickle.dumps(classifier))
+    for method in ("predict_proba", "score_samples", "explain", "novelty_p_values", "reconstruct"):
+        whole = getattr(classifier, method)(NEW[:5])
+        np.testing.assert_allclose(getattr(copy, method)(NEW[3:4]), whole[3:4], atol=1e-8)
+        assert getattr(copy, method)(NEW[:0]).shape == whole[:0].shape
+
+
+def test_the_density_integrates_to_one():
+    x = np.random.default_rng(0).normal(0.5, 0.04, (200, 1, 3)) + np.repeat([-0.1, 0.1], 100)[:, None, None]
+    model = fitted(x, np.repeat([0, 1], 100), hidden=1).to_model()
+    grid = (np.indices((70,) * 3).reshape(3, -1).T + 0.5) / 70
+    assert np.exp(model.score_samples(grid)).mean() == pytest.approx(1, abs=0.01)
+
+
+def test_alignment_lowers_its_loss_and_can_leave_the_filters_alone():
+    before, after, fixed = (
+        unwrapped(fitted(**TINY, **keys).model)
+        for keys in ({}, {"steps": 15}, {"steps": 15, "train_filters": False, "shift": 1})
+    )
+    with torch.no_grad():
+        losses = [
+            float(torch.nn.functional.cross_entropy(model.class_scores(SPLITS.train.x), SPLITS.train.y))
+            for model in (before, fixed, after)
+        ]
+    assert losses[0] > 1.1 * losses[1] > 1.1 * losses[2]
+    assert before.layers[0].filters.equal(fixed.layers[0].filters)
+    assert not before.layers[0].filters.equal(after.layers[0].filters)
+
+
+def test_the_weights_find_the_windows_that_know_the_class():
+    # The classes differ in colour alone, which edges do not show.
+    tints = np.array([[1, 0.2, 0.2], [0.2, 1, 0.2]])
+    (x, y), (new, new_y) = (
+        (images[..., None] * tints[labels][:, None, None], labels)
+        for images, labels in ((X, np.arange(60) % 2), (NEW[:60], np.arange(60) % 2))
+    )
+    classifier = tiny(folds=3).fit(x, y)
+    pixels, *edges = classifier.model_.module.model.weighing.point[:3]
+    # All three start at a third.
+    assert pixels > 0.4 > 0.35 > max(edges)
+    assert classifier.score(new, new_y) == 1
+
+
+def test_the_channels_may_come_first_or_last_in_any_proportions(cli, tmp_path):
+    last = (255 * np.stack([X, X**2, 1 - X], 3)[:, 2:11].repeat(7, 2)).astype(np.uint8)
+    first = np.moveaxis(last, 3, 1)
+    one, other = tiny().fit(last, Y), tiny().fit(first, Y)
+    np.testing.assert_allclose(one.predict_proba(last), other.predict_proba(first), atol=1e-3)
+    np.testing.assert_allclose(np.moveaxis(one.explain(last), 3, 1), other.explain(first), atol=1e-3)
+    assert other.sample(2).shape == (2, 3, 9, 98)
+
+    other.save("first.pt")
+    Image.fromarray(last[0]).save("one.png")
+    scored = float(cli("score", "first.pt", "one.png").out.split(",")[-1])
+    assert scored == pytest.approx(other.model_.score_samples(first[:1] / 255)[0], rel=1e-4)
+    cli("sample", "first.pt", "--count", 1, "--label", 0, "-o", "drawn.png")
+    with Image.open("drawn.png") as drawn:
+        assert (drawn.mode, drawn.size) == ("RGB", (98 * 7 + 4, 9 * 7 + 4))
+
+
+@pytest.mark.parametrize(("low", "span"), [(0, 255), (0, 16), (-2, 5)])
+def test_an_estimator_answers_in_the_units_that_it_was_given(low, span):
+    x = np.concatenate([X, np.ones((1, 14, 14))])
+    plain, scaled = tiny(PBNDensity).fit(x), tiny(PBNDensity).fit(list(low + span * x))
+    given = low + span * NEW[:3]
+    np.testing.assert_allclose(scaled.score_samples(given) + 196 * math.log(span), plain.score_samples(NEW[:3]), 1e-3)
+    np.testing.assert_allclose(scaled.reconstruct(given), low + span * plain.reconstruct(NEW[:3]), atol=0.01 * span)
+    np.testing.assert_allclose(scaled.sample(2), low + span * plain.sample(2), atol=0.01 * span)
+    with pytest.warns(BeliefnetsWarning, match="Scale them as the training images were"):
+        scaled.transform(NEW[:3] if span > 5 else 255 * NEW[:3])
+
+
+def test_the_other_estimators_take_images_as_pixels():
+    for estimator in (beliefnets.RBM(3, epochs=1), PBNDensity(3, training="generative", steps=0, calibration_folds=0)):
+        assert estimator.fit(255 * X).reconstruct(255 * NEW[:2]).shape == (2, 14, 14)
+
+
+@pytest.mark.parametrize(
+    ("act", "message"),
+    [
+        (lambda: fitted(X.reshape(60, -1)), "needs images"),
+        (lambda: fitted(255 * X), "Divide 8-bit pixels by 255"),
+        (lambda: fitted(0 * X), "All training images are the same"),
+        (lambda: fitted(y=None, steps=2), "Alignment needs two classes"),
+        (lambda: fitted(hidden=196), "fewer features than its 196 inputs"),
+        (lambda: fitted(components=10**6), "Lower model.components"),
+        (lambda: fitted(pixel_windows=[], edge_windows=[], upright_windows=[]), "no windows"),
+        (lambda: fitted(**TINY).to_model().predict(255 * NEW), "divide 8-bit pixels by 255"),
+        (lambda: tiny(pixel_windows=[], edge_windows=[]).fit(X, Y).explain(NEW), "all its windows are upright"),
+        (lambda: tiny().fit(X, Y).predict(NEW[:, :9]), r"Reshape it to .*\(rows, 14, 14\)"),
+        (lambda: tiny().fit(np.where(X > 0.9, np.nan, X), Y), "not finite"),
+        (lambda: tiny().fit([X[0], X[1, :9]], Y[:2]), "not an array of numbers"),
+        (lambda: PBNClassifier(temperature=3).fit(X, Y), "has no temperature"),
+    ],
+)
+def test_bad_input_is_refused_by_its_cause(act, message):
+    with pytest.raises(BeliefnetsError, match=message):
+        act()
+
+
+def test_a_cnn_with_shifts_trains_on_moved_images_in_either_layout():
+    keys = {"kind": CNNModule, "layers": [2], "hidden": 4, "epochs": 2}
+    still, moved, first = (
+        fitted(x, shift=shift, **keys).to_model().decision_function(x) for x, shift in ((X, 0), (X, 1), (X[:, None], 1))
+    )
+    assert np.abs(still - moved).max() > 1e-4
+    np.testing.assert_allclose(first, moved, atol=1e-6)
+
+
+def test_the_report_draws_the_explanations(train):
+    keys = (f"model.{key}={value}".replace(" ", "") for key, value in TINY.items())
+    done = train("-m", "model=pbn_convolutional", *keys, "data.train_per_class=9", "data.test_per_class=9")
+    assert "red marks what the model finds odd" in (done.folder / "report.html").read_text()
+    with Image.open(done.folder / "0" / "figures" / "explanations.png") as picture:
+        red, green, _ = np.asarray(picture, int).transpose(2, 0, 1)
+    rows = (red - green)[2:].reshape(4, -1).max(1)
+    assert rows[0] == rows[2] == 0 < rows[3]
