@@ -36,6 +36,7 @@ JOBS = [
     "model=pbn_combined model.members.unit.steps=15 model.members.real.steps=30 calibration_folds=0",
     "model=pbn_tuned model.starts=2 model.joint.steps=40 model.joint.batch_size=10 model.joint.alignment=0.5 "
     "calibration_folds=2",
+    "model=pbn_convolutional model.cells=6 model.filters=6 model.steps=60 model.batch_size=20 calibration_folds=2",
     "model=rbm model.persistent=true model.epochs=80",
     "model=harmonium model.epochs=80 model.annealing.steps=100",
     "model=harmonium_reducer model.epochs=80",
@@ -45,7 +46,7 @@ JOBS = [
     "model=gmm",
     "model=svm",
     "model=dnn model.layers=[20] model.pretrain.epochs=40 model.finetune.epochs=40",
-    "model=cnn model.layers=[4] model.epochs=60",
+    "model=cnn model.layers=[4] model.epochs=60 model.shift=1",
     f"model=dbn {STACK} trainer.max_epochs=90 callbacks=[early_stopping,model_checkpoint]",
     "model=pbn_autoencoder model.batch_size=10 trainer.max_epochs=20 trainer.accumulate_grad_batches=2 "
     "trainer.gradient_clip_val=1 calibration_folds=2",

@@ -21,6 +21,7 @@ EXECUTED = {
     "lightning.md": 2,
     "tables.md": 1,
     "torch.md": 4,
+    "images.md": 1,
 }
 # A block, and the name of the file that it shows, if the paragraph before it is just that name.
 BLOCK = re.compile(r"(?:^`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -189,3 +189,11 @@ def test_the_report_draws_the_explanations(train):
         red, green, _ = np.asarray(picture, int).transpose(2, 0, 1)
     rows = (red - green)[2:].reshape(4, -1).max(1)
     assert rows[0] == rows[2] == 0 < rows[3]
+
+
+def test_a_folder_alone_chooses_the_convolutional_pbn(train, tmp_path):
+    for number, (image, label) in enumerate(zip(X[:15], Y[:15], strict=True)):
+        (tmp_path / "photos" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((255 * image).astype(np.uint8)).save(tmp_path / "photos" / str(label) / f"{number}.png")
+    config = train(f"data.path={tmp_path / 'photos'}", "model.cells=4", "calibration_folds=0").result()["config"]
+    assert (config["data"]["name"], config["model"]["name"]) == ("folder", "pbn_convolutional")

@@ -32,7 +32,7 @@ def test_a_mixture_of_far_clusters_is_students_t_about_each(features):
     clusters[:, :, 1] += 40
     for label in range(2):
         # With this seed the components start in different clusters.
-        mixtures.fit(label, torch.cat([*clusters[:, label].unbind(1)], 2), floor, torch.Generator().manual_seed(2))
+        mixtures.fit(label, torch.cat([*clusters[:, label].unbind(1)], 2), floor, torch.Generator().manual_seed(3))
     z = torch.cat([randn(2, features, 3), 40 + randn(2, features, 2)], 2)
     for position, label in np.ndindex(2, 2):
         parts = [part.numpy() for part in clusters[position, label]]

@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> None:
 
     from beliefnets.experiments.config.errors import plain_config_errors
     from beliefnets.experiments.config.hydra_app import HydraApp
-    from beliefnets.experiments.config.plan import make_plan, usual_spelling, with_table_implied
+    from beliefnets.experiments.config.plan import make_plan, usual_spelling, with_data_implied
     from beliefnets.experiments.sweeps.run import run_plan
     from beliefnets.storage.launch import ConfigSource
 
@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> None:
         raise BeliefnetsError("--package and --resolve say how to print a config. Add --cfg job.")
     overrides = usual_spelling(arguments.overrides)
     if not (arguments.config_path or arguments.config_name):
-        overrides = with_table_implied(overrides)
+        overrides = with_data_implied(overrides)
     hydra = HydraApp(ConfigSource(arguments.config_dir, arguments.config_path, arguments.config_name), overrides)
     if arguments.list or arguments.hydra_help:
         return print(hydra.groups()) if arguments.list else hydra.show_help(arguments.parser)

@@ -1,6 +1,6 @@
 """What a command line asks for: composed and checked before any job starts, and before torch is imported."""
 
-__all__ = ["Plan", "make_plan", "quote", "usual_spelling", "with_table_implied"]
+__all__ = ["Plan", "make_plan", "quote", "usual_spelling", "with_data_implied"]
 
 import dataclasses
 import os
@@ -85,12 +85,15 @@ def usual_spelling(overrides: Sequence[str]) -> list[str]:
     return spelt
 
 
-def with_table_implied(overrides: list[str]) -> list[str]:
-    """``data.path=FILE`` alone chooses ``data=table``, and the model that suits one. The default data has no path."""
+def with_data_implied(overrides: list[str]) -> list[str]:
+    """``data.path`` alone chooses a table or a folder of images, and the model for it. The default data has no path."""
     keys = {re.split("[=@]", override.lstrip("+"))[0] for override in overrides}
     if "data.path" not in keys or keys & {"data", "experiment", "study"}:
         return overrides
-    return ["data=table", *["model=pbn_tuned"] * ("model" not in keys), *overrides]
+    paths = (override.partition("=")[2].strip("'\"") for override in overrides if override.startswith("data.path="))
+    images = any(path and Path(path).expanduser().is_dir() for path in paths)
+    data, model = ("folder", "pbn_convolutional") if images else ("table", "pbn_tuned")
+    return [f"data={data}", *[f"model={model}"] * ("model" not in keys), *overrides]
 
 
 def _plan_sweep(hydra: HydraApp, config: DictConfig) -> tuple[list[PlannedJob], list[JobSettings]]:
