@@ -1,22 +1,22 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches", "write_each", "write_flagged"]
+__all__ = ["answer", "batches", "write_each", "write_flagged", "write_like_inputs"]
 
 import dataclasses
 import math
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefnets.cli.writing import check_target, write
+from beliefnets.cli.writing import GRID_ENDING, GRID_LIMIT, check_target, input_layout, write, write_grid
 from beliefnets.data.inputs import read_inputs
 from beliefnets.data.matching import Batch, Wanted
 from beliefnets.data.tables.base import Form, numbered_names
-from beliefnets.errors import BeliefnetsError, NotOfferedError
+from beliefnets.errors import BeliefnetsError, NotOfferedError, warn
 from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
 from beliefnets.storage.trained import TrainedModel
 from beliefnets.tabular.table import table_of
@@ -50,6 +50,20 @@ def write_each(arguments: Namespace, model: TrainedModel, method: Method, layout
     """The whole of a command that writes one answer for each input."""
     target = check_target(arguments, TEXT_ENDINGS + ARRAY_ENDINGS, model)
     write(target, (Answers(answer(method, batch), batch.carried) for batch in batches(arguments, model)), layout)
+
+
+def write_like_inputs(arguments: Namespace, model: TrainedModel, method: Method, wanted: Wanted | None = None) -> None:
+    """The same for answers of the inputs' shape. A grid shows the inputs, with any gaps grey, over their answers."""
+    target = check_target(arguments, (*TEXT_ENDINGS, *ARRAY_ENDINGS, GRID_ENDING), model)
+    pairs = ((batch, answer(method, batch)) for batch in batches(arguments, model, wanted))
+    if target is not None and target.suffix.lower() == GRID_ENDING:
+        tiles, columns = _interleave(
+            ((np.nan_to_num(batch.x, nan=0.5), made) for batch, made in pairs), GRID_LIMIT // 2
+        )
+        write_grid(target, tiles, model.shape, columns)
+    else:
+        blocks = (Answers(made.reshape(-1, *model.shape), batch.carried) for batch, made in pairs)
+        write(target, blocks, input_layout(model))
 
 
 def write_flagged(
@@ -109,3 +123,18 @@ def _refusal(method: Method, x: NDArray[Any]) -> str | None:
     except BeliefnetsError as error:
         return str(error)
     return None
+
+
+def _interleave(pairs: Iterable[tuple[NDArray[Any], NDArray[Any]]], most: int) -> tuple[NDArray[Any], int]:
+    """Rows of inputs and rows of answers in turn, and the length of a row."""
+    parts = []
+    for pair in pairs:
+        parts.append(np.stack(pair))
+        if sum(part.shape[1] for part in parts) > most:
+            warn(f"The grid shows the first {most} inputs only. Write a .npy file to get them all.")
+            break
+    both = np.concatenate(parts, 1)[:, :most]
+    count = both.shape[1]
+    columns = min(count, max(8, math.ceil(math.sqrt(2 * count))))
+    both = np.pad(both, ((0, 0), (0, -count % columns), (0, 0)), constant_values=1)
+    return both.reshape(2, -1, columns, both.shape[2]).swapaxes(0, 1).reshape(-1, both.shape[2]), columns

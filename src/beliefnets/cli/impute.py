@@ -1,10 +1,13 @@
-"""Fill in a table's missing values.
+"""Fill in a table's missing values, or the missing pixels of images.
 
 Writes the table again. A missing number gets about its expected value, given the rest of its row, and a
 missing category its likeliest one. Gaps in the label, and in columns that the model does not use, stay as they are.
 
-example:
+An image's missing pixels are the transparent ones of an image file, or the NaNs of an array.
+
+examples:
   beliefnets impute outputs/JOB patients.csv -o filled.csv
+  beliefnets impute outputs/JOB erased/ -o filled.png
 """
 
 __all__ = ["add_arguments", "run"]
@@ -21,13 +24,17 @@ from beliefnets.cli.options import add_input, add_model, add_output
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_input(parser)
-    add_output(parser, "a .csv or .tsv file, or .npy or .npz for the model's inputs alone (default: CSV on stdout)")
+    add_output(
+        parser,
+        "a .csv or .tsv file, .npy or .npz for the model's inputs alone, or .png for a grid of images "
+        "(default: CSV on stdout)",
+    )
 
 
 def run(arguments: Namespace) -> None:
     import numpy as np
 
-    from beliefnets.cli.answering import answer, batches, write_each
+    from beliefnets.cli.answering import answer, batches, write_each, write_like_inputs
     from beliefnets.cli.writing import check_target, input_layout, write_table
     from beliefnets.data.matching import Wanted
     from beliefnets.data.tables.cells import read_texts
@@ -37,6 +44,9 @@ def run(arguments: Namespace) -> None:
 
     model = load(arguments.model)
     model.impute(np.empty((0, *model.shape)))
+    if len(model.shape) > 1:
+        write_like_inputs(arguments, model, model.impute, Wanted(id=arguments.id, ignore=arguments.ignore, gaps=True))
+        return
     target, counts = check_target(arguments, TEXT_ENDINGS + ARRAY_ENDINGS, model), []
     if target is not None and target.suffix.lower() in ARRAY_ENDINGS:
         write_each(arguments, model, model.impute, input_layout(model))

@@ -132,6 +132,9 @@ class ConvolutionalPBN(Model):
     def log_density(self, x: Tensor) -> Tensor:
         return self._density().log_density(x)
 
+    def impute(self, x: Tensor) -> Tensor:
+        return self._density().impute(x)
+
     def encode(self, x: Tensor) -> Tensor:
         return self._density().encode(x)
 

@@ -55,8 +55,11 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.size if turned else (image.height, image.width)
 
 
-def read_image(path: Path, shape: tuple[int, ...], schema: Schema) -> NDArray[np.float32]:
-    """A flat row of multiples of 1/255: upright, on white where transparent, and resized by averaging."""
+def read_image(path: Path, shape: tuple[int, ...], schema: Schema, *, gaps: bool = False) -> NDArray[np.float32]:
+    """A flat row of multiples of 1/255: upright, on white where transparent, and resized by averaging.
+
+    With ``gaps``, a pixel that any transparency has touched is NaN.
+    """
     channels, height, width = image_sizes(shape)
     if channels not in (1, 3):
         raise BeliefnetsError(
@@ -67,15 +70,23 @@ def read_image(path: Path, shape: tuple[int, ...], schema: Schema) -> NDArray[np
         # A large JPEG decodes many times faster at a fraction of its size.
         stored.draft(None, (_DRAFT_MARGIN * max(size),) * 2)
         image = _to_eight_bits(ImageOps.exif_transpose(stored), path, schema.white_level)
+        clear = None
         if image.has_transparency_data:
+            clear = ImageOps.invert(image.convert("RGBA").getchannel("A")) if gaps else None
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert(mode)
-        if schema.resize == "crop":
-            image = ImageOps.fit(image, size, Image.Resampling.BOX)
-        elif schema.resize == "pad":
-            image = ImageOps.pad(image, size, Image.Resampling.BOX, color="black")
-        pixels = np.asarray(image.resize(size, Image.Resampling.BOX), np.float32).reshape(height, width, channels)
+        pixels = _resized(image.convert(mode), size, schema.resize)
+        if clear is not None:
+            pixels = np.where(_resized(clear, size, schema.resize) > 0, np.float32("nan"), pixels)
     return (np.moveaxis(pixels, 2, 0) if channels_first(shape) else pixels).ravel() / np.float32(LEVELS)
+
+
+def _resized(image: Image.Image, size: tuple[int, int], method: str) -> NDArray[np.float32]:
+    """(height, width, channels)."""
+    if method == "crop":
+        image = ImageOps.fit(image, size, Image.Resampling.BOX)
+    elif method == "pad":
+        image = ImageOps.pad(image, size, Image.Resampling.BOX, color="black")
+    return np.asarray(image.resize(size, Image.Resampling.BOX), np.float32).reshape(size[1], size[0], -1)
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:

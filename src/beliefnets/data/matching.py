@@ -56,6 +56,8 @@ class Wanted:
     carry: bool = True
     everything: bool = False
     """Whether each batch keeps its ``Source``."""
+    gaps: bool = False
+    """Whether an image may have missing pixels. In an image file those are the transparent ones."""
 
 
 def frame_to_rows(frame: "pd.DataFrame", schema: Schema, source: str) -> NDArray[np.float64]:

@@ -100,7 +100,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return frame if isinstance(X, pd.DataFrame) else frame.to_numpy(float)
 
     def impute(self, X: ArrayLike) -> Any:
-        """X with each missing value filled in from the rest of its row. A data frame gives a data frame."""
+        """X with each missing value filled in from the rest of its row or image. A data frame gives a data frame."""
+        if self._pixels is not None:
+            filled = self._pixels.unscaled(self.model_.impute(self._pixels.scaled(X, gaps=True)))
+            given = np.asarray(X, float)
+            return np.where(np.isnan(given), filled.reshape(given.shape), given)
         rows = self._rows(X, frame_as_it_is=True)
         return self.model_.impute(rows)
 

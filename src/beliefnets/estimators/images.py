@@ -52,10 +52,11 @@ class Pixels:
     def log_jacobian(self) -> float:
         return -math.prod(self.shape) * math.log(self.high - self.low)
 
-    def scaled(self, X: Any) -> Tensor:
+    def scaled(self, X: Any, *, gaps: bool = False) -> Tensor:
         """(n, N) in float64, clipped to [0, 1]."""
-        rows = as_rows(X, self.shape, torch.float64)
-        least, most = (float(value) for value in rows.aminmax()) if len(rows) else (self.low, self.high)
+        rows = as_rows(X, self.shape, torch.float64, gaps=gaps)
+        known = rows[~rows.isnan()] if gaps else rows
+        least, most = (float(value) for value in known.aminmax()) if known.numel() else (self.low, self.high)
         margin = _TOLERATED * (self.high - self.low)
         if least < self.low - margin or most > self.high + margin or (0 < most <= 1 and self.high >= _WHITE / 32):
             warn(

@@ -2,12 +2,14 @@
 
 __all__ = ["Assessment", "Model", "Samples", "Storable"]
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError, NotOfferedError
+from beliefnets.models.inpainting import Component
 
 
 class Storable(nn.Module):
@@ -75,6 +77,14 @@ class Model(Storable):
     def explain(self, x: Tensor) -> Tensor:
         """(B, N): how odd each pixel is, in about standard deviations."""
         self._refuse("explain its inputs")
+
+    def impute(self, x: Tensor) -> Tensor:
+        """(B, N): about the mean of each pixel that is NaN, given the others. Only those pixels are used."""
+        self._refuse("fill in missing pixels")
+
+    def components(self) -> Iterator[Component] | None:
+        """For a model that is a mixture, each component. Its preprocessing then fills in pixels from those."""
+        return None
 
     def encode(self, x: Tensor) -> Tensor:
         """(B, features)."""

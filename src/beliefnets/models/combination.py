@@ -51,6 +51,10 @@ class Combination(Model):
         x = torch.cat([part.x for part in parts])[chosen.argsort(stable=True).argsort()]
         return Samples(x, count / sum(len(part.x) / part.efficiency for part in parts))
 
+    def impute(self, x: Tensor) -> Tensor:
+        guesses = {name: member.impute(x) for name, member in self.members.items()}
+        return self._total(guesses) / sum(self.weights.values())
+
     def encode(self, x: Tensor) -> Tensor:
         return torch.cat([member.encode(x) for member in self.members.values()], 1)
 

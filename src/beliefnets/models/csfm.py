@@ -3,13 +3,14 @@
 __all__ = ["CSFM", "Fitting"]
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
 
 from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.inpainting import Component
 from beliefnets.models.mixture import GaussianMixtures, choose
 from beliefnets.models.pbn import PBN
 from beliefnets.models.rejection import sample_by_rejection
@@ -128,6 +129,11 @@ class CSFM(Model):
         if self.classes == 1:
             return Assessment(log_likelihood=likelihood)
         return Assessment(scores.pop(self.classifier), scores, likelihood)
+
+    def components(self) -> Iterator[Component]:
+        """Those of each class's own network, from EM's first start."""
+        for label, network in enumerate(self.networks):
+            yield from self.mixtures.components(label * (self.classes + 1), self.log_priors[label], network.generate)
 
     def encode(self, x: Tensor) -> Tensor:
         """Every network's features, side by side."""

@@ -1,6 +1,6 @@
 """Flat rows as images, whichever axis holds their channels."""
 
-__all__ = ["MOVES", "as_images", "channels_first", "flatten_images", "image_sizes", "shifted"]
+__all__ = ["MOVES", "as_images", "channels_first", "flatten_images", "hidden_quarters", "image_sizes", "shifted"]
 
 from collections.abc import Sequence
 
@@ -33,6 +33,13 @@ def as_images(x: Tensor, shape: Sequence[int]) -> Tensor:
 def flatten_images(images: Tensor, shape: Sequence[int]) -> Tensor:
     """The inverse of ``as_images``."""
     return (images if channels_first(shape) else images.permute(0, 2, 3, 1)).flatten(1)
+
+
+def hidden_quarters(count: int, shape: Sequence[int]) -> Tensor:
+    """Masks of each corner's quarter of an image in turn: (count, N)."""
+    channels, height, width = image_sizes(shape)
+    quarters = 2 * (2 * torch.arange(height) >= height)[:, None] + (2 * torch.arange(width) >= width)
+    return flatten_images((quarters == torch.arange(count).view(-1, 1, 1, 1) % 4).expand(-1, channels, -1, -1), shape)
 
 
 def shifted(images: Tensor, moves: Tensor, distance: int) -> Tensor:

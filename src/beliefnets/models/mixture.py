@@ -3,7 +3,7 @@
 __all__ = ["GaussianMixtures", "choose", "log_joint"]
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Generator, Tensor
@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Storable
 from beliefnets.models.em import fit_groups
+from beliefnets.models.inpainting import Component
 from beliefnets.projection.frame import row_blocks, widen
 from beliefnets.units.base import normal_like, uniform_like
 
@@ -59,6 +60,18 @@ class GaussianMixtures(Storable):
             noise /= normal_like(means.new_empty(len(means), 1, self.tails), generator).square().mean(2, True).sqrt()
         whiteners = self.whiteners[groups, component]
         return means + torch.linalg.solve_triangular(whiteners, noise, upper=True, left=False)[:, 0]
+
+    def components(
+        self, group: int, log_prior: Tensor, generate: Callable[..., tuple[Tensor, Tensor]]
+    ) -> Iterator[Component]:
+        """One group's, in the space that a PBN's ``generate`` leads to. An axis needs a manifold at both its ends."""
+        for log_weight, mean, whitener in zip(
+            self.log_weights[group], self.means[group], self.whiteners[group], strict=True
+        ):
+            axes = torch.linalg.inv(whitener)
+            points, rows = generate(torch.cat([mean + axes, mean - axes]), "mean", None)
+            if (paired := torch.isin((rows + len(axes)) % (2 * len(axes)), rows)).any():
+                yield Component(log_prior + log_weight, points[paired])
 
     @torch.no_grad()
     def fit(

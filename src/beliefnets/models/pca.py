@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from beliefnets.models.base import Model
+from beliefnets.models.inpainting import refill
 
 # Float32 data cannot resolve a direction whose variance is a smaller part of the first's than this.
 _LEAST_VARIANCE = 1e-12
@@ -45,6 +46,9 @@ class PCA(Model):
 
     def reconstruct(self, x: Tensor) -> Tensor:
         return torch.addmm(self.mean, self.encode(x), self.directions.T)
+
+    def impute(self, x: Tensor) -> Tensor:
+        return refill(self.reconstruct, x, self.mean)
 
     def filters(self) -> dict[str, Tensor]:
         return {"weights": self.directions.T}

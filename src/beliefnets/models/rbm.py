@@ -14,6 +14,7 @@ from beliefnets.models.unit_groups import Side, UnitGroup
 
 SAMPLING_SWEEPS = 500
 _START_DEVIATION = 0.01
+_IMPUTING_SWEEPS = 200
 
 
 class RBM(Model):
@@ -111,6 +112,16 @@ class RBM(Model):
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         return Assessment(log_likelihood=self.log_density(x) if self.log_partition_error.isfinite() else None)
+
+    @torch.no_grad()
+    def impute(self, x: Tensor) -> Tensor:
+        """The mean over a Gibbs chain that holds the known pixels. Its seed is fixed, so that answers repeat."""
+        gaps, generator = x.isnan(), torch.Generator().manual_seed(0)
+        v, total = self.visible_mean.where(gaps, x), torch.zeros_like(x)
+        for _ in range(_IMPUTING_SWEEPS):
+            mean, drawn = self.visible.mean_and_sample(self.down(self.hidden.sample(self.up(v), generator)), generator)
+            v, total = drawn.where(gaps, x), total + mean
+        return total / _IMPUTING_SWEEPS
 
     def filters(self) -> dict[str, Tensor]:
         return {"weights": self.visible.per_unit(self.weight.detach().T)}

@@ -2,10 +2,13 @@
 
 __all__ = ["SharedPBN"]
 
+from collections.abc import Iterator
+
 import torch
 from torch import Generator, Tensor
 
 from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.inpainting import Component
 from beliefnets.models.mixture import GaussianMixtures, choose
 from beliefnets.models.pbn import PBN
 from beliefnets.models.rejection import sample_by_rejection
@@ -33,6 +36,10 @@ class SharedPBN(Model):
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         own = self.log_density(x) if y is None else self.log_likelihoods(x).gather(1, y[:, None])[:, 0]
         return Assessment(log_likelihood=own)
+
+    def components(self) -> Iterator[Component]:
+        for label, log_prior in enumerate(self.log_priors):
+            yield from self.mixtures.components(label, log_prior, self.network.generate)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.network.encode(x)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model, Storable
+from beliefnets.models.inpainting import refill
 from beliefnets.models.rbm import RBM
 from beliefnets.models.unit_groups import Side, UnitGroup
 
@@ -67,6 +68,10 @@ class Stack(Model):
         for layer in reversed(self.layers):
             h = layer.visible.mean(layer.down(h))
         return h
+
+    def impute(self, x: Tensor) -> Tensor:
+        width = self.layers[-1].hidden.size if self.layers else x.shape[1]
+        return refill(self.reconstruct, x, self.descend(self.top.visible_mean[None, :width]))
 
     def filters(self) -> dict[str, Tensor]:
         if not self.layers:

@@ -33,6 +33,9 @@ class Wrapper(Model):
     def explain(self, x: Tensor) -> Tensor:
         return self.model.explain(x)
 
+    def impute(self, x: Tensor) -> Tensor:
+        return self.model.impute(x)
+
     def encode(self, x: Tensor) -> Tensor:
         return self.model.encode(x)
 

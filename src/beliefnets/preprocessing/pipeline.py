@@ -2,11 +2,13 @@
 
 __all__ = ["Pipeline", "apply_transforms", "invert_transforms"]
 
+import math
 from collections.abc import Sequence
 
 from torch import Generator, Tensor, nn
 
 from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.inpainting import conditional_mean
 from beliefnets.preprocessing.transforms import Transform
 from beliefnets.projection.checks import check_range
 from beliefnets.units.base import Support
@@ -67,6 +69,14 @@ class Pipeline(Model):
 
     def typicality(self, x: Tensor) -> Tensor:
         return self.model.typicality(self.prepare(x))
+
+    def impute(self, x: Tensor) -> Tensor:
+        gaps, inner = x.isnan(), self.prepare(x.nan_to_num(0.5))
+        if (components := self.model.components()) is not None:
+            return conditional_mean((one._replace(points=self.inverse(one.points)) for one in components), x)
+        # A softmax unit takes several columns for each pixel.
+        gaps = gaps.repeat_interleave(inner.shape[1] // x.shape[1], 1)
+        return self.inverse(self.model.impute(inner.masked_fill(gaps, math.nan)))
 
     def encode(self, x: Tensor) -> Tensor:
         return self.model.encode(self.prepare(x))

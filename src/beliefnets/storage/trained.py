@@ -30,7 +30,7 @@ from beliefnets.storage.model_file import pack, read_model, unpack, write_model
 from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
-_BLOCK_ELEMENTS = 2**22
+_BLOCK_ELEMENTS, _INPAINTED_AT_ONCE = 2**22, 1024
 _ONLY_TABLES = "Only a model of a table can, if release 0.3.0 or a later one trained it."
 _MIDWAY = "It was kept before its fit ended. Run trainer.test on its module with the same data, and then to_model()."
 _TRAIN_FOR_NOVELTY = (
@@ -135,7 +135,12 @@ class TrainedModel:
         """x with each missing value filled in, from the rest of its row. A data frame gives a data frame.
 
         A number gets about its expected value, and a category its likeliest one. Every other cell stays as it is.
+        In an image, each pixel that is NaN gets about its expected value.
         """
+        if len(self.shape) > 1 and table_of(self.module) is None:
+            rows = self._apply(self._inpaint, x, quiet=True)
+            given = as_rows(x, self.shape, torch.float64, gaps=True).numpy()
+            return np.where(np.isnan(given), rows, given).reshape(np.shape(x))
         profile = self._table("fill in missing values").profile
         known = torch.cat([profile.watch.counts > 0, torch.ones(sum(profile.cells.sizes), dtype=torch.bool)])
 
@@ -161,6 +166,13 @@ class TrainedModel:
         profile = self._table("explain its inputs", " For images, train model=pbn_convolutional.").profile
         rows = self._apply(lambda part: profile.cells.by_input(profile.oddness(part)), x, torch.float64, quiet=True)
         return _frames().scores_like_frame(rows, self.schema, x) if hasattr(x, "columns") else rows.reshape(np.shape(x))
+
+    def _inpaint(self, x: Tensor) -> Tensor:
+        filled = x.clone()
+        # Even without gaps, a model that cannot fill them says so.
+        for rows in x.isnan().any(1).nonzero()[:, 0].split(_INPAINTED_AT_ONCE):
+            filled[rows] = self.module.impute(x[rows]).to(x.dtype)
+        return filled
 
     def _table(self, action: str, remedy: str = "") -> Table:
         if (table := table_of(self.module)) is None:
@@ -223,7 +235,12 @@ class TrainedModel:
             if table is None:
                 raise BeliefnetsError(
                     f"The input is not finite: row {int(gaps.int().argmax())} has a missing value, which this model "
-                    f"cannot take. {_ONLY_TABLES} Fill it in, or train again."
+                    "cannot take. "
+                    + (
+                        "Fill it in with impute."
+                        if len(self.shape) > 1
+                        else f"{_ONLY_TABLES} Fill it in, or train again."
+                    )
                 )
             if not (sums_out and table.sums_out):
                 warn("The model cannot sum out missing values for this answer, so they were filled in as impute does.")

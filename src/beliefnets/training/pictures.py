@@ -1,6 +1,6 @@
 """The pictures of a trained model that a job leaves in its folder."""
 
-__all__ = ["Grid", "explanation_pictures", "reconstruction_pictures", "sample_pictures"]
+__all__ = ["Grid", "explanation_pictures", "inpainting_pictures", "reconstruction_pictures", "sample_pictures"]
 
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from beliefnets.data.splits import Splits, seeded_generator
+from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
+from beliefnets.models.images import hidden_quarters
 from beliefnets.settings.boltzmann import SHOWN_IMAGES
 from beliefnets.training.evaluation import offers
 
@@ -50,6 +52,22 @@ def explanation_pictures(model: Model, splits: Splits) -> dict[str, Grid]:
     images = torch.cat([row.repeat(2, 1) for row in rows])
     heat = torch.cat([part for own in heats for part in (torch.zeros_like(own), own)])
     return {"explanations": Grid(images, SHOWN_IMAGES, heat)}
+
+
+@torch.no_grad()
+def inpainting_pictures(model: Model, splits: Splits) -> dict[str, Grid]:
+    """Test images with a quarter hidden, then as the model fills them in, then as they were."""
+    if splits.test is None or len(splits.shape) > 3:
+        return {}
+    x = _spaced(splits.test.x, SHOWN_IMAGES)
+    gaps = hidden_quarters(len(x), splits.shape)
+    try:
+        filled = model.impute(x.masked_fill(gaps, torch.nan)).where(gaps, x)
+    except BeliefnetsError:
+        # Not every model can, and `impute` says why.
+        return {}
+    heat = torch.cat([gaps, torch.zeros_like(x), torch.zeros_like(x)])
+    return {"inpainting": Grid(torch.cat([x.masked_fill(gaps, 0.5), filled, x]), SHOWN_IMAGES, heat)}
 
 
 def sample_pictures(model: Model, seed: int, method: str, classes: int = 0) -> dict[str, Grid]:

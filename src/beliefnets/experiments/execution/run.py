@@ -32,6 +32,7 @@ from beliefnets.training.collectives import all_gather
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metrics
 from beliefnets.training.module import ModelModule
+from beliefnets.training.pictures import inpainting_pictures
 from beliefnets.training.stage_files import StageCache
 from beliefnets.training.strategy import JobStrategy
 from beliefnets.training.trainer import make_trainer, quietly, torch_threads
@@ -143,7 +144,8 @@ def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[s
     result.confusion = module.confusion
     if len(model.shape) > 1 and module.splits.levels is not None:
         pictures = {name: filter_grid(filters, model.shape) for name, filters in model.module.filters().items()}
-        for name, (images, columns, heat) in module.pictures().items():
+        grids = module.pictures() | inpainting_pictures(model.module, module.splits)
+        for name, (images, columns, heat) in grids.items():
             pictures[name] = image_grid(images, model.shape, columns, heat)
     return pictures
 

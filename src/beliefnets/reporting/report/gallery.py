@@ -23,6 +23,7 @@ _MEANINGS = {
         "test images, then the least typical ones, then any novel inputs. Below each row, red marks what the model "
         "finds odd, from 1 deviation to full red at 2.5"
     ),
+    "inpainting": "test images with the red quarter hidden, then as the model fills it in, then as they were",
     "reconstructions_test": "test images, above their reconstructions",
     "reconstructions_train": "training images, above their reconstructions",
 }
