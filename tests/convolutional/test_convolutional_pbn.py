@@ -2,11 +2,13 @@
 
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 import beliefnets
@@ -28,9 +30,11 @@ def tiny(kind=PBNClassifier, folds=0, **options):
     return kind(calibration_folds=folds, options=TINY | options, random_state=0)
 
 
-def fitted(x=X, y=Y, kind=ConvolutionalPBNModule, **keys):
-    module = kind(calibration_folds=0, **keys)
-    run(module, DataModule.from_arrays(x, y, test_fraction=0))
+def fitted(x=X, y=Y, kind=ConvolutionalPBNModule, folds=0, **keys):
+    module = kind(calibration_folds=folds, **keys)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "start_from was trained on other samples")
+        run(module, DataModule.from_arrays(x, y, test_fraction=0))
     return module
 
 
@@ -50,9 +54,10 @@ def test_its_probabilities_are_about_as_sure_as_it_is_right(classifier):
     assert probabilities.max(1).mean() == pytest.approx(np.mean(probabilities.argmax(1) == NEW_Y), abs=0.03)
 
 
-def test_it_flags_turned_blank_and_noisy_images_and_few_others(classifier):
+def test_it_ranks_turned_images_low_and_flags_blank_and_noisy_ones(classifier):
     odd = np.concatenate([NEW[:60].swapaxes(1, 2), 0 * NEW[:1], np.random.default_rng(0).random((3, 14, 14))])
-    assert classifier.is_novel(odd).mean() > 0.7
+    p_values = classifier.novelty_p_values(np.concatenate([NEW, odd]))
+    assert roc_auc_score(np.arange(len(p_values)) < len(NEW), p_values) > 0.98
     assert classifier.is_novel(odd[-4:]).all()
     assert classifier.is_novel(NEW).mean() < 0.08
 
@@ -126,22 +131,26 @@ def test_the_channels_may_come_first_or_last_in_any_proportions(cli, tmp_path):
     other.save("first.pt")
     Image.fromarray(last[0]).save("one.png")
     scored = float(cli("score", "first.pt", "one.png").out.split(",")[-1])
-    assert scored == pytest.approx(other.model_.score_samples(first[:1] / 255)[0], rel=1e-4)
+    assert scored == pytest.approx(other.score_samples(first[:1])[0], rel=1e-4)
     cli("sample", "first.pt", "--count", 1, "--label", 0, "-o", "drawn.png")
     with Image.open("drawn.png") as drawn:
         assert (drawn.mode, drawn.size) == ("RGB", (98 * 7 + 4, 9 * 7 + 4))
 
 
 @pytest.mark.parametrize(("low", "span"), [(0, 255), (0, 16), (-2, 5)])
-def test_an_estimator_answers_in_the_units_that_it_was_given(low, span):
+def test_an_estimator_answers_in_the_units_that_it_was_given(low, span, tmp_path):
     x = np.concatenate([X, np.ones((1, 14, 14))])
     plain, scaled = tiny(PBNDensity).fit(x), tiny(PBNDensity).fit(list(low + span * x))
     given = low + span * NEW[:3]
     np.testing.assert_allclose(scaled.score_samples(given) + 196 * math.log(span), plain.score_samples(NEW[:3]), 1e-3)
     np.testing.assert_allclose(scaled.reconstruct(given), low + span * plain.reconstruct(NEW[:3]), atol=0.01 * span)
     np.testing.assert_allclose(scaled.sample(2), low + span * plain.sample(2), atol=0.01 * span)
+    scaled.save(tmp_path / "scaled.pt")
+    np.testing.assert_allclose(
+        beliefnets.load(tmp_path / "scaled.pt").score_samples(given), scaled.score_samples(given)
+    )
     with pytest.warns(BeliefnetsWarning, match="Scale them as the training images were"):
-        scaled.transform(NEW[:3] if span > 5 else 255 * NEW[:3])
+        scaled.transform(NEW[:3] if span > 5 else 1.1 * given)
 
 
 def test_the_other_estimators_take_images_as_pixels():
@@ -164,6 +173,9 @@ def test_the_other_estimators_take_images_as_pixels():
         (lambda: tiny().fit(X, Y).predict(NEW[:, :9]), r"Reshape it to .*\(rows, 14, 14\)"),
         (lambda: tiny().fit(np.where(X > 0.9, np.nan, X), Y), "not finite"),
         (lambda: tiny().fit([X[0], X[1, :9]], Y[:2]), "not an array of numbers"),
+        (lambda: fitted(X[:, 7:8, 7:8]), "only one pixel"),
+        (lambda: fitted(**TINY, steps=1, optimizer={"_target_": "torch.optim.LBFGS"}), "cannot train this model"),
+        (lambda: fitted(1 - X, **TINY | {"filters": 3}, start_from=fitted(**TINY).to_model()), "other windows"),
         (lambda: PBNClassifier(temperature=3).fit(X, Y), "has no temperature"),
     ],
 )
@@ -197,3 +209,50 @@ def test_a_folder_alone_chooses_the_convolutional_pbn(train, tmp_path):
         Image.fromarray((255 * image).astype(np.uint8)).save(tmp_path / "photos" / str(label) / f"{number}.png")
     config = train(f"data.path={tmp_path / 'photos'}", "model.cells=4", "calibration_folds=0").result()["config"]
     assert (config["data"]["name"], config["model"]["name"]) == ("folder", "pbn_convolutional")
+
+
+def test_a_start_from_other_images_keeps_only_the_filters():
+    start = fitted(**TINY).to_model()
+    model = fitted(1 - X, **TINY | {"components": 3}, start_from=start).to_model()
+    assert model.module.layers[0].filters.equal(start.module.layers[0].filters)
+    assert np.mean(model.predict(1 - NEW) == NEW_Y) > 0.8 > np.mean(start.predict(1 - NEW) == NEW_Y)
+
+
+def test_a_start_from_the_same_images_is_calibrated_as_it_was():
+    start = fitted(**TINY, steps=4, folds=2).to_model()
+    again = fitted(**TINY, folds=2, start_from=start).to_model()
+    np.testing.assert_allclose(again.novelty_p_values(NEW), start.novelty_p_values(NEW))
+    np.testing.assert_allclose(again.predict_proba(NEW), start.predict_proba(NEW))
+
+
+def test_repeated_images_neither_enlarge_the_model_nor_leak_into_its_calibration():
+    keys = TINY | {"components": None}
+    once, often = (
+        fitted(X[:15], Y[:15], **keys),
+        fitted(np.tile(X[:15], (6, 1, 1)), np.tile(Y[:15], 6), folds=3, **keys),
+    )
+    assert often.settings == once.settings
+    assert often.to_model().is_novel(NEW).mean() < 0.1
+
+
+def test_plain_colours_are_not_novel_among_their_like():
+    rng = np.random.default_rng(0)
+    plain, y = np.ones((120, 8, 8, 1)) * rng.random((120, 1, 1, 3)), rng.integers(2, size=60)
+    assert tiny(folds=2).fit(plain[:60], y).is_novel(plain[60:]).mean() < 0.15
+
+
+def test_a_fit_that_fails_leaves_no_model_of_other_units():
+    estimator = tiny().fit(255 * X, Y)
+    with pytest.raises(BeliefnetsError, match="one label for each"):
+        estimator.fit(16 * X, Y[:5])
+    with pytest.raises(NotFittedError):
+        estimator.predict(255 * X)
+
+
+def test_it_keeps_its_precision_under_autocast_and_its_weights_in_a_combination(classifier):
+    model = fitted(**TINY).to_model()
+    with torch.autocast("cpu"):
+        scores = model.decision_function(NEW[:9])
+    np.testing.assert_array_equal(scores, model.decision_function(NEW[:9]))
+    both = beliefnets.combine([classifier.model_, model]).decision_function(NEW[:9])
+    np.testing.assert_allclose(both, classifier.model_.decision_function(NEW[:9]) + scores, atol=1e-3)

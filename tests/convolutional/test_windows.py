@@ -123,6 +123,8 @@ def test_the_nine_moves_are_those_of_scipy():
         ((3, 5, 6), (3, 5, 6)),
         ((2, 6, 3), (3, 2, 6)),
         ((9, 9, 7), (7, 9, 9)),
+        ((13, 8, 8), (13, 8, 8)),
+        ((8, 8, 13), (13, 8, 8)),
     ],
 )
 def test_the_channels_may_come_first_or_last(shape, sizes):

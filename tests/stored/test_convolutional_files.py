@@ -17,6 +17,5 @@ X = np.array(ANSWERS.pop("x"))
 @pytest.mark.parametrize("method", ANSWERS)
 def test_the_stored_model_and_estimator_give_the_stored_answers(method):
     estimator, model = pickle.loads((FOLDER / "estimator.pickle").read_bytes()), beliefnets.load(FOLDER / "pbn.pt")
-    np.testing.assert_allclose(getattr(estimator, method)(X), ANSWERS[method], atol=1e-5)
-    jacobian = X[0].size * np.log(255) * (method == "score_samples")
-    np.testing.assert_allclose(getattr(model, method)(X / 255) - jacobian, ANSWERS[method], atol=1e-5)
+    for stored in (estimator, model):
+        np.testing.assert_allclose(getattr(stored, method)(X), ANSWERS[method], atol=1e-5)

@@ -53,14 +53,12 @@ def write_each(arguments: Namespace, model: TrainedModel, method: Method, layout
 
 
 def write_like_inputs(arguments: Namespace, model: TrainedModel, method: Method, wanted: Wanted | None = None) -> None:
-    """The same for answers of the inputs' shape. A grid shows the inputs, with any gaps grey, over their answers."""
+    """The same for answers of the inputs' shape. A grid shows the inputs over their answers."""
     target = check_target(arguments, (*TEXT_ENDINGS, *ARRAY_ENDINGS, GRID_ENDING), model)
     pairs = ((batch, answer(method, batch)) for batch in batches(arguments, model, wanted))
     if target is not None and target.suffix.lower() == GRID_ENDING:
-        tiles, columns = _interleave(
-            ((np.nan_to_num(batch.x, nan=0.5), made) for batch, made in pairs), GRID_LIMIT // 2
-        )
-        write_grid(target, tiles, model.shape, columns)
+        tiles, columns = _interleave(((batch.x, made) for batch, made in pairs), GRID_LIMIT // 2)
+        write_grid(target, tiles, model, columns)
     else:
         blocks = (Answers(made.reshape(-1, *model.shape), batch.carried) for batch, made in pairs)
         write(target, blocks, input_layout(model))
@@ -136,5 +134,5 @@ def _interleave(pairs: Iterable[tuple[NDArray[Any], NDArray[Any]]], most: int) -
     both = np.concatenate(parts, 1)[:, :most]
     count = both.shape[1]
     columns = min(count, max(8, math.ceil(math.sqrt(2 * count))))
-    both = np.pad(both, ((0, 0), (0, -count % columns), (0, 0)), constant_values=1)
+    both = np.pad(both, ((0, 0), (0, -count % columns), (0, 0)), constant_values=np.inf)
     return both.reshape(2, -1, columns, both.shape[2]).swapaxes(0, 1).reshape(-1, both.shape[2]), columns

@@ -65,5 +65,5 @@ def run(arguments: Namespace) -> None:
         )
     else:
         images = np.concatenate([block.values for block in blocks()])
-        write_grid(target, images, model.shape, count if len(labels) > 1 else None)
+        write_grid(target, images, model, count if len(labels) > 1 else None)
     print(f"Efficiency: {total / sum(draws):.1%} of the sampler's draws gave a sample.", file=sys.stderr)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from beliefnets.errors import BeliefnetsError
@@ -69,9 +70,10 @@ def _announced(target: Path | None, write_all: Callable[[], int]) -> None:
         print(f"Wrote {count:,} row{'s' * (count != 1)} to {target}.", file=sys.stderr)
 
 
-def write_grid(target: Path, images: NDArray[Any], shape: tuple[int, ...], columns: int | None) -> None:
+def write_grid(target: Path, images: NDArray[Any], model: TrainedModel, columns: int | None) -> None:
+    """Missing pixels are grey."""
     with atomic_write(target) as file:
-        image_grid(images, shape, columns).save(file, "PNG")
+        image_grid(np.nan_to_num(model.schema.to_fractions(images), nan=0.5), model.shape, columns).save(file, "PNG")
     print(f"Drew the grid in {target}.", file=sys.stderr)
 
 

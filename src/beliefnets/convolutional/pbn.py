@@ -23,11 +23,13 @@ from beliefnets.models.wrapper import Wrapper
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.projection.checks import check_range
 from beliefnets.projection.frame import row_blocks
+from beliefnets.projection.precision import full_precision
 from beliefnets.units.base import Support
 
 _PIXELS_PER_CELL = 4
 """Larger images are shrunk to this many along a cell's side, so that the windows cost the same at any size."""
-_DISAGREEMENT = 0.1
+_DISAGREEMENT = 0.25
+"""More finds more novel digits, but flags ordinary images in their place where the classes are easily confused."""
 
 
 class ConvolutionalPBN(Model):
@@ -39,6 +41,8 @@ class ConvolutionalPBN(Model):
 
     kind = "convolutional_pbn"
     log_priors: Tensor
+    aligned: Tensor
+    """The steps of alignment that its mixtures have had."""
 
     def __init__(self, shape: Sequence[int], views: Sequence[View], density: Pipeline | None) -> None:
         super().__init__(shape=list(shape), views=list(views), density=density)
@@ -50,6 +54,7 @@ class ConvolutionalPBN(Model):
         grid = self.layers[0].grid
         self.working = min(self.sides[0], _PIXELS_PER_CELL * grid[0]), min(self.sides[1], _PIXELS_PER_CELL * grid[1])
         self.register_buffer("log_priors", torch.zeros(self.classes))
+        self.register_buffer("aligned", torch.zeros((), dtype=torch.long))
 
     def images(self, x: Tensor) -> Tensor:
         """What the views look at: (B, N) -> (B, channels, height, width)."""
@@ -157,10 +162,11 @@ class ConvolutionalPBN(Model):
     def _in_blocks(self, answer: Callable[[Tensor], Tensor], x: Tensor, width: int = 0) -> Tensor:
         check_range(x, Support(0.0, 1.0), "The input", "Scale it as the training data was: divide 8-bit pixels by 255.")
         if not len(x):
-            return answer(x.new_zeros(1, x.shape[1]))[:0]
+            return self._in_blocks(answer, x.new_zeros(1, x.shape[1]))[:0]
         # Blocks are several times the usual size, since each one unpacks every component's matrix.
         work = ORIENTATIONS * self.working[0] * self.working[1] + sum(self.families) * self.classes + width
-        return torch.cat([answer(x[rows]) for rows in row_blocks(len(x), max(work // 4, 2048), x.device)])
+        with full_precision(x.device):
+            return torch.cat([answer(x[rows]) for rows in row_blocks(len(x), max(work // 4, 2048), x.device)])
 
 
 class Weighed(Wrapper):

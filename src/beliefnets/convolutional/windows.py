@@ -14,7 +14,8 @@ from beliefnets.models.base import Storable
 from beliefnets.projection.frame import widen
 
 _STRIDE = 2
-_LEAST_VARIANCE = 1e-12
+# Where a view shows nothing, as the edges of plain colours do, a larger gain would magnify mere rounding.
+_LEAST_VARIANCE = 1e-4
 
 
 def count_windows(cells: int, size: int) -> int:

@@ -59,7 +59,7 @@ def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: For
                 raise BeliefnetsError(
                     f"{batch.place(row)}: a pixel is missing. Fill it in with impute, or remove the row."
                 )
-            if len(shape) > 1 and batch.x.max() > 1 and not (batch.x % 1).any():
+            if len(shape) > 1 and not schema.scales_pixels and batch.x.max() > 1 and not (batch.x % 1).any():
                 raise BeliefnetsError(
                     f"{batch.place(int(batch.x.max(1).argmax()))} has the value {batch.x.max():g}, but the model "
                     "takes pixels from 0 to 1. Divide them by the value of white, such as 255."
@@ -78,7 +78,7 @@ def _image_batches(paths: Sequence[Path], schema: Schema, shape: tuple[int, ...]
     size = block_rows(math.prod(shape))
     for first in range(0, len(files), size):
         part = files[first : first + size]
-        x = np.stack([read_image(path, shape, schema, gaps=wanted.gaps) for path in part])
+        x = schema.from_fractions(np.stack([read_image(path, shape, schema, gaps=wanted.gaps) for path in part]))
         carried = [path.as_posix() for path in part]
         yield Batch(x, {_FILE_COLUMN: carried}, partial(_name, part), None if y is None else y[first : first + size])
 

@@ -1,6 +1,13 @@
 """What held-out samples have in common with the training set, which would make their metrics too good."""
 
-__all__ = ["count_repeats", "number_groups", "warn_of_copies", "warn_of_shared_groups", "with_repeats_grouped"]
+__all__ = [
+    "count_repeats",
+    "number_groups",
+    "number_rows",
+    "warn_of_copies",
+    "warn_of_shared_groups",
+    "with_repeats_grouped",
+]
 
 import dataclasses
 import hashlib
@@ -10,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from beliefnets.data.splits import Split, Splits
@@ -28,6 +36,12 @@ def number_groups(names: Sequence[str]) -> Tensor:
     return torch.tensor([numbers.setdefault(name.casefold(), len(numbers)) for name in names])
 
 
+def number_rows(split: Split) -> NDArray[np.int_]:
+    """An integer for each row, which equal rows share."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(digest, len(numbers)) for digest in _digests(split)])
+
+
 def count_repeats(split: Split) -> int:
     """The rows that are equal to an earlier one."""
     return len(split) - len(set(_digests(split)))
@@ -38,14 +52,14 @@ def with_repeats_grouped(splits: Splits, *, if_many: bool = False) -> Splits:
 
     In a table of a few categories, rows are equal by chance, and new rows will be so too. Those are left apart.
     """
-    numbers: dict[bytes, int] = {}
-    kinds = np.array([numbers.setdefault(digest, len(numbers)) for digest in _digests(splits.train)])
+    kinds = number_rows(splits.train)
     rows, sizes = len(kinds), np.bincount(kinds)
     if rows - len(sizes) <= if_many * _TOLERATED * rows:
         return splits
-    chance = np.prod([((np.unique(cells, return_counts=True)[1] / rows) ** 2).sum() for cells in _columns(splits)])
-    if (sizes * (sizes - 1)).sum() <= _BEYOND_CHANCE * chance * rows**2 or len(sizes) < _LEAST_KINDS:
-        return splits
+    if splits.levels is None:
+        chance = np.prod([((np.unique(cells, return_counts=True)[1] / rows) ** 2).sum() for cells in _columns(splits)])
+        if (sizes * (sizes - 1)).sum() <= _BEYOND_CHANCE * chance * rows**2 or len(sizes) < _LEAST_KINDS:
+            return splits
     if splits.groups is not None:
         from scipy.sparse import coo_array, csgraph
 

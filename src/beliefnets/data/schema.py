@@ -3,6 +3,9 @@
 __all__ = ["Schema"]
 
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+A = TypeVar("A", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,20 @@ class Schema:
     """The user's own spellings of a missing value."""
     dates: list[str] = field(default_factory=list)
     """The numeric columns that are dates, counted in days since 1970."""
+    black: float = 0.0
+    white: float = 1.0
+    """The values of a black and a white pixel in the user's arrays. The model itself takes 0 and 1."""
+
+    @property
+    def scales_pixels(self) -> bool:
+        return (self.black, self.white) != (0, 1)
+
+    def to_fractions(self, x: A) -> A:
+        """The user's values as the model takes them."""
+        return (x - self.black) / (self.white - self.black) if self.scales_pixels else x
+
+    def from_fractions(self, x: A) -> A:
+        return x * (self.white - self.black) + self.black if self.scales_pixels else x
 
     @property
     def inputs(self) -> int:

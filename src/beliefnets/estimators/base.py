@@ -26,7 +26,7 @@ from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits, with_validation
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
-from beliefnets.estimators.images import Pixels, has_image_shape
+from beliefnets.estimators.images import has_image_shape, image_rows
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import plain, with_options
 from beliefnets.storage.trained import TrainedModel
@@ -55,8 +55,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     model_: TrainedModel
     _frame: pd.DataFrame | None = None
     """No rows, but the columns of a training frame that held more than numbers."""
-    _pixels: Pixels | None = None
-    """Set if X held images."""
+    _image: tuple[int, ...] | None = None
+    """The shape of one image, if X held images."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,8 +92,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """What the model makes of each row's code: a data frame, if X is one that holds more than numbers."""
         rows = self._rows(X)
         rebuilt, schema = self.model_.reconstruct(rows), self.model_.schema
-        if self._pixels is not None:
-            return self._pixels.unscaled(rebuilt).reshape(np.shape(X))
         if not schema.categories and self._frame is None:
             return rebuilt
         frame = like_frame(rebuilt, schema, self._rows(X, frame_as_it_is=True))
@@ -101,18 +99,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def impute(self, X: ArrayLike) -> Any:
         """X with each missing value filled in from the rest of its row or image. A data frame gives a data frame."""
-        if self._pixels is not None:
-            filled = self._pixels.unscaled(self.model_.impute(self._pixels.scaled(X, gaps=True)))
-            given = np.asarray(X, float)
-            return np.where(np.isnan(given), filled.reshape(given.shape), given)
         rows = self._rows(X, frame_as_it_is=True)
         return self.model_.impute(rows)
 
     def explain(self, X: ArrayLike) -> Any:
         """How odd each cell or pixel is, in the shape of X: about its standard deviations from what is expected."""
         rows = self._rows(X, frame_as_it_is=True)
-        oddness = self.model_.explain(rows)
-        return oddness if self._pixels is None else oddness.reshape(np.shape(X))
+        return self.model_.explain(rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for ``beliefnets.load`` and the command line."""
@@ -124,7 +117,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         from beliefnets.training.datamodule import DataModule
         from beliefnets.training.trainer import make_trainer, quietly, torch_threads
 
-        self.__dict__.pop("model_", None)
         given = {key: value for key, value in self.get_params().items() if key not in _NOT_SETTINGS}
         given = {key: value for key, value in given.items() if value is not None}
         options = {key.removeprefix("model."): value for key, value in (self.options or {}).items()}
@@ -144,11 +136,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _training_rows(self, X: Any) -> tuple[torch.Tensor, Schema]:
-        self._frame, self._pixels = None, Pixels.of(X) if has_image_shape(X) else None
-        if self._pixels is not None:
-            rows = self._pixels.scaled(X).float()
+        # First of all, so that a fit that fails cannot leave the last model beside what was learnt of other data.
+        self.__dict__.pop("model_", None)
+        self._frame = self._image = None
+        if has_image_shape(X):
+            rows, schema, self._image = image_rows(X)
             validate_data(self, rows.numpy(), skip_check_array=True)
-            return rows, Schema()
+            return rows, schema
         schema = frame_schema(X)
         if schema.categories or schema.ignored or (schema.inputs and any(kind.kind in "mM" for kind in X.dtypes)):
             self._frame = X.iloc[:0].copy()
@@ -163,18 +157,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return torch.tensor(np.ascontiguousarray(x)), schema
 
     def _splits(self, x: torch.Tensor, y: torch.Tensor | None, classes: list[Any], schema: Schema) -> Splits:
-        if self._pixels is None:
+        if self._image is None:
             return table_splits(x, y, classes, schema)
-        return Splits(Split(x, y), None, None, classes, self._pixels.shape, LEVELS, schema)
-
-    def _log_density(self, X: Any) -> NDArray[Any]:
-        rows = self._rows(X)
-        return self.model_.score_samples(rows) + (0 if self._pixels is None else self._pixels.log_jacobian)
+        return Splits(Split(x, y), None, None, classes, self._image, LEVELS, schema)
 
     def _rows(self, X: Any, *, frame_as_it_is: bool = False) -> Any:
         check_is_fitted(self, "model_")
-        if self._pixels is not None:
-            return self._pixels.scaled(X).numpy()
+        if self._image is not None:
+            return X
         schema = self.model_.schema
         if not schema.categories and self._frame is None and not _has_text(X):
             rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
@@ -192,8 +182,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _sample(self, count: int, label: Any, random_state: int | None) -> Any:
         check_is_fitted(self, "model_")
         rows = self.model_.sample(count, label, seed=_seed(self.random_state if random_state is None else random_state))
-        if self._pixels is not None:
-            return self._pixels.unscaled(rows.x).reshape(-1, *self._pixels.shape)
+        if self._image is not None:
+            return rows.x.reshape(-1, *self._image)
         if self._frame is None:
             return rows.x
         return like_frame(rows.x, self.model_.schema, self._frame.reset_index(drop=True), blank=True)
@@ -253,7 +243,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 class Density(DensityMixin, Estimator):  # type: ignore[misc]
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, in the units of X."""
-        return self._log_density(X)
+        rows = self._rows(X)
+        return self.model_.score_samples(rows)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """The mean log-density."""

@@ -39,7 +39,7 @@ class _Pbn(Estimator):
     def _defaults(self) -> ModelSettings:
         if self.training not in _TRAININGS:
             raise BeliefnetsError(f"training is {self.training!r}. Choose one of: {', '.join(_TRAININGS)}.")
-        if self._pixels is None or self.training != "tuned":
+        if self._image is None or self.training != "tuned":
             return _TRAININGS[self.training]()
         for key in (key for key in _FLAT_ONLY if getattr(self, key, None) is not None):
             raise BeliefnetsError(
@@ -100,7 +100,8 @@ class PBNClassifier(Classifier, _Pbn):
 
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, over all classes."""
-        return self._log_density(X)
+        rows = self._rows(X)
+        return self.model_.score_samples(rows)
 
 
 class PBNDensity(Density, Reducer, _Pbn):

@@ -14,8 +14,14 @@ _MOST_COLOURS = 4
 
 
 def channels_first(shape: Sequence[int]) -> bool:
-    """Whether a shape of three axes is (channels, height, width), as in torch, and not (height, width, channels)."""
-    return len(shape) == 3 and shape[2] > _MOST_COLOURS and shape[0] <= shape[2]
+    """Whether a shape of three axes is (channels, height, width), as in torch, and not (height, width, channels).
+
+    A last axis of at most four holds the channels. Otherwise two equal neighbours are the sides of a square image,
+    and failing that the channels are the shorter of the first axis and the last.
+    """
+    if len(shape) != 3 or shape[2] <= _MOST_COLOURS:
+        return False
+    return shape[1] == shape[2] or (shape[0] != shape[1] and shape[0] <= shape[2])
 
 
 def image_sizes(shape: Sequence[int]) -> tuple[int, int, int]:

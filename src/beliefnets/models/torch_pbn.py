@@ -25,6 +25,8 @@ from beliefnets.projection.precision import full_precision
 from beliefnets.projection.ranges import range_named
 from beliefnets.projection.saddle import conditional_mean
 
+_MOST_AXES = 8
+
 
 class PBN(nn.Module):
     """A feed-forward network as a density over its input: equations (20) and (21) of the duality paper.
@@ -178,11 +180,11 @@ class PBN(nn.Module):
         return rows.unflatten(1, example.shape[1:])
 
     def get_extra_state(self) -> Tensor:
-        """The last input's shape, so that a loaded PBN can sample."""
-        return torch.tensor(self._seen, dtype=torch.long, device="cpu")
+        """The last input's shape, so that a loaded PBN can sample. Zeros pad it, so that its own shape is fixed."""
+        return torch.tensor([*self._seen, *[0] * (_MOST_AXES - len(self._seen))], dtype=torch.long, device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
-        self._seen = tuple(map(int, state.tolist()))
+        self._seen = tuple(int(size) for size in state.tolist() if size)
 
     def extra_repr(self) -> str:
         return f"data_range={self.data_range!r}"

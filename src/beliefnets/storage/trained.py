@@ -2,6 +2,7 @@
 
 __all__ = ["TrainedModel", "as_rows", "assemble", "combine", "input_dtype", "load"]
 
+import copy
 import dataclasses
 import importlib
 import math
@@ -17,13 +18,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from beliefnets.convolutional.pbn import ConvolutionalPBN
+from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.models.novelty import NoveltyTest, novelty_test_of
-from beliefnets.models.wrapper import unwrapped
+from beliefnets.models.wrapper import find_wrapper, unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
@@ -31,6 +32,7 @@ from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
 _BLOCK_ELEMENTS, _INPAINTED_AT_ONCE = 2**22, 1024
+_TOLERATED, _FAR_ABOVE_ONE = 0.01, 8
 _ONLY_TABLES = "Only a model of a table can, if release 0.3.0 or a later one trained it."
 _MIDWAY = "It was kept before its fit ended. Run trainer.test on its module with the same data, and then to_model()."
 _TRAIN_FOR_NOVELTY = (
@@ -93,7 +95,7 @@ class TrainedModel:
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, with the Jacobian of the preprocessing."""
-        return self._apply(self.module.log_density, x)
+        return self._apply(self._log_density, x)
 
     def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
@@ -128,7 +130,7 @@ class TrainedModel:
 
     def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
         """What the model makes of each row's code, in the shape of x."""
-        rows = self._apply(self.module.reconstruct, x, sums_out=False)
+        rows = self.schema.from_fractions(self._apply(self.module.reconstruct, x, sums_out=False))
         return rows if np.ndim(x) == 2 else rows.reshape(np.shape(x))
 
     def impute(self, x: ArrayLike) -> Any:
@@ -138,7 +140,7 @@ class TrainedModel:
         In an image, each pixel that is NaN gets about its expected value.
         """
         if len(self.shape) > 1 and table_of(self.module) is None:
-            rows = self._apply(self._inpaint, x, quiet=True)
+            rows = self.schema.from_fractions(self._apply(self._inpaint, x, quiet=True))
             given = as_rows(x, self.shape, torch.float64, gaps=True).numpy()
             return np.where(np.isnan(given), rows, given).reshape(np.shape(x))
         profile = self._table("fill in missing values").profile
@@ -166,6 +168,9 @@ class TrainedModel:
         profile = self._table("explain its inputs", " For images, train model=pbn_convolutional.").profile
         rows = self._apply(lambda part: profile.cells.by_input(profile.oddness(part)), x, torch.float64, quiet=True)
         return _frames().scores_like_frame(rows, self.schema, x) if hasattr(x, "columns") else rows.reshape(np.shape(x))
+
+    def _log_density(self, x: Tensor) -> Tensor:
+        return self.module.log_density(x) - x.shape[1] * math.log(self.schema.white - self.schema.black)
 
     def _inpaint(self, x: Tensor) -> Tensor:
         filled = x.clone()
@@ -196,7 +201,7 @@ class TrainedModel:
         with torch.no_grad():
             index = None if label is None else labels.index(str(label))
             samples = self.module.sample(int(count), index, generator, method)
-        return Draws(samples.x.numpy(), samples.efficiency)
+        return Draws(self.schema.from_fractions(samples.x).numpy(), samples.efficiency)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``beliefnets.load`` opens."""
@@ -244,6 +249,8 @@ class TrainedModel:
                 )
             if not (sums_out and table.sums_out):
                 warn("The model cannot sum out missing values for this answer, so they were filled in as impute does.")
+        if self.schema.scales_pixels:
+            rows = _as_fractions(rows, self.schema)
         size, parts = max(1, _BLOCK_ELEMENTS // rows.shape[1]), []
         for first in range(0, max(len(rows), 1), size):
             try:
@@ -279,6 +286,19 @@ def as_rows(x: ArrayLike, shape: tuple[int, ...], dtype: torch.dtype, *, gaps: b
     return rows
 
 
+def _as_fractions(pixels: Tensor, schema: Schema) -> Tensor:
+    """In place. Values beyond black and white are clipped, and a scale that looks wrong gets a warning."""
+    black, white, margin = schema.black, schema.white, _TOLERATED * (schema.white - schema.black)
+    beyond = ((pixels < black - margin) | (pixels > white + margin)).any()
+    if beyond or (white >= _FAR_ABOVE_ONE and (pixels > 0).any() and not (pixels > 1).any()):
+        known = pixels[~pixels.isnan()]
+        warn(
+            f"These images have values from {known.min():g} to {known.max():g}, but the model takes {black:g} for "
+            f"black and {white:g} for white, and clips what lies beyond. Scale them as the training images were."
+        )
+    return pixels.sub_(black).div_(white - black).clamp_(0, 1)
+
+
 def _frames() -> Any:
     return importlib.import_module("beliefnets.data.frames")  # only data frames need pandas
 
@@ -298,6 +318,11 @@ def assemble(module: Model, about: dict[str, Any]) -> TrainedModel:
     return TrainedModel(module, about["classes"], about["shape"], about["origin"], Schema(**about["schema"]))
 
 
+def _member(model: Model) -> Model:
+    """Without its calibration and its test of novelty, unless it needs them to classify as it does."""
+    return table_of(model) or find_wrapper(model, Weighed) or unwrapped(model)
+
+
 def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = None) -> TrainedModel:
     """A classifier whose scores are the weighted sum of these classifiers' scores. The weights are 1 by default."""
     weights = [1.0] * len(models) if weights is None else [float(weight) for weight in weights]
@@ -314,5 +339,8 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
         ):
             raise BeliefnetsError(f"{first} and {other} differ in classes or inputs. Combine models of the same data.")
     names = [str(index) for index in range(len(models))]
-    module = Combination([table_of(model.module) or unwrapped(model.module) for model in models], names, weights)
+    module = Combination([_member(model.module) for model in models], names, weights)
+    if len({weight.dtype for weight in module.parameters()}) > 1:
+        # An estimator's model is in float64, and a job's in float32.
+        module = copy.deepcopy(module).double()
     return TrainedModel(module, first.classes_.tolist(), first.shape, schema=first.schema)

@@ -147,7 +147,10 @@ def _optimizer(settings: descent.Optimizer, parameters: Iterable[Any], prefix: s
     rate, decay = settings.learning_rate, settings.weight_decay
     if settings._target_ is not None:
         kind, arguments = settings.target(prefix)
-        return kind(parameters, **arguments)
+        try:
+            return kind(parameters, **arguments)
+        except ValueError as error:
+            raise BeliefnetsError(f"{settings._target_} cannot train this model: {error}. Choose another.") from None
     if settings.name == "sgd":
         return torch.optim.SGD(parameters, rate, momentum=settings.momentum, weight_decay=decay)
     adam = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam

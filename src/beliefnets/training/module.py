@@ -99,6 +99,8 @@ class ModelModule(MeasuredModule, Generic[S]):
         self.notes: dict[str, Any] = {}
         """What was decided from the data, beyond the settings that ``build_model`` fills in."""
         self.is_fresh, self._status = True, _Status.STEPPED
+        self.continues = False
+        """Whether the model that this fit starts from was trained on the same samples, and on no others."""
         self._unfinished: str | None = None
         self.save_hyperparameters(
             plain(keys | {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels})
@@ -178,6 +180,7 @@ class ModelModule(MeasuredModule, Generic[S]):
             digests |= {*start.origin.get("trained_on", [])}
         self.settings, self.notes, self.metrics = copy.deepcopy(self.requested), {}, {}
         self.is_fresh, self._status, self._unfinished = start is None, _Status.STEPPED, None
+        self.continues = start is not None and start.origin.get("trained_on") == [given.train.digest()]
         self.model = self.build_model(splits, None if start is None else unwrapped(start.module))
         self.notes = splits.notes | self.notes
         if (gaps := count_gaps(given)) and not self.sums_out:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from beliefnets.convolutional.pbn import ConvolutionalPBN
+from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known
 from beliefnets.training.batches import Batch
@@ -27,10 +28,12 @@ class AlignmentStage(DescentStage):
     loss_name = "cross_entropy_nats"
     # A squared distance is a difference of much larger terms.
     takes_mixed_precision = False
+    progress_keys = (*DescentStage.progress_keys, "earlier")
 
     def __init__(self, model: ConvolutionalPBN, settings: ConvolutionalPbn) -> None:
         super().__init__("alignment", settings, settings.batch_size, steps=known(settings.steps))
         self.model, self.shift, self.softness = model, known(settings.shift), settings.softness
+        self.earlier = int(model.aligned)
         self.train_filters = settings.train_filters
         for layer in model.layers:
             layer.filters.requires_grad_(self.train_filters)
@@ -48,8 +51,13 @@ class AlignmentStage(DescentStage):
             *filters,
         ]
 
+    def finish(self) -> None:
+        super().finish()
+        self.model.aligned.fill_(self.earlier + self.step)
+
     def loss(self, batch: Batch) -> Tensor:
-        y, windows = known(batch.y), self.model.log_windows(batch.x, random_moves(self, batch), self.shift)
+        with full_precision(batch.x.device):
+            y, windows = known(batch.y), self.model.log_windows(batch.x, random_moves(self, batch), self.shift)
         scores = torch.stack([layer.mean(1) for layer in windows], 2) / self.softness + self.model.log_priors[:, None]
         self.record("error_fraction", (scores.sum(2).argmax(1) != y).float().mean(), batch)
         return nn.functional.cross_entropy(scores, y[:, None].expand(-1, len(windows)))

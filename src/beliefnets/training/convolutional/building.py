@@ -1,14 +1,18 @@
 """From settings and images to the convolutional PBN's parts, and the settings that follow the data."""
 
-__all__ = ["build_density", "build_views", "choose_settings"]
+__all__ = ["build_density", "build_views", "choose_settings", "count_distinct"]
 
 import dataclasses
 import math
+
+import torch
+from torch import Tensor
 
 from beliefnets.convolutional.maps import ORIENTATIONS
 from beliefnets.convolutional.mixtures import WindowMixtures
 from beliefnets.convolutional.view import View
 from beliefnets.convolutional.windows import SlidingWindows, count_windows
+from beliefnets.data.overlap import number_rows
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.images import image_sizes
@@ -41,17 +45,21 @@ class _Layer:
     features: int
 
 
-def choose_settings(settings: ConvolutionalPbn, splits: Splits) -> ConvolutionalPbn:
-    """The settings with each null filled in."""
-    sizes, real = splits.train.labels.bincount(), len(splits.train) - splits.copies
-    usual, (_, height, _) = int(sizes.median()), image_sizes(splits.shape)
+def count_distinct(splits: Splits) -> Tensor:
+    """Each class's training images, without repeats, which is what weights become, and without distorted copies."""
+    real = splits.train[: len(splits.train) - splits.copies]
+    pairs = torch.stack([real.labels, torch.from_numpy(number_rows(real))], 1).unique(dim=0)
+    return pairs[:, 0].bincount()
+
+
+def choose_settings(settings: ConvolutionalPbn, splits: Splits, sizes: Tensor) -> ConvolutionalPbn:
+    """The settings with each null filled in. ``sizes`` counts each class's distinct images."""
+    real, usual, (_, height, _) = int(sizes.sum()), int(sizes.median()), image_sizes(splits.shape)
     affordable = _USUAL_VALUES // _values(settings, splits)
     choices = {
         "components": max(1, min(round(math.sqrt(usual)), _MOST_COMPONENTS, affordable)),
         "shift": max(1, round(height / _grid(settings, splits.shape)[0] / 2)),
-        "steps": min(_MOST_STEPS, len(splits.train) // _IMAGES_PER_STEP)
-        if len(sizes) > 1 and usual >= _ALIGNED_FROM
-        else 0,
+        "steps": min(_MOST_STEPS, real // _IMAGES_PER_STEP) if len(sizes) > 1 and usual >= _ALIGNED_FROM else 0,
         # An image in the span of the network would have an infinite density.
         "hidden": max(1, min(_HIDDEN, real // 2 - 1, splits.train.x.shape[1] // 2)),
     }
@@ -73,9 +81,9 @@ def build_views(settings: ConvolutionalPbn, splits: Splits) -> list[View]:
     return [View(*kind, [*map(build, layers)]) for kind, layers in _plan(settings, splits.shape).items() if layers]
 
 
-def build_density(settings: ConvolutionalPbn, splits: Splits) -> Pipeline:
+def build_density(settings: ConvolutionalPbn, splits: Splits, sizes: Tensor) -> Pipeline:
     """A linear PBN on the square roots of the pixels."""
-    inputs, hidden, sizes = splits.train.x.shape[1], known(settings.hidden), splits.train.labels.bincount()
+    inputs, hidden = splits.train.x.shape[1], known(settings.hidden)
     if hidden >= inputs:
         raise BeliefnetsError(
             f"model.hidden is {hidden}, but a PBN must have fewer features than its {inputs} inputs. Lower it."

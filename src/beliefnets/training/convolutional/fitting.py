@@ -22,7 +22,13 @@ _VARIANCE_FLOOR, _NOISE_FLOOR, _TOLERANCE = 0.1, 0.2, 0.05
 
 @torch.no_grad()
 def fit_views(
-    model: ConvolutionalPBN, train: Split, noise_floor: float, shift: int, generator: Callable[..., Generator]
+    model: ConvolutionalPBN,
+    train: Split,
+    noise_floor: float,
+    shift: int,
+    generator: Callable[..., Generator],
+    *,
+    has_filters: bool,
 ) -> None:
     """Each class's mixtures see its images after every move, or a random part of those if there are many."""
     device, moves, labels = model.log_priors.device, MOVES if shift else 1, train.labels
@@ -37,7 +43,7 @@ def fit_views(
         ]
 
     some = draw(torch.arange(len(train)), _FILTER_IMAGES)
-    for view in model.views:
+    for view in () if has_filters else model.views:
         view.fit_size(torch.cat([images for images, _ in some]))
         maps = torch.cat([view.maps(*part, model.distance(shift)) for part in some])
         for layer in view.layers:
@@ -52,8 +58,11 @@ def fit_views(
 
 
 @torch.no_grad()
-def fit_density(pipeline: Pipeline, train: Split, generator: Generator) -> None:
-    """The network is the images' principal directions, and each class gets a mixture of its features."""
+def fit_density(pipeline: Pipeline, train: Split, distinct: Tensor, generator: Generator) -> None:
+    """The network is the images' principal directions, and each class gets a mixture of its features.
+
+    ``distinct`` counts each class's images that differ.
+    """
     model, order = cast(SharedPBN, pipeline.model), torch.randperm(len(train), generator=generator)
     network, labels, device = model.network, train.labels[order], model.log_priors.device
     count = min(_DENSITY_IMAGES, max(2 * network.features + 2, _DENSITY_VALUES // train.x.shape[1]))
@@ -63,10 +72,9 @@ def fit_density(pipeline: Pipeline, train: Split, generator: Generator) -> None:
         for rows in (order[labels == label] for label in range(len(model.log_priors)))
     ]
     # The smaller a class, the less its own covariance can be trusted.
-    sizes = labels.bincount().to(device)
-    noise = (_NOISE_FLOOR * (1 + network.features / sizes).sqrt())[:, None] ** 2
+    noise = (_NOISE_FLOOR * (1 + network.features / distinct.to(device)).sqrt())[:, None] ** 2
     together = torch.cat(samples)
     floors = network.even_variances(together)
     floors[network.top :] = together[:, network.top :].var(0, correction=0)
     model.mixtures.fit(samples, _VARIANCE_FLOOR, floors=noise * floors, tolerance=_TOLERANCE)
-    model.log_priors.copy_((sizes / len(labels)).log())
+    model.log_priors.copy_((labels.bincount() / len(labels)).log())

@@ -2,24 +2,28 @@
 
 __all__ = ["ConvolutionalPBNModule"]
 
+import dataclasses
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import cast
 
 import torch
 from torch import Tensor
 
 from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
-from beliefnets.data.overlap import with_repeats_grouped
+from beliefnets.data.overlap import count_repeats, with_repeats_grouped
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.models.base import Model
 from beliefnets.models.novelty import NoveltyTest
 from beliefnets.models.weighing import Weighing
 from beliefnets.models.wrapper import unwrapped
+from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known
 from beliefnets.training.calibration import held_out
 from beliefnets.training.convolutional.alignment import AlignmentStage
-from beliefnets.training.convolutional.building import build_density, build_views, choose_settings
+from beliefnets.training.convolutional.building import build_density, build_views, choose_settings, count_distinct
 from beliefnets.training.convolutional.fitting import fit_density, fit_views
 from beliefnets.training.evaluation import in_blocks
 from beliefnets.training.module import ModelModule
@@ -43,22 +47,38 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
 
     settings_class = ConvolutionalPbn
     calibrates_cheaply = True
+    _filters: Mapping[str, Tensor] = MappingProxyType({})
+    """Those of a model of other images that this one starts from. Its folds start from them too."""
 
     def build_model(self, splits: Splits, start: Model | None) -> Model:
         _check_images(splits)
-        self.settings = settings = choose_settings(self.settings, splits)
+        sizes = count_distinct(splits)
+        self.settings = settings = choose_settings(self.settings, splits, sizes)
         if settings.steps and len(splits.classes) < 2:
             raise BeliefnetsError("Alignment needs two classes or more. Set model.steps=0.")
-        views = build_views(settings, splits)
-        model = ConvolutionalPBN(splits.shape, views, None if self.is_fold else build_density(settings, splits))
-        if start is not None:
+        density = None if self.is_fold else build_density(settings, splits, sizes)
+        model = ConvolutionalPBN(splits.shape, build_views(settings, splits), density)
+        if not self.is_fold:
+            self._filters = {}
+        if start is not None and self.continues:
             adopt_weights(model, inner_model(start, ConvolutionalPBN))
             return model
-        with self.on_device(model):
-            fit_views(model, splits.train, settings.noise_floor, known(settings.shift), self.generator)
-            if model.density is not None:
-                fit_density(model.density, splits.train, self.generator("density"))
+        if start is not None:
+            self._filters = _filters_of(inner_model(start, ConvolutionalPBN))
+            if _sizes_of(self._filters) != _sizes_of(_filters_of(model)):
+                raise BeliefnetsError("start_from has other windows or filters. Use the settings it was trained with.")
+        model.stack.load_state_dict(self._filters, strict=False)
+        with self.on_device(model) as device, full_precision(device):
+            shift, has_filters = known(settings.shift), bool(self._filters)
+            fit_views(model, splits.train, settings.noise_floor, shift, self.generator, has_filters=has_filters)
+            if density is not None:
+                fit_density(density, splits.train, sizes, self.generator("density"))
         return model
+
+    def refit(self, rows: Tensor) -> Model:
+        """A fold is aligned for as long as the model has been, with any steps before ``start_from`` was saved."""
+        steps = int(inner_model(self.model, ConvolutionalPBN).aligned)
+        return self.fit_fold(rows, "fold", dataclasses.replace(self.settings, steps=steps)).model
 
     def configure_stages(self) -> list[Stage]:
         return [AlignmentStage(inner_model(self.model, ConvolutionalPBN), self.settings)]
@@ -93,7 +113,8 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
             weighing = Weighing(core.families, core.classes, adds_first=False)
             weighing.biases.copy_(core.log_priors)
             numbers = torch.cat([torch.full_like(fold["y"], number) for number, fold in enumerate(answers)])
-            model = Weighed(core, weighing.fit(found["evidence"], found["y"], numbers, 1.0))
+            worth = 1 - count_repeats(self.splits.train) / len(x)
+            model = Weighed(core, weighing.fit(found["evidence"], found["y"], numbers, worth))
         return NoveltyTest(model, len(found["typicality"]), graded=True).fit(found["typicality"])
 
     def pictures(self) -> dict[str, Grid]:
@@ -101,6 +122,15 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
         return (
             reconstruction_pictures(self.model, self.splits) | samples | explanation_pictures(self.model, self.splits)
         )
+
+
+def _filters_of(model: ConvolutionalPBN) -> dict[str, Tensor]:
+    """All that its views hold but their mixtures."""
+    return {name: tensor.cpu() for name, tensor in model.stack.state_dict().items() if ".mixtures." not in name}
+
+
+def _sizes_of(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
 
 
 def _check_images(splits: Splits) -> None:
@@ -111,5 +141,7 @@ def _check_images(splits: Splits) -> None:
         )
     if splits.levels is None:
         raise BeliefnetsError("pbn_convolutional needs pixels from 0 to 1. Divide 8-bit pixels by 255.")
+    if splits.train.x.shape[1] < 2:
+        raise BeliefnetsError("These images have only one pixel. Give larger ones.")
     if (splits.train.x.amax(0) == splits.train.x.amin(0)).all():
         raise BeliefnetsError("All training images are the same. Give images that differ.")
