@@ -53,7 +53,8 @@ def _describe(settings: DataSettings) -> str:
 
     splits = read_data(settings, 0)
     sizes = f"{len(splits.train):,} training and {len(splits.test or ()):,} test samples"
-    return f"{sizes} of {'×'.join(map(str, splits.shape))}, in {len(splits.classes)} classes"
+    labels = f"in {len(splits.classes)} classes" if splits.classes else "without labels"
+    return f"{sizes} of {'×'.join(map(str, splits.shape))}, {labels}"
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The MNIST data sets."""
 
-__all__ = ["FashionMnist", "Mnist", "Mnist389r"]
+__all__ = ["BinarizedMnist", "FashionMnist", "Mnist", "Mnist389r"]
 
 from dataclasses import dataclass
 
@@ -53,3 +53,20 @@ class FashionMnist(Mnist):
     reader = "beliefnets.data.fashion_mnist:read_fashion_mnist"
 
     name: str = "fashion_mnist"
+
+
+@dataclass
+class BinarizedMnist(DataSettings):
+    """MNIST's fixed binarisation, without labels: 50,000 training, 10,000 validation and 10,000 test images."""
+
+    reader = "beliefnets.data.binarized_mnist:read_binarized_mnist"
+    is_benchmark = True
+
+    name: str = "binarized_mnist"
+    path: str | None = None  # the folder of the three .amat files; by default BELIEFNETS_DATA, or else a download
+    train_samples: int | None = setting(None, at_least=2)  # the first so many; null trains on all
+    test_samples: int | None = setting(None, at_least=1)  # the same, of the validation set and of the test set
+
+    def check_together(self, prefix: str) -> None:
+        if self.validation:
+            raise BeliefnetsError(f"{self.name} has a validation set of its own. Leave {prefix}validation at 0.")
