@@ -28,8 +28,9 @@ CASES["fine-tuning by single rows"] = [
     "model.finetune.batch_size=1",
     "model.finetune.epochs=1",
 ]
-NOISY = "rbm", "dbn", "pbn_generative"
-RESUMED = "rbm", "pbn_generative"
+CASES["tempered"] = [*tiny("rbm"), "model.temperatures=3", "model.final_gibbs_steps=3"]
+NOISY = "rbm", "tempered", "dbn", "pbn_generative"
+RESUMED = "rbm", "tempered", "pbn_generative"
 
 
 def outcome_of(case, strategy, *, noise=False, folder=None):
@@ -46,6 +47,7 @@ def outcome_of(case, strategy, *, noise=False, folder=None):
             stack.enter_context(mock.patch.object(Side, "sample", lambda side, a, _: side.mean(a)))
             stack.enter_context(mock.patch.object(Side, "mean_and_sample", lambda side, a, _: [side.mean(a)] * 2))
             stack.enter_context(mock.patch("beliefnets.units.softmax.Softmax.sample", lambda unit, a, _: unit.mean(a)))
+            stack.enter_context(mock.patch("beliefnets.models.chains.uniform_like", lambda like, _: like * 0 + 0.9))
         outcome = train(
             settings.model,
             read_data(settings.data, 0),

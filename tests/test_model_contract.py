@@ -28,7 +28,7 @@ MODELS = {
     "rbm": (["model.epochs=2"], EVERYTHING - {"decision_function"}),
     "harmonium": (["model.epochs=2", "model.annealing.steps=20"], EVERYTHING - {"decision_function"}),
     "harmonium_reducer": (["model.epochs=2"], {"transform", "reconstruct", "sample"}),
-    "dbn": ([*SMALL_STACK, "model.top.learning_rate=0.3", "model.up_down.epochs=3"], EVERYTHING - {"score_samples"}),
+    "dbn": ([*SMALL_STACK, "model.top.learning_rate=0.3", "model.up_down.epochs=3"], EVERYTHING),
     "dbn_autoencoder": ([*SMALL_STACK, "model.finetune.epochs=2"], {"transform", "reconstruct", "sample"}),
     "pca": ([], {"transform", "reconstruct"}),
     "gmm": (["model.covariance=diagonal"], {"decision_function", "score_samples", "sample"}),

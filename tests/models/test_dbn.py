@@ -2,11 +2,12 @@ import pytest
 import torch
 
 from beliefnets.errors import BeliefnetsError
+from beliefnets.models import dbn as dbn_module
 from beliefnets.models import rbm as rbm_module
 from beliefnets.models.stack import DirectedLayer
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.unit_groups import Side, UnitGroup
 from beliefnets.models.unrolled import UnrolledDBN
-from tests.models.enumeration import Joint, assert_frequencies, dbn_log_mass, random_dbn, random_rbm, seeded
+from tests.models.enumeration import Joint, assert_frequencies, dbn_log_mass, nodes, random_dbn, random_rbm, seeded
 
 
 def test_scores_are_the_posterior_of_the_top_rbm():
@@ -75,3 +76,42 @@ def test_the_unrolled_network_samples_from_its_harmonium(monkeypatch):
     joint = Joint(top)
     expected = joint.log_mass.exp().sum(0) @ lower.down(top.down(joint.h).sigmoid()).sigmoid()
     torch.testing.assert_close(network.sample(8000, None, seeded(), "gibbs").x.mean(0), expected, rtol=0, atol=0.01)
+
+
+def measured(dbn):
+    dbn.top.log_partition.fill_(Joint(dbn.top).log_z.item())
+    dbn.top.log_partition_error.zero_()
+    return dbn
+
+
+@torch.no_grad()
+def test_the_bound_is_the_enumerated_one_and_below_the_likelihood(monkeypatch):
+    monkeypatch.setattr(dbn_module, "BOUND_DRAWS", 4000)
+    dbn = measured(random_dbn([4, 3, 2]))
+    (x, log_mass), (lower, upper) = dbn_log_mass(dbn), dbn.layers
+    first, second = nodes(lower.hidden)[0], nodes(upper.hidden)[0]
+
+    def table(logits, states):
+        return torch.distributions.Bernoulli(logits=logits[:, None]).log_prob(states).sum(2)
+
+    log_q = table(lower.up(x), first)[:, :, None] + table(upper.up(first), second)
+    log_p = table(lower.down(first), x).T[:, :, None] + table(upper.down(second), first).T
+    log_p = log_p + Joint(dbn.top).visible_mass.view(-1, 2).sum(1).log()
+    bound = (log_q.exp() * (log_p - log_q)).sum((1, 2))
+    torch.testing.assert_close(dbn.log_density(x), bound, rtol=0, atol=0.12)
+    assert (dbn.log_density(x) < log_mass.logsumexp(1)).all()
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_without_directed_layers_the_bound_is_the_likelihood(classes):
+    dbn = measured(random_dbn([4], classes=classes))
+    x = nodes(Side([UnitGroup("bernoulli", 4)]))[0]
+    torch.testing.assert_close(dbn.log_density(x).exp(), Joint(dbn.top).visible_mass.view(16, -1).sum(1))
+
+
+def test_a_rows_bound_does_not_depend_on_its_batch():
+    dbn, x = random_dbn([4, 3]), torch.rand(70, 4).double()
+    with pytest.raises(BeliefnetsError, match="log Z was not measured"):
+        dbn.log_density(x)
+    torch.testing.assert_close(measured(dbn).log_density(x[[68, 2]]), dbn.log_density(x)[[68, 2]])
+    assert dbn.log_density(x[:0]).shape == (0,)

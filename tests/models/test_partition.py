@@ -3,7 +3,14 @@ import statistics
 import pytest
 import torch
 
-from beliefnets.models.partition import annealed_log_partition, exact_log_partition, least_log_partition
+from beliefnets.models.partition import (
+    annealed_log_partition,
+    exact_log_partition,
+    least_log_partition,
+    measure_log_partition,
+    reverse_log_partition,
+)
+from beliefnets.settings.boltzmann import Annealing
 from tests.models.enumeration import Joint, each_pair, random_rbm, seeded
 
 
@@ -44,3 +51,34 @@ def test_the_lower_bound_rises_to_log_z_as_the_states_are_covered(visible, hidde
     exact, v = exact_log_partition(rbm), torch.rand(3000, rbm.visible.size).double()
     assert least_log_partition(rbm, v[:2], seeded()) < exact - 0.1
     assert least_log_partition(rbm, v, seeded()) == pytest.approx(exact)
+
+
+@each_pair
+def test_reverse_annealing_comes_to_log_z(visible, hidden):
+    rbm = random_rbm(visible, hidden)
+    v = rbm.gibbs(rbm.tempered().start(200, seeded(1)), 40, seeded(2))
+    assert reverse_log_partition(rbm, v, 60, 200, seeded()) == pytest.approx(Joint(rbm).log_z.item(), abs=0.08)
+
+
+def sharp_rbm():
+    rbm = random_rbm([("bernoulli", 40)], [("bernoulli", 12)], scale=1.0).float()
+    return rbm, rbm.gibbs(rbm.tempered().start(200, seeded()), 100, seeded(1)), exact_log_partition(rbm)
+
+
+def test_hasty_estimates_lie_on_either_side_of_log_z():
+    rbm, v, exact = sharp_rbm()
+    forward = statistics.fmean(annealed_log_partition(rbm, 3, 20, seeded(seed)).value for seed in range(20))
+    reverse = statistics.fmean(reverse_log_partition(rbm, v, 3, 20, seeded(seed)) for seed in range(20))
+    assert forward + 1 < exact < reverse - 1
+
+
+def test_the_steps_double_until_the_estimate_is_reliable_or_the_budget_ends():
+    rbm, v, exact = sharp_rbm()
+    short, long = (
+        measure_log_partition(rbm, v, Annealing(steps=2, doublings=doublings, tolerance=0.2), seeded())
+        for doublings in (2, 12)
+    )
+    assert (short.steps, long.doubt) == (8, None)
+    assert short.doubt
+    assert 8 < long.steps <= 2**10
+    assert (long.forward.value, long.reverse) == pytest.approx((exact, exact), abs=0.3)

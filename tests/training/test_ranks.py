@@ -38,7 +38,7 @@ def test_two_processes_agree_exactly_and_match_one(accelerator, subtests):
     assert sum(map(sum, first["dbn"]["confusion"]["test"])) == 21
     assert not first["rbm"]["state"]["model.weight"].equal(first["rbm with noise"]["state"]["model.weight"])
 
-    assert [first[name].pop("steps") for name in ("rbm resumed", "pbn_generative resumed")] == [3, 2]
+    assert [first[f"{case} resumed"].pop("steps") for case in RESUMED] == [3, 3, 2]
     assert first["cache 0"].pop("steps") - first["cache 1"].pop("steps") == 9
     same = {f"{case} resumed": f"{case} with noise" for case in RESUMED} | {"cache 1": "dbn with noise"}
     for ours, theirs in same.items():

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
 
     model = load(arguments.model)
     target = check_target(arguments, (".json",), model)
-    tally = Tally([] if arguments.unlabelled else model.classes_.tolist())
+    tally = Tally([] if arguments.unlabelled else model.classes_.tolist(), model.log_partition_doubt)
     for batch in batches(
         arguments, model, Wanted(tally.classes, arguments.label, ignore=arguments.ignore, carry=False)
     ):

@@ -2,6 +2,7 @@
 
 Writes one row for each input, in order: its id, and its log-density in nats, in the units of the training data.
 To find inputs that are unlike that data, give --false-alarm-rate: the density itself is highest for plain inputs.
+A DBN gives a lower bound. If a model's log Z is unreliable, a warning says so.
 
 examples:
   beliefnets score outputs/JOB new_cells.csv -o scores.csv

@@ -2,6 +2,7 @@
 
 __all__ = ["DBN", "label_scores"]
 
+import zlib
 from collections.abc import Sequence
 
 import torch
@@ -10,6 +11,11 @@ from torch import Generator, Tensor
 from beliefnets.models.base import Assessment, Samples
 from beliefnets.models.rbm import RBM, choose_method
 from beliefnets.models.stack import DirectedLayer, Stack
+from beliefnets.units.softmax import Softmax
+
+BOUND_DRAWS = 10
+"""From q(h | x), for each row's bound."""
+_BOUND_ROWS = 64
 
 
 def label_scores(rbm: RBM, features: Tensor) -> Tensor:
@@ -41,8 +47,48 @@ class DBN(Stack):
         self.check_pretrained()
         return label_scores(self.top, self.ascend(x)).log_softmax(1)
 
+    def log_density(self, x: Tensor) -> Tensor:
+        """The variational bound E_q[log p(x, h) − log q(h | x)] on log p(x), with the label summed out.
+
+        The mean is over a few draws of the directed layers h. They are seeded by the row itself, so that a row gets the
+        same answer in any batch, and the errors of different rows cancel in a mean.
+        """
+        self.check_pretrained()
+        log_partition = self.top.measured_log_partition()
+        return (torch.cat([self._unnormalised_bound(part) for part in x.split(_BOUND_ROWS)]) - log_partition).to(
+            x.dtype
+        )
+
+    def _unnormalised_bound(self, x: Tensor) -> Tensor:
+        if not (self.layers and len(x)):
+            return self._top_log_mass(self.ascend(x))
+        seeds = (zlib.crc32(row.tobytes()) for row in x.detach().float().cpu().numpy())
+        generators = [Generator().manual_seed(seed) for seed in seeds]
+        v, terms = x[:, None], []
+        for layer in self.layers:
+            a = layer.up(v.flatten(0, 1)).unflatten(0, v.shape[:2]).expand(-1, BOUND_DRAWS, -1)
+            h = torch.stack([layer.hidden.sample(*pair) for pair in zip(a, generators, strict=True)])
+            below = layer.down(h.flatten(0, 1)).unflatten(0, h.shape[:2])
+            terms.append(layer.visible.log_prob(v, below) - layer.hidden.log_prob(h, a))
+            v = h
+        return sum(terms, self._top_log_mass(v.flatten(0, 1)).view(len(x), -1)).mean(1)
+
+    def _top_log_mass(self, features: Tensor) -> Tensor:
+        """log Σ exp(−F(features, y)) over the labels y."""
+        if not self.classes:
+            return -self.top.free_energy(features)
+        shared = self.top.visible.log_base(torch.nn.functional.pad(features, (0, self.classes)))
+        return shared + features @ self.top.visible_bias[: self.width] + label_scores(self.top, features).logsumexp(1)
+
+    def with_drawn_label(self, features: Tensor, generator: Generator) -> Tensor:
+        """The top RBM's whole visible layer, with a label from p(y | features) if it has one."""
+        if not self.classes:
+            return features
+        return torch.cat([features, Softmax(self.classes).sample(label_scores(self.top, features), generator)], 1)
+
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        return Assessment(self.class_scores(x) if self.classes > 1 else None)
+        bound = self.log_density(x) if self.top.log_partition_error.isfinite() else None
+        return Assessment(self.class_scores(x) if self.classes > 1 else None, log_likelihood=bound)
 
     def encode(self, x: Tensor) -> Tensor:
         """The top layer's means, with the label's probabilities in the label's place."""

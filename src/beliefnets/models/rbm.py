@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError, NotOfferedError
 from beliefnets.models.base import Assessment, Model, Samples
+from beliefnets.models.chains import Gibbs, Tempered
 from beliefnets.models.unit_groups import Side, UnitGroup
 
 SAMPLING_SWEEPS = 500
@@ -69,14 +70,18 @@ class RBM(Model):
         """The same with the sides exchanged: (B, M) -> (B,)."""
         return -self.hidden.log_base(h) - h @ self.hidden_bias - self.visible.log_partition(self.down(h))
 
+    def sampler(self) -> Gibbs:
+        """For the weights as they are now."""
+        return Gibbs(self.visible, self.hidden, self.weight, self.visible_bias, self.hidden_bias)
+
+    def tempered(self, sampler: Gibbs | None = None) -> Tempered:
+        """The way to this model from independent units with the data's means."""
+        return Tempered(sampler or self.sampler(), self.visible.natural(self.visible_mean))
+
     @torch.no_grad()
     def gibbs(self, v: Tensor, sweeps: int, generator: Generator | None, clamped: Tensor | None = None) -> Tensor:
         """Each row after so many sweeps of v -> h -> v. The last columns are held at ``clamped``, (B, K), if given."""
-        for _ in range(sweeps):
-            v = self.visible.sample(self.down(self.hidden.sample(self.up(v), generator)), generator)
-            if clamped is not None:
-                v[:, -clamped.shape[1] :] = clamped
-        return v
+        return self.sampler().run(v, sweeps, generator, clamped)
 
     @torch.no_grad()
     def settle(self, count: int, generator: Generator, clamped: Tensor | None = None) -> Tensor:
@@ -102,12 +107,16 @@ class RBM(Model):
 
     def log_density(self, x: Tensor) -> Tensor:
         """−F(x) − log Z. Grey values in Bernoulli units give a lower bound on its mean over random binarisations."""
+        return (-self.free_energy(x) - self.measured_log_partition()).to(x.dtype)
+
+    def measured_log_partition(self) -> Tensor:
         if not self.log_partition_error.isfinite():
             raise NotOfferedError(
-                "This RBM cannot give a log-density, because its log Z was not measured. Train it with "
-                "model.annealing.steps above 0, from start_from and with model.epochs=0 to keep its weights."
+                "This model cannot give a log-density, because its log Z was not measured. Train it with "
+                "model.annealing.steps above 0. start_from keeps its weights, with model.epochs=0 for an RBM and "
+                "model.up_down.epochs=0 for a DBN."
             )
-        return (-self.free_energy(x) - self.log_partition).to(x.dtype)
+        return self.log_partition
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         return Assessment(log_likelihood=self.log_density(x) if self.log_partition_error.isfinite() else None)

@@ -30,8 +30,9 @@ _PRINTED_CLASSES = 20
 
 
 class Tally:
-    def __init__(self, classes: Sequence[Any]) -> None:
-        self.classes, self.samples = list(classes), 0
+    def __init__(self, classes: Sequence[Any], doubt: str | None = None) -> None:
+        """``doubt`` says why the model's log Z is unreliable, if it is."""
+        self.classes, self.samples, self.doubt = list(classes), 0, doubt
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)
         """Counts, with the true class in rows."""
         self._sums: dict[str, float] = defaultdict(float)
@@ -65,7 +66,7 @@ class Tally:
             "units": {name: _UNITS[name] for name in metrics},
             "classes": self.classes,
             "confusion": self.confusion.tolist() if self.confusion.any() else None,
-        }
+        } | ({"unreliable": {"log_density": self.doubt}} if self.doubt and "log_density" in metrics else {})
 
 
 def majority_error(sizes: Sequence[int] | NDArray[Any]) -> float:
@@ -86,7 +87,8 @@ def print_evaluation(tally: Tally) -> None:
     """Plain text, in which a line is easy to pick out by its metric's name."""
     print(f"{'samples':<16}{tally.samples:>12}")
     for name, value in tally.metrics().items():
-        print(f"{name:<16}{value:>12.6g}  {_UNITS[name]}{_NOTES.get(name, '')}")
+        note = f" (unreliable: {printable(tally.doubt)})" if tally.doubt and name == "log_density" else _NOTES.get(name)
+        print(f"{name:<16}{value:>12.6g}  {_UNITS[name]}{note or ''}")
     if tally.confusion.any():
         print("\nrecall, the share of each class that was found:")
         print(*(f"  {printable(line)}" for line in recalls(tally.classes, tally.confusion.tolist())), sep="\n")

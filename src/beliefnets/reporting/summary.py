@@ -19,11 +19,12 @@ from typing import Any, NamedTuple
 
 from beliefnets.reporting.published import Published, published_figure
 from beliefnets.storage.atomic import write_text
+from beliefnets.storage.reliability import is_unreliable
 from beliefnets.storage.results import Result
 from beliefnets.storage.spreadsheet import as_text, csv_text
 
 SUMMARY_FILE = "summary.csv"
-_VERSION = 1
+_VERSION = 2
 
 
 class Statistic(NamedTuple):
@@ -33,6 +34,8 @@ class Statistic(NamedTuple):
     trials: int
     unit: str
     published: Published | None
+    unreliable: int = 0
+    """How many of the trials' figures rest on an unreliable log Z."""
 
 
 @dataclass
@@ -59,7 +62,8 @@ class Setting:
             values = [result.metrics[metric] for result in results if metric in result.metrics]
             deviation = statistics.stdev(values) if len(values) > 1 else None
             published = published_figure(results[0].config, metric)
-            table[metric] = Statistic(statistics.fmean(values), deviation, len(values), unit, published)
+            unreliable = sum(is_unreliable(result, metric) for result in results)
+            table[metric] = Statistic(statistics.fmean(values), deviation, len(values), unit, published, unreliable)
         if results:
             seconds = [result.seconds for result in results]
             deviation = statistics.stdev(seconds) if len(seconds) > 1 else None
@@ -101,13 +105,14 @@ def summary_rows(settings: Sequence[Setting]) -> tuple[list[str], list[dict[str,
         shared: dict[str, Any] = {**setting.names, "failed": len(setting.jobs) - len(setting.finished)}
         if not setting.finished:
             rows.append(shared | {"count": 0})
-        for metric, (mean, deviation, trials, unit, paper) in setting.statistics().items():
+        for metric, (mean, deviation, trials, unit, paper, unreliable) in setting.statistics().items():
             row = {"metric": metric, "unit": unit, "mean": mean, "std": deviation, "count": trials}
+            row["unreliable"] = unreliable
             if paper is not None:
                 source = f"{paper.source}. {paper.note}"
                 row |= {"paper_mean": paper.mean, "paper_std": paper.deviation, "paper_source": source}
             rows.append(shared | row)
-    return [*settings[0].names, *columns], rows
+    return [*settings[0].names, *columns, "unreliable"], rows
 
 
 def write_summary(folder: Path, settings: Sequence[Setting]) -> None:

@@ -126,7 +126,9 @@ def _table(words: Sequence[str], numbers: Sequence[str]) -> Table:
 
 
 def _cell(value: Statistic | None) -> str:
-    return "" if value is None else format_value(value.mean, value.deviation, value.unit)
+    if value is None:
+        return ""
+    return format_value(value.mean, value.deviation, value.unit) + " (unreliable)" * bool(value.unreliable)
 
 
 def _trials(setting: Setting) -> str:

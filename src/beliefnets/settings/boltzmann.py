@@ -48,7 +48,10 @@ class Contrastive(Settings):
     learning_rate: float | None = setting(None, above=0)  # null: 0.05, or 0.001 if either side has Gaussian units
     final_ratio: float = setting(1.0, above=0, at_most=1)  # the last epoch's rate over the first's; it falls linearly
     gibbs_steps: int = setting(1, at_least=1)  # the k of CD-k
+    final_gibbs_steps: int | None = setting(None, at_least=1)  # the last epoch's k, reached linearly; null keeps k
     persistent: bool = False  # the chains go on from where they were, and do not restart at the data
+    temperatures: int = setting(1, at_least=1)  # above 1, parallel tempering: so many persistent chains to a ladder
+    hottest: float = setting(0.0, at_least=0, below=1)  # the least inverse temperature, β; the others rise evenly to 1
     sample_visible: bool = True  # false puts the visible means in the chain: less noise, but a biased gradient
     momentum: float = setting(0.9, at_least=0, below=1)
     initial_momentum: float = setting(0.5, at_least=0, below=1)  # or the momentum above, if that is less
@@ -63,6 +66,10 @@ class Contrastive(Settings):
         """The first epoch's learning rate, for an RBM with or without Gaussian units."""
         return self.learning_rate or (_GAUSSIAN_RATE if gaussian else _RATE)
 
+    def sweeps(self, progress: float) -> int:
+        """The k of CD-k, as ``progress`` goes from 0 in the first epoch to 1 in the last."""
+        return round(self.gibbs_steps + progress * ((self.final_gibbs_steps or self.gibbs_steps) - self.gibbs_steps))
+
     def check_sparsity(self, hidden_unit: str, prefix: str) -> None:
         if self.sparsity_target is not None and hidden_unit not in LAYER_UNITS:
             raise BeliefnetsError(
@@ -73,10 +80,13 @@ class Contrastive(Settings):
 
 @dataclass
 class Annealing(Settings):
-    """Annealed importance sampling of log Z, for an RBM that is too large to enumerate."""
+    """Measuring log Z: by enumeration, or else by annealed importance sampling (AIS) and reverse AIS."""
 
     steps: int = setting(2000, at_least=0)  # 0 skips it, and leaves such a model without a log-density
     chains: int = setting(100, at_least=2)
+    doublings: int = setting(3, at_least=0)  # how often the steps may be doubled while the estimate is unreliable
+    tolerance: float = setting(1.0, above=0)  # in nats: a reliable estimate is this near to that of reverse AIS
+    exact_bits: int = setting(16, at_least=0, at_most=26)  # a side with at most 2 to this power states is enumerated
 
 
 @dataclass
@@ -181,6 +191,7 @@ class Dbn(Deep):
     pretrain: Contrastive = setting(Contrastive(sample_visible=False, weight_decay=1e-3))
     top: Contrastive = setting(Contrastive(epochs=200, sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
+    annealing: Annealing = setting(Annealing())  # of the top RBM, for the bound on the log-density
     free_labels: bool = False  # each of the top RBM's chains first draws its label from p(y | features)
     labelled_per_class: int | None = setting(None, at_least=1)  # the other training samples lose their labels
 

@@ -22,10 +22,12 @@ from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedErro
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.models.novelty import NoveltyTest, novelty_test_of
+from beliefnets.models.rbm import RBM
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
+from beliefnets.storage.reliability import DOUBT, doubt_message, doubt_of
 from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
@@ -89,8 +91,17 @@ class TrainedModel:
         return self._apply(self.module.class_scores, x)
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
-        """The log-density of each row in nats, with the Jacobian of the preprocessing."""
-        return self._apply(self.module.log_density, x)
+        """The log-density of each row in nats, with the preprocessing's Jacobian. An unreliable log Z warns."""
+        scores = self._apply(self.module.log_density, x)
+        if doubt := self.log_partition_doubt:
+            warn(doubt_message(doubt))
+        return scores
+
+    @property
+    def log_partition_doubt(self) -> str | None:
+        """Why the estimate of log Z, and so every log-density, is unreliable. None if it is not, or there is none."""
+        rbms = (part for part in self.module.modules() if isinstance(part, RBM))
+        return doubt_of(self.origin, (float(rbm.log_partition_error) for rbm in rbms))
 
     def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
@@ -292,4 +303,5 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
             raise BeliefnetsError(f"{first} and {other} differ in classes or inputs. Combine models of the same data.")
     names = [str(index) for index in range(len(models))]
     module = Combination([table_of(model.module) or unwrapped(model.module) for model in models], names, weights)
-    return TrainedModel(module, first.classes_.tolist(), first.shape, schema=first.schema)
+    doubt = next(filter(None, (model.log_partition_doubt for model in models)), None)
+    return TrainedModel(module, first.classes_.tolist(), first.shape, {DOUBT: doubt} if doubt else {}, first.schema)

@@ -6,11 +6,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from beliefnets.settings.boltzmann import Dbn
 from beliefnets.settings.files import MISSING_CATEGORIES, TableData
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.pbn import TunedPbn
 from beliefnets.settings.trainer import FREE_TRAINER_KEYS
 from beliefnets.version import __version__
+
+# Keys that a job of this release may lack. Their defaults train what was trained without them.
+_ADDED = (
+    *(f"{stage}.{key}" for stage in ("model", "model.pretrain", "model.top") for key in ("temperatures", "hottest")),
+    *("model.annealing", "model.annealing.doublings", "model.annealing.tolerance", "model.annealing.exact_bits"),
+)
 
 
 def config_differences(before: dict[str, Any], now: dict[str, Any], release: str | None) -> list[str]:
@@ -31,6 +38,8 @@ def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
     if release in ("0.1.0", "0.2.0"):
         if isinstance(settings.model, TunedPbn):
             settings.model.windows = 0
+        if isinstance(settings.model, Dbn):
+            settings.model.annealing.steps = settings.model.annealing.exact_bits = 0
         if isinstance(settings.data, TableData):
             settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
 
@@ -49,4 +58,5 @@ def _changes(key: str, before: Any, now: Any, strict: bool) -> Iterator[str]:
         yield from _changes(key, before.get("name"), now.get("name"), strict)
     else:
         for name in before | now if strict else before:
-            yield from _changes(f"{key}.{name}", before.get(name), now.get(name), strict)
+            if name in before or f"{key}.{name}" not in _ADDED:
+                yield from _changes(f"{key}.{name}", before.get(name), now.get(name), strict)

@@ -50,9 +50,11 @@ def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
             score = best.statistics[criterion]
             row = [Cell(best.names[key], best in winners) for key in best.keys]
             row += [Cell(f"{len(own)} ({len(tied) + 1} tie)" if tied else str(len(own)))]
-            row += [footnotes.trials(best, criterion), Cell(scale.spread(score.mean, score.deviation), best in winners)]
+            figure = footnotes.marked(scale.spread(score.mean, score.deviation), score.unreliable)
+            row += [footnotes.trials(best, criterion), Cell(figure, best in winners)]
             if test := best.statistics.get(tested):
-                row += [Cell(scale.spread(test.mean, test.deviation)), footnotes.interval(best, tested, scale)]
+                figure = footnotes.marked(scale.spread(test.mean, test.deviation), test.unreliable)
+                row += [Cell(figure), footnotes.interval(best, tested, scale)]
             rows.append(row + [Cell("")] * (2 * (has_test and not test)))
     columns = [*(Column(key, "name") for key in entries[0].keys), Column("settings tried"), Column("trials")]
     columns += map(Column, [scale.heading(criterion), *[scale.heading(tested), "95% interval"] * has_test])
@@ -77,5 +79,6 @@ def _winners(criterion: str, entries: Sequence[Entry]) -> list[Entry]:
 
 def _sentence(criterion: str, winners: Sequence[Entry], tried: int, scale: Scale) -> str:
     value = scale.number(winners[0].statistics[criterion].mean) + " " * (scale.words != "%") + scale.words
+    value += " (unreliable)" * bool(winners[0].statistics[criterion].unreliable)
     tie = f" It ties with {counted(len(winners) - 1, 'other setting')}." * (len(winners) > 1)
     return f"The best of {tried} settings by {criterion} is {winners[0].label()}, with {value}.{tie}"

@@ -1,4 +1,4 @@
-"""The cells that need a note under their table: intervals, published figures and missing trials."""
+"""The cells that need a note under their table: intervals, published or unreliable figures, and missing trials."""
 
 __all__ = ["Footnotes"]
 
@@ -17,6 +17,10 @@ _WILSON = (
 _NONE = f"{NOTHING} One trial, or trials that all gave the same value, give no t interval."
 _OUTSIDE = "An interval that reaches beyond the possible values has too few trials to say much."
 _MISSING = "Trials that did not finish are left out, which may flatter a setting."
+_UNRELIABLE = (
+    "A figure marked unreliable rests on an estimate of log Z that failed its checks in at least one trial. A "
+    "log-likelihood may then be too high by more than its standard error."
+)
 
 
 class Footnotes:
@@ -25,6 +29,13 @@ class Footnotes:
     def __init__(self) -> None:
         self._used: set[str] = set()
         self._papers: dict[str, int] = {}
+
+    def marked(self, text: str, unreliable: int) -> str:
+        """A figure, of which so many trials are unreliable."""
+        if not unreliable:
+            return text
+        self._used.add(_UNRELIABLE)
+        return f"{text} (unreliable)"
 
     def interval(self, entry: Entry, metric: str, scale: Scale) -> Cell:
         interval = entry.interval(metric)
@@ -53,4 +64,6 @@ class Footnotes:
 
     def notes(self) -> list[str]:
         papers = [f"({mark}) The paper's figure, not measured here: {text}" for text, mark in self._papers.items()]
-        return [note for note in (_STUDENT, _WILSON, _NONE, _OUTSIDE, _MISSING) if note in self._used] + papers
+        return [
+            note for note in (_STUDENT, _WILSON, _NONE, _OUTSIDE, _MISSING, _UNRELIABLE) if note in self._used
+        ] + papers

@@ -9,6 +9,7 @@ from beliefnets.reporting.report.entries import LEADS, Entry, grouped
 from beliefnets.reporting.report.footnotes import Footnotes
 from beliefnets.reporting.report.reading import Sweep
 from beliefnets.reporting.report.scale import NOTHING, Scale
+from beliefnets.storage.reliability import is_unreliable
 
 _MEANINGS = {
     "error": "the percentage of samples misclassified",
@@ -67,10 +68,11 @@ def _main_table(lead: str, entries: Sequence[Entry]) -> Table:
             if (value := entry.statistics.get(name)) is None:
                 row += [Cell("")] * (3 if name == lead else 1)
             elif name == lead:
-                row += [Cell(scale.number(value.mean)), Cell(scale.number(value.deviation))]
+                row.append(Cell(footnotes.marked(scale.number(value.mean), value.unreliable)))
+                row.append(Cell(scale.number(value.deviation)))
                 row.append(footnotes.interval(entry, name, scale))
             else:
-                row.append(Cell(scale.spread(value.mean, value.deviation)))
+                row.append(Cell(footnotes.marked(scale.spread(value.mean, value.deviation), value.unreliable)))
             if name in papers:
                 row.append(footnotes.paper(entry, name, scale))
         seconds = entry.statistics.get("seconds")
@@ -93,7 +95,8 @@ def _long_table(name: str, caption: str, entries: Sequence[Entry]) -> Table:
             rows.append([*names, *[Cell("")] * (5 + has_paper), footnotes.trials(entry, "")])
         for metric, value in entry.statistics.items():
             scale = Scale.fitting(value.unit, [value.mean])
-            row = [*names, Cell(metric), Cell(scale.number(value.mean)), Cell(scale.number(value.deviation))]
+            mean = footnotes.marked(scale.number(value.mean), value.unreliable)
+            row = [*names, Cell(metric), Cell(mean), Cell(scale.number(value.deviation))]
             row.append(footnotes.interval(entry, metric, scale))
             row += [footnotes.paper(entry, metric, scale)] * has_paper
             rows.append([*row, Cell(scale.words), footnotes.trials(entry, metric)])
@@ -109,12 +112,15 @@ def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> Table:
     columns = [Column(heading, "name") for heading in ("job", *entries[0].keys)]
     columns += map(Column, ("seed", *(scale.heading(name) for name, scale in scales.items()), "seconds", "attempts"))
     columns += [Column(f"{split} digest", "name") for split in ("train", "test")]
-    rows = []
+    footnotes, rows = Footnotes(), []
     for entry in entries:
         for job, result in entry.setting.finished.items():
             texts = [sweep.job_name(job), *(entry.names[key] for key in entry.keys), str(result.seed)]
-            texts += [scale.number(result.metrics.get(name)) for name, scale in scales.items()]
+            texts += [
+                footnotes.marked(scale.number(result.metrics.get(name)), is_unreliable(result, name))
+                for name, scale in scales.items()
+            ]
             texts += [Scale("seconds", 1).number(result.seconds), str(result.attempts or NOTHING)]
             texts += [result.data_digests.get(split, NOTHING) for split in ("train", "test")]
             rows.append([Cell(text) for text in texts])
-    return Table("jobs", "Every finished job", columns, rows, folded=True)
+    return Table("jobs", "Every finished job", columns, rows, footnotes.notes(), folded=True)

@@ -3,7 +3,7 @@
 __all__ = ["DBNModule"]
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits, take_per_class
 from beliefnets.errors import BeliefnetsError
@@ -14,6 +14,7 @@ from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Dbn
 from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.module import StackModule
+from beliefnets.training.boltzmann.normalised import NormalisedModule
 from beliefnets.training.boltzmann.stages import UNLABELLED, ContrastiveStage, UpDownStage
 from beliefnets.training.datamodule import DataModule
 from beliefnets.training.evaluation import Metric
@@ -22,10 +23,11 @@ from beliefnets.training.stage import Stage
 from beliefnets.training.starting import inner_model
 
 
-class DBNModule(StackModule[Dbn]):
+class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
     """``model=dbn``: the classifying deep belief network. The arguments are those of ``ModelModule``.
 
     Its stages are "layer1" and so on for the lower RBMs, "top" for the RBM that sees the labels, and "up_down".
+    The top RBM's log Z, and so the bound on the log-likelihood, is measured only when training has ended.
 
     Example:
         >>> DBNModule(hidden=200, layers=[80], up_down={"learning_rate": 0.02}).settings.up_down.learning_rate
@@ -54,6 +56,15 @@ class DBNModule(StackModule[Dbn]):
         up_down = UpDownStage(dbn, settings.up_down, "model.up_down", settings.free_labels)
         top.supervision = up_down.supervision = self._supervision()
         return [*self.greedy_stages(top), up_down]
+
+    def undirected(self) -> RBM:
+        return self.stack.top
+
+    def visible_states(self, x: Tensor, generator: Generator) -> Tensor:
+        dbn = inner_model(self.model, DBN)
+        for layer in dbn.layers:
+            x = layer.hidden.sample(layer.up(x), generator)
+        return dbn.with_drawn_label(x, generator)
 
     def pictures(self) -> dict[str, Grid]:
         return sample_pictures(self.model, self.seed, "mean", inner_model(self.model, DBN).classes)

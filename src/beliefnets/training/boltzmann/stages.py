@@ -62,12 +62,17 @@ class _SamplingStage(Stage):
         return max(1, math.ceil(self.total_steps / self.steps_per_epoch))
 
     @property
+    def elapsed(self) -> float:
+        """0 in the first epoch, and 1 in the last."""
+        return min(1, self.epoch / max(1, self.total_epochs - 1))
+
+    @property
     def pace(self) -> Pace:
         group = self.optimizer.param_groups[0]
         return Pace(group["lr"], group["momentum"], group["weight_decay"])
 
     def start_epoch(self) -> None:
-        rate = self.rate * (1 - min(1, self.epoch / max(1, self.total_epochs - 1)) * (1 - self.settings.final_ratio))
+        rate = self.rate * (1 - self.elapsed * (1 - self.settings.final_ratio))
         self.optimizer.param_groups[0].update(
             lr=rate, momentum=self.momentum(), weight_decay=self.settings.weight_decay
         )
@@ -107,7 +112,7 @@ class _SamplingStage(Stage):
 
 
 class ContrastiveStage(_SamplingStage):
-    """CD-k or persistent CD. Given the classes' ``priors``, the RBM's last visible group takes the labels."""
+    """CD-k, persistent CD or parallel tempering. Given the classes' ``priors``, the last visible group is a label."""
 
     settings: Contrastive
 
@@ -136,7 +141,10 @@ class ContrastiveStage(_SamplingStage):
 
     def learn(self, batch: Batch, spread: Spread | None) -> Tensor:
         v = self.with_labels(self.update.rbm, batch.x, batch.y)
-        return self.update(v, self.settings.gibbs_steps, self.pace, self.noise, spread)[0][:, : batch.x.shape[1]]
+        reconstruction, _ = self.update(v, self.settings.sweeps(self.elapsed), self.pace, self.noise, spread)
+        if self.update.swapped is not None:
+            self.record("swapped_fraction", self.update.swapped, batch)
+        return reconstruction[:, : batch.x.shape[1]]
 
     def validation_step(self, batch: Batch) -> None:
         rbm = self.update.rbm
@@ -160,9 +168,9 @@ class ContrastiveStage(_SamplingStage):
             rbm.initialise(
                 torch.cat([data.x.mean(0), self.priors])[None], self.generator("init"), settings.initial_bias
             )
-        if settings.persistent:
-            independent = rbm.visible.natural(rbm.visible_mean).expand(settings.batch_size, -1)
-            chains = rbm.visible.sample(independent, self.generator("noise", -1))
+        if settings.persistent or settings.temperatures > 1:
+            chains = rbm.tempered().start(settings.batch_size * settings.temperatures, self.generator("noise", -1))
+            chains = chains.unflatten(0, (settings.batch_size, -1)).squeeze(1)
         self.update = ContrastiveUpdate(rbm, settings, chains, self.update.free_labels)
 
 

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
+from beliefnets.models.chains import Gibbs
 from beliefnets.models.rbm import RBM
+from beliefnets.models.sparse import SparseRows, sparse_rows
 from beliefnets.models.stack import DirectedLayer
 from beliefnets.settings.boltzmann import Contrastive
 from beliefnets.training.collectives import Strategy, join, shard
@@ -26,6 +28,12 @@ class Pace(NamedTuple):
     rate: float
     momentum: float
     weight_decay: float
+
+    @property
+    def shrinkage(self) -> float:
+        """The decay shrinks a weight directly, by what it would add up to in the velocity. That has the same fixed
+        points, and saves a pass over memory."""
+        return 1 - self.rate * self.weight_decay / (1 - self.momentum)
 
 
 class Spread(NamedTuple):
@@ -45,13 +53,13 @@ class _Velocity(nn.Module):
         self.register_buffer("value", torch.zeros_like(parameter))
 
     def move_weight(self, weight: Tensor, left: Tensor, right: Tensor, pace: Pace) -> None:
-        """The gradient is left′ right.
-
-        The decay shrinks the weight directly, by what it would add up to in the velocity. That has the same fixed
-        points, and saves a pass over memory.
-        """
+        """The gradient is left′ right."""
         self.value.addmm_(left.T, right, beta=pace.momentum, alpha=pace.rate)
-        torch.add(self.value, weight, alpha=1 - pace.rate * pace.weight_decay / (1 - pace.momentum), out=weight)
+        torch.add(self.value, weight, alpha=pace.shrinkage, out=weight)
+
+    def move_sparsely(self, weight: Tensor, left: SparseRows, offsets: Tensor, right: Tensor, pace: Pace) -> None:
+        """The same, where ``left`` is transposed already, and each of its rows is still to lose its offset."""
+        left.move(offsets, right, self.value, weight, pace.rate, pace.momentum, pace.shrinkage)
 
     def move_bias(self, bias: Tensor, rows: Tensor, shares: Tensor, pace: Pace) -> None:
         """The gradient is rows′ shares."""
@@ -65,7 +73,9 @@ class ContrastiveUpdate(nn.Module):
     """
 
     chains: Tensor | None
-    """The visible states of the persistent chains."""
+    """The visible states of the persistent chains: (B, N), or under parallel tempering (B, temperatures, N)."""
+    swapped: Tensor | None = None
+    """The share of the last batch's swaps between temperatures that were accepted."""
     hidden_mean: Tensor
     """A running mean under the data, for centring and sparsity."""
 
@@ -82,28 +92,36 @@ class ContrastiveUpdate(nn.Module):
         self, v: Tensor, steps: int, pace: Pace, generator: Generator, spread: Spread | None = None
     ) -> tuple[Tensor, Tensor]:
         """Learn from a batch. Returns its reconstruction from sampled hidden units, and the chains' visible ends."""
-        rbm, chains = self.rbm, self.chains
+        rbm, gibbs, chains = self.rbm, self.rbm.sampler(), self.chains
         if spread is not None and chains is not None:
             chains = chains[shard(spread.strategy, len(chains))]
         if self.free_labels:
-            a = rbm.up(v)
+            a = gibbs.up(v)
             h, drawn = rbm.hidden.mean(a), rbm.hidden.sample(self._relabelled(a, v, generator), generator)
         else:
-            h, drawn = rbm.hidden.mean_and_sample(rbm.up(v), generator)
-        below = rbm.down(drawn)
+            h, drawn = rbm.hidden.mean_and_sample(gibbs.up(v), generator)
+        below = gibbs.down(drawn)
         if chains is not None:
             reconstruction = rbm.visible.mean(below)
-            fantasy = chains.copy_(rbm.gibbs(chains, steps, generator))
+            fantasy = self._advance(gibbs, chains, steps, generator)
         elif self.settings.sample_visible:
             reconstruction, drawn = rbm.visible.mean_and_sample(below, generator)
-            fantasy = rbm.gibbs(drawn, steps - 1, generator)
+            fantasy = gibbs.run(drawn, steps - 1, generator)
         else:
             fantasy = reconstruction = rbm.visible.mean(below)
             for _ in range(steps - 1):
-                fantasy = rbm.visible.mean(rbm.down(rbm.hidden.sample(rbm.up(fantasy), generator)))
-        states: Sequence[Tensor] = v, h, fantasy, rbm.encode(fantasy)
+                fantasy = rbm.visible.mean(gibbs.down(rbm.hidden.sample(gibbs.up(fantasy), generator)))
+        states: Sequence[Tensor] = v, h, fantasy, rbm.hidden.mean(gibbs.up(fantasy))
         self._ascend(*(states if spread is None else self._join(states, spread)), pace=pace)
         return reconstruction, fantasy
+
+    def _advance(self, gibbs: Gibbs, chains: Tensor, steps: int, generator: Generator) -> Tensor:
+        """Move persistent chains on, in place. Returns those of the model itself."""
+        if chains.ndim == 2:
+            return chains.copy_(gibbs.run(chains, steps, generator))
+        betas = torch.linspace(1, self.settings.hottest, chains.shape[1], dtype=chains.dtype, device=chains.device)
+        moved, self.swapped = self.rbm.tempered(gibbs).exchange(chains, betas, steps, generator)
+        return chains.copy_(moved)[:, 0]
 
     def _relabelled(self, a: Tensor, v: Tensor, generator: Generator) -> Tensor:
         """The Bernoulli hidden units' natural parameters, with a label drawn in place of v's.
@@ -121,8 +139,10 @@ class ContrastiveUpdate(nn.Module):
     def _join(self, states: Sequence[Tensor], spread: Spread) -> Sequence[Tensor]:
         if self.chains is None:
             return join(*spread, *states)
-        fantasy_v, fantasy_h = join(spread.strategy, len(self.chains), *states[2:])
-        return *join(*spread, *states[:2]), self.chains.copy_(fantasy_v), fantasy_h
+        count = len(self.chains)
+        chains, fantasy_h = join(spread.strategy, count, self.chains[shard(spread.strategy, count)], states[3])
+        self.chains.copy_(chains)
+        return *join(*spread, *states[:2]), chains if chains.ndim == 2 else chains[:, 0], fantasy_h
 
     def _ascend(self, v: Tensor, h: Tensor, fantasy_v: Tensor, fantasy_h: Tensor, *, pace: Pace) -> None:
         rbm, settings = self.rbm, self.settings
@@ -137,6 +157,7 @@ class ContrastiveUpdate(nn.Module):
         shares[: len(v)] = 1 / len(v)
         left, right = torch.cat([v, fantasy_v]), torch.cat([h, fantasy_h])
         visible_shares = hidden_shares = shares
+        sparse = sparse_rows(left.T, rbm.hidden.size)
         if settings.centring:
             # The step of the model in (v − μ, h − λ), mapped back: Δb loses ΔW λ, and Δc loses ΔW′μ.
             # Gaussian hidden units keep λ = 0: their rate is so low that b alone cannot keep up with the weights.
@@ -146,7 +167,11 @@ class ContrastiveUpdate(nn.Module):
             hidden_shares = shares * (1 - left @ rbm.visible_mean)
         self.visible_bias.move_bias(rbm.visible_bias, left, visible_shares, pace)
         self.hidden_bias.move_bias(rbm.hidden_bias, right, hidden_shares, pace)
-        self.weight.move_weight(rbm.weight, left, right.mul_(shares[:, None]), pace)
+        right.mul_(shares[:, None])
+        if sparse is None:
+            self.weight.move_weight(rbm.weight, left, right, pace)
+        else:
+            self.weight.move_sparsely(rbm.weight, sparse, rbm.visible_mean * settings.centring, right, pace)
 
 
 class WakeSleepUpdate(nn.Module):

@@ -1,0 +1,84 @@
+"""Matrix products with sampled units. Most of those are off, so on a CPU it pays to sum the rows of the others."""
+
+__all__ = ["Affine", "SparseRows", "sparse_rows"]
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from beliefnets.projection.backend import can_compile
+
+LEAST_WORK = 2**22
+"""Multiplications in the dense product. Smaller ones would not win back the half second of loading the kernels."""
+MOST_SHARE = 0.4
+"""Of units that are on. The kernels use one thread, so it is divided by the number that a dense product would use."""
+
+
+class SparseRows(NamedTuple):
+    """A matrix in compressed rows."""
+
+    starts: NDArray[np.uint32]
+    columns: NDArray[np.uint32]
+    values: NDArray[np.float32]
+
+    def move(self, offsets: Tensor, dense: Tensor, velocity: Tensor, weight: Tensor, *factors: float) -> None:
+        """The step of ``move_by_product`` along (this matrix − a column of offsets) · dense, in place."""
+        arrays = _strips(dense), _array(offsets), _array(dense.sum(0)), velocity.numpy(), weight.detach().numpy()
+        _kernels().move_by_product(*self, *arrays, np.array(factors, np.float32))
+
+
+def sparse_rows(x: Tensor, width: int) -> SparseRows | None:
+    """x, if the kernels are the faster way to multiply it by a matrix of that width.
+
+    The choice depends on x and the number of threads alone, and never on a timing, so that results repeat.
+    """
+    if x.numel() * width < LEAST_WORK or x.numel() >= 2**32 or not can_compile(x) or width < _kernels().LANES:
+        return None
+    most = int(x.numel() * MOST_SHARE / torch.get_num_threads())
+    room = most + x.shape[1]
+    rows = SparseRows(np.empty(len(x) + 1, np.uint32), np.empty(room, np.uint32), np.empty(room, np.float32))
+    return rows if _kernels().compress(x.detach().numpy(), *rows, most) else None
+
+
+class Affine:
+    """x ↦ bias + xW, or bias + xW′ if ``transposed``, with no gradient. W must not change while this is in use."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, *, transposed: bool = False) -> None:
+        self.weight, self.bias, self.transposed = weight.detach(), bias.detach(), transposed
+
+    def __call__(self, x: Tensor) -> Tensor:
+        rows = sparse_rows(x, len(self.bias)) if x.dtype == self.weight.dtype else None
+        if rows is None and self.transposed:
+            return nn.functional.linear(x, self.weight, self.bias)
+        if rows is None:
+            return torch.addmm(self.bias, x, self.weight)
+        out = x.new_empty(len(x), len(self.bias))
+        _kernels().add_product(*rows, self._matrix, _array(self.bias)[None], out.numpy())
+        return out
+
+    @cached_property
+    def _matrix(self) -> NDArray[np.float32]:
+        return _strips(self.weight, self.transposed)
+
+
+def _strips(dense: Tensor, transposed: bool = False) -> NDArray[np.float32]:
+    kernels, (rows, width) = _kernels(), dense.shape[::-1] if transposed else dense.shape
+    # torch aligns its memory to the lines of the cache, and NumPy does not.
+    strips = dense.new_empty(math.ceil(width / kernels.LANES), rows, kernels.LANES).numpy()
+    (kernels.cut_transposed if transposed else kernels.cut)(_array(dense), strips)
+    return strips
+
+
+def _array(tensor: Tensor) -> NDArray[np.float32]:
+    return tensor.detach().contiguous().numpy()
+
+
+def _kernels() -> Any:
+    from beliefnets.projection.compiled import sparse  # numba is slow to import, and small models never need it
+
+    return sparse

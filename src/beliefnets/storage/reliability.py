@@ -1,0 +1,40 @@
+"""How model files and results say that their log Z is unreliable, and with it every figure that rests on it."""
+
+__all__ = ["DOUBT", "UNRELIABLE", "doubt_message", "doubt_of", "is_unreliable"]
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from beliefnets.storage.results import Result
+
+DOUBT = "log_partition_doubt"
+"""The key of a model's ``origin`` that holds the cause."""
+UNRELIABLE = "log_partition_unreliable"
+"""The metric of a job that annealed: 1 or 0."""
+
+_OPENING = "The estimate of log Z is unreliable"
+_DEPENDENT = "log_partition", "log_partition_reverse", "log_likelihood", "log_density", "bits_per_dim"
+# AIS has a standard error of at most this, in nats, if 10 or more of its chains are effective.
+_MOST_ERROR = math.sqrt(1 / 10)
+
+
+def doubt_message(cause: str) -> str:
+    return (
+        f"{_OPENING}: {cause}. Log-likelihoods may be too high by more than the standard error. Raise "
+        "model.annealing.steps or model.annealing.chains, or train a smoother model, with a lower learning rate and "
+        "with sample_visible=true."
+    )
+
+
+def doubt_of(origin: dict[str, Any], errors: Iterable[float]) -> str | None:
+    """Why a model's log Z is unreliable, if it is. A file that holds no cause is judged by its standard errors."""
+    large = (f"its standard error is {error:.2f} nats" for error in errors if _MOST_ERROR < error < math.inf)
+    return origin.get(DOUBT) or next(large, None)
+
+
+def is_unreliable(result: Result, metric: str) -> bool:
+    """Whether a job's figure rests on an unreliable log Z. Results without the metric say so only in a warning."""
+    if metric not in result.metrics or metric.rpartition("/")[2] not in _DEPENDENT:
+        return False
+    return bool(result.metrics.get(UNRELIABLE, any(warning.startswith(_OPENING) for warning in result.warnings)))

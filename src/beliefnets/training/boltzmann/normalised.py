@@ -1,0 +1,89 @@
+"""The modules whose model has a density once an RBM's log Z has been measured."""
+
+__all__ = ["NormalisedModule"]
+
+import math
+from typing import TypeVar
+
+import torch
+from torch import Generator, Tensor
+
+from beliefnets.data.splits import Splits
+from beliefnets.errors import warn
+from beliefnets.models.base import Model
+from beliefnets.models.partition import exact_log_partition, measure_log_partition
+from beliefnets.models.rbm import RBM, SAMPLING_SWEEPS
+from beliefnets.settings.boltzmann import Dbn, Rbm
+from beliefnets.storage.reliability import DOUBT, UNRELIABLE, doubt_message
+from beliefnets.training.boltzmann.module import BoltzmannModule
+from beliefnets.training.collectives import own_stream
+from beliefnets.training.evaluation import Metric
+
+N = TypeVar("N", Rbm, Dbn)
+
+_DATA_ROWS = 2000
+
+
+class NormalisedModule(BoltzmannModule[N]):
+    """Measures log Z when training has ended, and forgets it as soon as the weights move again."""
+
+    def undirected(self) -> RBM:
+        """The RBM whose log Z the model needs."""
+        raise NotImplementedError
+
+    def visible_states(self, x: Tensor, generator: Generator) -> Tensor:
+        """That RBM's visible layer, for preprocessed samples."""
+        return x
+
+    def build_model(self, splits: Splits, start: Model | None) -> Model:
+        self.model = super().build_model(splits, start)
+        self.undirected().log_partition_error.fill_(math.inf)
+        return self.model
+
+    def reopen_model(self) -> None:
+        self.undirected().log_partition_error.fill_(math.inf)
+        self.about["origin"].pop(DOUBT, None)
+
+    def finish_model(self) -> None:
+        if self.is_fold or self._unfinished:
+            # A fold only lends its class scores to the calibration, and an unfinished stack answers nothing.
+            return
+        rbm, settings = self.undirected(), self.settings.annealing
+        with self.on_device(rbm):
+            value, error = exact_log_partition(rbm, settings.exact_bits), 0.0
+        if value is None:
+            if not settings.steps:
+                return
+            value, error = self._anneal(rbm)
+        rbm.log_partition.fill_(value)
+        rbm.log_partition_error.fill_(error)
+        self.metrics["log_partition"] = Metric(value, "nats")
+        self.metrics["log_partition_standard_error"] = Metric(error, "nats")
+
+    @torch.no_grad()
+    def _anneal(self, rbm: RBM) -> tuple[float, float]:
+        v = self._starts(rbm, self.generator("annealing", "starts"))
+        with self.on_device(rbm) as device:
+            # Every process runs the same chains, and so comes to the same log Z.
+            generator = own_stream(self.generator("annealing"), device)
+            found = measure_log_partition(rbm, v.to(device), self.settings.annealing, generator)
+        self.metrics |= {
+            "log_partition_reverse": Metric(found.reverse, "nats"),
+            UNRELIABLE: Metric(float(found.doubt is not None), "count"),
+            "annealing_effective_chains": Metric(found.forward.effective_chains, "chains"),
+            "annealing_steps": Metric(found.steps, "count"),
+        }
+        self.about["origin"].pop(DOUBT, None)
+        if found.doubt:
+            self.about["origin"][DOUBT] = found.doubt
+            warn(doubt_message(found.doubt))
+        return found.forward.value, found.forward.error
+
+    def _starts(self, rbm: RBM, generator: Generator) -> Tensor:
+        """For reverse AIS. A checkpoint that was opened without its data has only the model's own samples."""
+        if not hasattr(self, "splits"):
+            return rbm.gibbs(
+                rbm.tempered().start(self.settings.annealing.chains, generator), SAMPLING_SWEEPS, generator
+            )
+        x = self.splits.train.x
+        return self.visible_states(self.prepare(x[:: math.ceil(len(x) / _DATA_ROWS)]), generator)
