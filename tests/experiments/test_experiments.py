@@ -20,6 +20,7 @@ PAIR = [*TWO_DIGITS, "data.train_per_class=40"]
 # For each file: its number of jobs, the overrides that make it tiny, and the figures that it must draw.
 EXPERIMENTS = {
     "ablation": (140, [*PAIR, "data.validation=0.2", "model.hidden=3", "model.components=2"], []),
+    "binarized_mnist": (1, [*SMALL, "data=mnist389r"], []),
     "dbn_trials": (8, SMALL, []),
     "duality": (5, [*FEW, "study=activations,tied_autoencoder"], []),
     "faces": (120, [*FEW, "data=mnist389r", "model.hidden=3"], ["errors", "reconstructions_test"]),

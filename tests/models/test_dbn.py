@@ -115,3 +115,37 @@ def test_a_rows_bound_does_not_depend_on_its_batch():
         dbn.log_density(x)
     torch.testing.assert_close(measured(dbn).log_density(x[[68, 2]]), dbn.log_density(x)[[68, 2]])
     assert dbn.log_density(x[:0]).shape == (0,)
+
+
+@torch.no_grad()
+def test_guarded_chains_sample_the_model_within_the_datas_region(monkeypatch):
+    monkeypatch.setattr(rbm_module, "SAMPLING_SWEEPS", 100)
+    dbn = random_dbn([4], scale=0.9)
+    dbn.top.visible_bias[4:] -= Joint(dbn.top).visible_mass.view(16, 2).sum(0).log()
+    joint, label = Joint(dbn.top), 1
+    states, mass = joint.v[label::2], joint.visible_mass.view(16, 2)
+    recognised = mass.argmax(1) == label
+    mass = mass[:, label]
+    # Between the two deepest states, so that only the first is too deep.
+    dbn.starts = states[(mass * recognised).topk(2).indices].mean(0, keepdim=True).half()
+    region = recognised & (dbn.top.free_energy(states) >= dbn.top.free_energy(dbn.starts.double()))
+    assert 2 < region.sum() < recognised.sum() < 16
+
+    # One last sweep follows the guarded ones.
+    given_v = joint.log_mass[label::2].softmax(1)
+    given_h = joint.log_mass.view(16, 2, -1).logsumexp(1).softmax(0)
+    expected = given_h @ ((mass * region / (mass * region).sum()) @ given_v)
+    assert_frequencies(dbn.sample(6000, label, seeded()).x, states[:, :4], expected)
+    unguarded = dbn.sample(6000, label, seeded(), "unguarded").x
+    assert_frequencies(unguarded, states[:, :4], given_h @ ((mass / mass.sum()) @ given_v))
+    with pytest.raises(AssertionError):
+        assert_frequencies(unguarded, states[:, :4], expected)
+
+
+def test_starts_are_loaded_and_dropped_with_the_state():
+    plain, kept, other = (random_dbn([4, 3]) for _ in range(3))
+    kept.keep_starts(kept.with_drawn_label(torch.rand(7, 3).round().double(), seeded()), seeded())
+    other.load_state_dict(kept.state_dict())
+    assert other.sample(9, None, seeded()).x.equal(kept.sample(9, None, seeded()).x)
+    other.load_state_dict(plain.state_dict())
+    assert other.starts is None

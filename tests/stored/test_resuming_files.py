@@ -60,9 +60,11 @@ def test_a_sweep_that_release_0_2_0_left_unfinished_resumes(tmp_path, cli, train
     assert "began under beliefnets 0.2.0" in cli("resume", sweep).out
     assert [step[1:] for step in steps if step[0] < 2] == [("top", 4), ("top", 5), ("up_down", 0), ("up_down", 1)]
     for job in "012":
-        # That release measured no DBN's log Z. The jobs that went on record as much, and the finished one cannot.
-        unmeasured = ["++model.annealing.steps=0", "++model.annealing.exact_bits=0"] * (job == "0")
-        again = train("--config-path", sweep / job, *unmeasured).folder
+        # That release added nothing to a trained DBN. Only the configs of the jobs that went on say so.
+        plain = [
+            f"++model.{key}=0" for key in ("annealing.steps", "annealing.exact_bits", "chain_starts") if job == "0"
+        ]
+        again = train("--config-path", sweep / job, *plain).folder
         # To rounding, since another processor may have written the files.
         torch.testing.assert_close(*(torch.load(folder / "model.pt")["state"] for folder in (sweep / job, again)))
         torch.testing.assert_close(read_curves(sweep / job), read_curves(again), rtol=1e-5, atol=0)

@@ -4,10 +4,12 @@ __all__ = ["DBN", "label_scores"]
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
+from beliefnets.models import rbm as rbm_module
 from beliefnets.models.base import Assessment, Samples
 from beliefnets.models.rbm import RBM, choose_method
 from beliefnets.models.stack import DirectedLayer, Stack
@@ -16,6 +18,8 @@ from beliefnets.units.softmax import Softmax
 BOUND_DRAWS = 10
 """From q(h | x), for each row's bound."""
 _BOUND_ROWS = 64
+# In sweeps: between two checks of a guarded chain, and from the data to the states that are kept.
+_STRETCH, _BURN_IN = 10, 50
 
 
 def label_scores(rbm: RBM, features: Tensor) -> Tensor:
@@ -34,11 +38,20 @@ class DBN(Stack):
     kind = "dbn"
     priors: Tensor
     """The classes' shares of the training set, by which samples are drawn."""
+    starts: Tensor | None
+    """States of the top RBM's visible layer near the data, from which chains start. Model files before version 3, and
+    models whose training has not ended, have none."""
 
     def __init__(self, layers: Sequence[DirectedLayer], top: RBM, classes: int) -> None:
         super().__init__(layers, top, classes=classes)
         self.classes, self.width = classes, top.visible.size - classes
         self.register_buffer("priors", torch.ones(classes) / classes)
+        self.register_buffer("starts", None)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        saved = state_dict.get(f"{prefix}starts")
+        self.starts = None if saved is None else torch.empty_like(saved, device=self.priors.device)
+        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def class_scores(self, x: Tensor) -> Tensor:
         """log p(y | the last directed layer's means). The label of least free energy wins."""
@@ -101,19 +114,76 @@ class DBN(Stack):
 
     @torch.no_grad()
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
-        """Gibbs sampling in the top RBM with the label held, then one pass down. "mean" gives the data's means."""
-        method = choose_method(method, "gibbs", "mean")
+        """Gibbs sampling in the top RBM with the label held, then one pass down. "mean" gives the data's means.
+
+        The chains are guarded, from ``starts``. With "unguarded", or without those, they start from independent units.
+        """
+        method = choose_method(method, "gibbs", "mean", "unguarded")
         self.check_pretrained()
         labels = None
         if self.classes:
             one_hot = torch.ones_like(self.priors).diag()
             odds = (self.priors if label is None else one_hot[label]).to(generator.device)
             labels = one_hot[torch.multinomial(odds, count, replacement=True, generator=generator)]
-        side, a = self.top.visible, self.top.settle(count, generator, labels)
+        if self.starts is None or method == "unguarded":
+            a = self.top.settle(count, generator, labels)
+        else:
+            starts = self.starts.to(self.top.weight.dtype)
+            v = self._guarded(
+                self._pick(starts, count, labels, generator), starts, rbm_module.SAMPLING_SWEEPS, generator
+            )
+            a = self.top.down(self.top.hidden.sample(self.top.up(v), generator))
+        side = self.top.visible
         for layer in reversed(self.layers):
             side, a = layer.visible, layer.down(side.sample(a, generator)[:, : layer.hidden.size])
         x = side.mean(a) if method == "mean" else side.sample(a, generator)
         return Samples(x if self.layers else x[:, : self.width])
+
+    @torch.no_grad()
+    def keep_starts(self, v: Tensor, generator: Generator) -> None:
+        """From the top RBM's visible states under the data. Chains move them first, so that no sample is stored."""
+        self.starts = self._guarded(v, v, _BURN_IN, generator).half()
+
+    def _pick(self, starts: Tensor, count: int, labels: Tensor | None, generator: Generator) -> Tensor:
+        """For each chain, a start of its class, or of any class if that has none."""
+        v = starts[torch.randint(len(starts), (count,), generator=generator, device=generator.device).to(starts.device)]
+        if labels is not None:
+            for label in range(self.classes):
+                own, wanted = starts[starts[:, self.width + label] > 0], labels[:, label] > 0
+                if len(own):
+                    rows = torch.randint(len(own), (int(wanted.sum()),), generator=generator, device=generator.device)
+                    v[wanted] = own[rows.to(own.device)]
+            v[:, self.width :] = labels
+        return v
+
+    def _guarded(self, v: Tensor, references: Tensor, sweeps: int, generator: Generator) -> Tensor:
+        """Chains, with their labels held, that undo any stretch of sweeps that takes them out of the data's region.
+
+        Contrastive divergence shapes the energy only near the data. Elsewhere it leaves deep modes, such as a blank
+        image, which a chain never leaves. A state is within the region if its free energy is no lower than the least
+        among the references of its class, and if the network takes its image for its class. Undoing a stretch is a
+        Metropolis rejection, so the chains sample the model restricted to the region.
+        """
+        gibbs, labels = self.top.sampler(), v[:, self.width :] if self.classes else None
+        energies = self.top.free_energy(references)
+        floor = energies.min()
+        if labels is not None:
+            least = energies[:, None].where(references[:, self.width :] > 0, torch.inf).amin(0)
+            floor = least.where(least.isfinite(), floor)[labels.argmax(1)]
+
+        def within(v: Tensor) -> Tensor:
+            shallow = self.top.free_energy(v) >= floor
+            if labels is None:
+                return shallow
+            seen = label_scores(self.top, self.ascend(self.descend(v[:, : self.width])))
+            return shallow & (seen.argmax(1) == labels.argmax(1))
+
+        inside = within(v)
+        for done in range(0, sweeps, _STRETCH):
+            moved = gibbs.run(v, min(_STRETCH, sweeps - done), generator, labels)
+            arrived = within(moved)
+            v, inside = moved.where((arrived | ~inside)[:, None], v), inside | arrived
+        return v
 
     def filters(self) -> dict[str, Tensor]:
         weights = super().filters()["weights"]

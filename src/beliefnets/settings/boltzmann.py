@@ -192,6 +192,7 @@ class Dbn(Deep):
     top: Contrastive = setting(Contrastive(epochs=200, sample_visible=False, weight_decay=1e-3))
     up_down: UpDown = setting(UpDown())
     annealing: Annealing = setting(Annealing())  # of the top RBM, for the bound on the log-density
+    chain_starts: int = setting(1000, at_least=0)  # the states that the model keeps, for its samples to start from
     free_labels: bool = False  # each of the top RBM's chains first draws its label from p(y | features)
     labelled_per_class: int | None = setting(None, at_least=1)  # the other training samples lose their labels
 

@@ -17,6 +17,7 @@ from beliefnets.version import __version__
 _ADDED = (
     *(f"{stage}.{key}" for stage in ("model", "model.pretrain", "model.top") for key in ("temperatures", "hottest")),
     *("model.annealing", "model.annealing.doublings", "model.annealing.tolerance", "model.annealing.exact_bits"),
+    "model.chain_starts",
 )
 
 
@@ -39,7 +40,7 @@ def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
         if isinstance(settings.model, TunedPbn):
             settings.model.windows = 0
         if isinstance(settings.model, Dbn):
-            settings.model.annealing.steps = settings.model.annealing.exact_bits = 0
+            settings.model.annealing.steps = settings.model.annealing.exact_bits = settings.model.chain_starts = 0
         if isinstance(settings.data, TableData):
             settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
 

@@ -44,6 +44,7 @@ class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
 
     def build_model(self, splits: Splits, start: Model | None) -> Model:
         model = super().build_model(splits, start)
+        inner_model(model, DBN).starts = None
         supervision = self._supervision()
         if (labels := supervision[1] if supervision else splits.train.y) is not None:
             counts = torch.bincount(labels[labels != UNLABELLED], minlength=len(splits.classes))
@@ -60,11 +61,24 @@ class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
     def undirected(self) -> RBM:
         return self.stack.top
 
-    def visible_states(self, x: Tensor, generator: Generator) -> Tensor:
-        dbn = inner_model(self.model, DBN)
+    @torch.no_grad()
+    def visible_states(self, count: int, generator: Generator) -> Tensor:
+        dbn, x = inner_model(self.model, DBN), super().visible_states(count, generator)
         for layer in dbn.layers:
             x = layer.hidden.sample(layer.up(x), generator)
         return dbn.with_drawn_label(x, generator)
+
+    def reopen_model(self) -> None:
+        super().reopen_model()
+        inner_model(self.model, DBN).starts = None
+
+    def finish_model(self) -> None:
+        super().finish_model()
+        if self.is_whole and self.settings.chain_starts and hasattr(self, "splits"):
+            generator = self.generator("chain_starts")
+            inner_model(self.model, DBN).keep_starts(
+                self.visible_states(self.settings.chain_starts, generator), generator
+            )
 
     def pictures(self) -> dict[str, Grid]:
         return sample_pictures(self.model, self.seed, "mean", inner_model(self.model, DBN).classes)

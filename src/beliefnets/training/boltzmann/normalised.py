@@ -31,9 +31,15 @@ class NormalisedModule(BoltzmannModule[N]):
         """The RBM whose log Z the model needs."""
         raise NotImplementedError
 
-    def visible_states(self, x: Tensor, generator: Generator) -> Tensor:
-        """That RBM's visible layer, for preprocessed samples."""
-        return x
+    def visible_states(self, count: int, generator: Generator) -> Tensor:
+        """That RBM's visible layer, for at most so many training samples."""
+        x = self.splits.train.x
+        return self.prepare(x[torch.randperm(len(x), generator=generator)[:count]])
+
+    @property
+    def is_whole(self) -> bool:
+        """False for a fold, which only lends its class scores to the calibration, and for an unfinished stack."""
+        return not (self.is_fold or self._unfinished)
 
     def build_model(self, splits: Splits, start: Model | None) -> Model:
         self.model = super().build_model(splits, start)
@@ -45,8 +51,7 @@ class NormalisedModule(BoltzmannModule[N]):
         self.about["origin"].pop(DOUBT, None)
 
     def finish_model(self) -> None:
-        if self.is_fold or self._unfinished:
-            # A fold only lends its class scores to the calibration, and an unfinished stack answers nothing.
+        if not self.is_whole:
             return
         rbm, settings = self.undirected(), self.settings.annealing
         with self.on_device(rbm):
@@ -85,5 +90,4 @@ class NormalisedModule(BoltzmannModule[N]):
             return rbm.gibbs(
                 rbm.tempered().start(self.settings.annealing.chains, generator), SAMPLING_SWEEPS, generator
             )
-        x = self.splits.train.x
-        return self.visible_states(self.prepare(x[:: math.ceil(len(x) / _DATA_ROWS)]), generator)
+        return self.visible_states(_DATA_ROWS, generator)
