@@ -14,14 +14,14 @@ from pathlib import Path
 import torch
 
 
-def timed(function, device):
+def timed(function, device, clock=time.perf_counter):
     """The seconds that a call takes, and what it returns."""
     wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
     wait()
-    began = time.perf_counter()
+    began = clock()
     value = function()
     wait()
-    return time.perf_counter() - began, value
+    return clock() - began, value
 
 
 def in_turn(contenders, device, repeats):

@@ -1,4 +1,4 @@
-"""An epoch of CD-1 on 10,000 images of MNIST: 784×500, batches of 100, float32.
+"""An epoch of CD-1 on 10,000 images of binarised MNIST: 784×500, batches of 100, float32.
 
 Ours is `beliefnets train model=rbm` with its default logger, timed from the end of one epoch to the end of the next.
 The others take their turns between its epochs. They do not centre the gradient, which ours does by default.
@@ -19,34 +19,42 @@ from sklearn.neural_network import BernoulliRBM
 
 from beliefnets.cli.main import main
 from beliefnets.data.reading import read_data
-from beliefnets.settings.mnist import Mnist
+from beliefnets.settings.mnist import BinarizedMnist
 from beliefnets.training.history import History
 from benchmarks.measuring import heading, products, row, timed, working_memory
 
-PER_CLASS, INPUTS, HIDDEN, BATCH = 1000, 784, 500, 100
+SAMPLES, INPUTS, HIDDEN, BATCH = 10_000, 784, 500, 100
+
+
+def clock_of(device):
+    """On one thread of a CPU, the process's own time leaves out the machine's other work."""
+    return time.process_time if device.type == "cpu" else time.perf_counter
 
 
 def train(epochs, centring, device, between):
     """Calls ``between`` after each epoch but the first, with that epoch's seconds."""
-    resumed, add = None, History.add
+    resumed, add, clock = None, History.add, clock_of(device)
 
     def stamped(*arguments):
         nonlocal resumed
         row = add(*arguments)
+        if "train" not in arguments:
+            return row
         if resumed is not None:
             with torch.enable_grad():
-                between(time.perf_counter() - resumed)
-        resumed = time.perf_counter()
+                between(clock() - resumed)
+        resumed = clock()
         return row
 
     model = f"hidden={HIDDEN}", f"batch_size={BATCH}", f"epochs={epochs}", f"centring={centring}", "annealing.steps=0"
-    job = "data=mnist", f"data.train_per_class={PER_CLASS}", "data.test_per_class=1", "model=rbm"
+    job = "data=binarized_mnist", f"data.train_samples={SAMPLES}", "data.test_samples=1", "model=rbm"
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(History, "add", stamped),
         contextlib.redirect_stdout(io.StringIO()),
     ):
         trainer = "trainer=gpu" if device.type == "cuda" else "trainer=cpu"
+        job += ("trainer.threads=1",)
         main(["train", *job, *(f"model.{key}" for key in model), trainer, f"hydra.run.dir={folder}"])
 
 
@@ -59,7 +67,7 @@ def learnergy(x, device):
 
 
 def run(device, repeats):
-    x = read_data(Mnist(train_per_class=PER_CLASS), 0).train.x
+    x = read_data(BinarizedMnist(train_samples=SAMPLES), 0).train.x
     up, down, outer = (BATCH, INPUTS, HIDDEN), (BATCH, HIDDEN, INPUTS), (INPUTS, BATCH, HIDDEN)
     five = products([up, down, up, outer, outer], device)
     peers = {
@@ -78,11 +86,13 @@ def compare(ours, training, peers, device, repeats):
     rounds = []
 
     def take_turns(seconds):
-        rounds.append({ours: seconds} | {name: timed(peer, device)[0] for name, peer in peers.items()})
+        rounds.append(
+            {ours: seconds} | {name: timed(peer, device, clock_of(device))[0] for name, peer in peers.items()}
+        )
 
     training(1 + 2 * repeats, between=take_turns)
     for name in rounds[0]:
-        rate = 10 * PER_CLASS / statistics.median(one[name] for one in rounds)
+        rate = SAMPLES / statistics.median(one[name] for one in rounds)
         ratio = statistics.median(one[name] / one[ours] for one in rounds)
         memory = working_memory(peers.get(name) or partial(training, 1, between=None), device)
         row(name, f"{rate:,.0f}", f"{ratio:.2f}", memory + " for the whole job" * (name == ours))

@@ -29,7 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--label", action="append", help="a class to draw from; may be repeated (default: all, in their proportions)"
     )
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same samples (default: 0)")
-    parser.add_argument("--method", help="for a PBN: exact, asymptotic or mean (default: exact)")
+    parser.add_argument(
+        "--method", help="for a PBN: exact (default), asymptotic or mean; for a DBN: gibbs (default), mean or unguarded"
+    )
 
 
 def run(arguments: Namespace) -> None:

@@ -81,7 +81,8 @@ class DBNClassifier(Classifier):
         self.random_state = random_state
 
     def _defaults(self) -> ModelSettings:
-        return boltzmann.Dbn()
+        # It neither scores nor samples, so it need not pay for log Z or for the chains' starts.
+        return boltzmann.Dbn(annealing=boltzmann.Annealing(steps=0, exact_bits=0), chain_starts=0)
 
 
 class DBNReducer(Reducer):
