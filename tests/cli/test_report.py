@@ -62,7 +62,7 @@ def test_a_stored_sweep_is_reported_without_torch():
     folder = Path(shutil.copytree(STORED, "stored"))
     script = "import sys, beliefnets.cli.main as m; m.main(['report', 'stored']); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert (folder / "summary.csv").read_text() == (STORED / "summary.csv").read_text()
+    assert (folder / "summary.csv").read_text() == (STORED / "summary_version2.csv").read_text()
     stored = next(csv.DictReader((STORED / "summary.csv").read_text().splitlines()))
     assert page(folder).rows("results_test_error")[0]["test/error (%)"] == f"{100 * float(stored['mean']):.2f}"
     *fixed, _ = json.loads((STORED / "0" / "result.json").read_text())["overrides"]

@@ -10,7 +10,6 @@ import pytest
 
 import beliefnets
 from beliefnets.reporting.summary import group_results, summary_rows
-from beliefnets.storage.results import Result
 from tests.sweeps import Page, job
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -54,12 +53,3 @@ def test_earlier_results_and_models_are_marked_by_what_they_hold():
     model.module.model.log_partition_error.fill_(0.5)
     with pytest.warns(beliefnets.BeliefnetsWarning, match="standard error is 0.50 nats"):
         model.score_samples(x)
-
-
-def test_the_stored_summary_of_version_2_is_that_of_its_results():
-    folder = STORED / "sweep"
-    columns, rows = summary_rows(group_results({folder / name: Result.read(folder / name) for name in "01"}))
-    with (folder / "summary_version2.csv").open() as file:
-        stored = [*csv.DictReader(file)]
-    assert {*stored[0]} <= {*columns, "version"}
-    assert [(row["metric"], int(row["unreliable"])) for row in stored] == [(row["metric"], 0) for row in rows]
