@@ -25,3 +25,5 @@ up_down:
   batch_size: 100
   gibbs_steps: [3, 3, 6]
   weight_decay: 1e-5
+annealing:
+  doublings: 0 # trained to classify, its two estimates of log Z lie too far apart for a few doublings to join them
