@@ -44,7 +44,8 @@ if TYPE_CHECKING:
     from beliefnets.projection.likelihood import log_projection
     from beliefnets.projection.manifold import sample_manifold
     from beliefnets.projection.saddle import saddle_point
-    from beliefnets.storage.trained import combine, load
+    from beliefnets.storage.combining import combine
+    from beliefnets.storage.trained import load
 
 _HOMES = {
     "PBN": "models.torch_pbn",
@@ -59,7 +60,7 @@ _HOMES = {
     "RBM": "estimators.boltzmann",
     "PBNClassifier": "estimators.pbn",
     "PBNDensity": "estimators.pbn",
-    "combine": "storage.trained",
+    "combine": "storage.combining",
     "dual": "duality",
     "load": "storage.trained",
     "log_energy": "projection.energy",

@@ -1,8 +1,7 @@
 """A trained model as a user holds it: arrays in, arrays out, and the user's own labels."""
 
-__all__ = ["TrainedModel", "as_rows", "assemble", "combine", "input_dtype", "load"]
+__all__ = ["TrainedModel", "as_rows", "assemble", "input_dtype", "load"]
 
-import copy
 import dataclasses
 import importlib
 import math
@@ -18,16 +17,17 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
+from beliefnets.convolutional.pbn import ConvolutionalPBN
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.models.base import Model
-from beliefnets.models.combination import Combination
 from beliefnets.models.novelty import NoveltyTest, novelty_test_of
-from beliefnets.models.wrapper import find_wrapper, unwrapped
+from beliefnets.models.rbm import RBM
+from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
+from beliefnets.storage.reliability import doubt_message, doubt_of
 from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
@@ -94,8 +94,17 @@ class TrainedModel:
         return self._apply(self.module.class_scores, x)
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
-        """The log-density of each row in nats, with the Jacobian of the preprocessing."""
-        return self._apply(self._log_density, x)
+        """The log-density of each row in nats, with the preprocessing's Jacobian. An unreliable log Z warns."""
+        scores = self._apply(self._log_density, x)
+        if doubt := self.log_partition_doubt:
+            warn(doubt_message(doubt))
+        return scores
+
+    @property
+    def log_partition_doubt(self) -> str | None:
+        """Why the estimate of log Z, and so every log-density, is unreliable. None if it is not, or there is none."""
+        rbms = (part for part in self.module.modules() if isinstance(part, RBM))
+        return doubt_of(self.origin, (float(rbm.log_partition_error) for rbm in rbms))
 
     def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
@@ -316,31 +325,3 @@ def _unpickle(stored: dict[str, Any]) -> TrainedModel:
 def assemble(module: Model, about: dict[str, Any]) -> TrainedModel:
     """The inverse of ``TrainedModel.about``."""
     return TrainedModel(module, about["classes"], about["shape"], about["origin"], Schema(**about["schema"]))
-
-
-def _member(model: Model) -> Model:
-    """Without its calibration and its test of novelty, unless it needs them to classify as it does."""
-    return table_of(model) or find_wrapper(model, Weighed) or unwrapped(model)
-
-
-def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = None) -> TrainedModel:
-    """A classifier whose scores are the weighted sum of these classifiers' scores. The weights are 1 by default."""
-    weights = [1.0] * len(models) if weights is None else [float(weight) for weight in weights]
-    if len(weights) != len(models) or not all(0 <= weight < math.inf for weight in weights) or not any(weights):
-        raise BeliefnetsError(
-            f"There are {len(models)} models and the weights are {weights}. Give one finite weight for each model, "
-            "none negative and not all zero."
-        )
-    first = models[0]
-    for other in models[1:]:
-        if other.classes_.tolist() != first.classes_.tolist() or (other.shape, other.schema) != (
-            first.shape,
-            first.schema,
-        ):
-            raise BeliefnetsError(f"{first} and {other} differ in classes or inputs. Combine models of the same data.")
-    names = [str(index) for index in range(len(models))]
-    module = Combination([_member(model.module) for model in models], names, weights)
-    if len({weight.dtype for weight in module.parameters()}) > 1:
-        # An estimator's model is in float64, and a job's in float32.
-        module = copy.deepcopy(module).double()
-    return TrainedModel(module, first.classes_.tolist(), first.shape, schema=first.schema)
