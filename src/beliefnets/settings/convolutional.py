@@ -5,7 +5,7 @@ __all__ = ["ConvolutionalPbn"]
 from dataclasses import dataclass
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.settings.descent import Descent, Optimizer, Schedule
+from beliefnets.settings.descent import Descent, EarlyStopping, Optimizer, Schedule
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.rules import setting
 
@@ -38,6 +38,7 @@ class ConvolutionalPbn(Descent, ModelSettings):
     train_filters: bool = True  # false aligns the mixtures alone
     optimizer: Optimizer = setting(Optimizer())
     schedule: Schedule = setting(Schedule("cosine"))
+    early_stopping: EarlyStopping = setting(EarlyStopping(every=100))  # a pass over the validation set costs many steps
 
     weigh: bool = True  # lets the calibration's folds give the windows weights; false counts every layer alike
     hidden: int | None = setting(None, at_least=1)  # features of the whole-image density; null: 60, or fewer
