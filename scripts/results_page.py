@@ -35,6 +35,8 @@ NAMES = {
     "pbn_autoencoder": "PBN, auto-encoder",
     "pbn_generative": "PBN, generative",
     "pbn_tuned": "PBN, tuned",
+    "pbn_convolutional": "PBN, convolutional",
+    **{f"images/cnn_{size}": "CNN, with the same shifts" for size in ("389r", "10", "100", "full")},
     "harmonium": "Harmonium",
     "harmonium_reducer": "Harmonium",
     "dbn_autoencoder": "DBN",
@@ -162,6 +164,40 @@ def training_sizes():
     return kept.table(["Data", "Model", *sizes], rows, 2)
 
 
+def by_data(name, metric, label):
+    """A row for each model, which ``label`` names, and the error and the log-loss on each data set."""
+    kept, rows = Record(name), []
+    measures = {"error, %": (f"{metric}/error", 2), "log-loss": (f"{metric}/log_loss", 3)}
+    measures = {heading: measure for heading, measure in measures.items() if measure[0] in kept.values("metric")}
+    columns = [(data, heading) for data in kept.values("data") for heading in measures]
+    for model in kept.values("model"):
+        cells = (
+            kept.cell(measures[heading][0], {"model": model, "data": data}, places=measures[heading][1])
+            for data, heading in columns
+        )
+        rows.append([label(model), *cells, kept.cell("seconds", {"model": model}, deviation=False, places=0)])
+    return kept.table(["Model", *(f"{NAMES[data]}, {heading}" for data, heading in columns), "Seconds"], rows)
+
+
+def images_headline():
+    places = {
+        "MNIST-389R": ("389r", {}),
+        "MNIST, 10 of a class": ("10", {"data": "mnist"}),
+        "MNIST, 100": ("100", {"data": "mnist"}),
+        "Full MNIST": ("mnist", {}),
+        "Fashion-MNIST, 100": ("100", {"data": "fashion_mnist"}),
+    }
+    kept = [(Record(f"images_{name}"), setting) for name, setting in places.values()]
+    rows = [
+        [
+            NAMES[kept[0][0].values("model")[row]],
+            *(one.cell("test/error", setting | {"model": one.values("model")[row]}) for one, setting in kept),
+        ]
+        for row in range(2)
+    ]
+    return markdown(["Model", *places], rows)
+
+
 def headline():
     models = {
         "PBN, tuned": (("mnist389r_tuned", "pbn_tuned"), ("mnist_tuned", "pbn_combined")),
@@ -178,6 +214,12 @@ def headline():
 
 
 ERROR = {"Test error, %": ("test/error", {})}
+LOG_LOSS = {"Log-loss": ("test/log_loss", {"places": 3})}
+NOVELTY = {
+    "Novelty AUROC": ("test/novelty_auroc", {"places": 3}),
+    "False alarms, %": ("test/false_alarms", {"places": 1}),
+    "Novel found, %": ("test/novel_found", {"places": 0}),
+}
 TABLES = {
     "headline": headline,
     "mnist389r": lambda: beside_paper("mnist389r", "test/error", "Test error, %"),
@@ -185,16 +227,14 @@ TABLES = {
     "mnist_autoencoder": lambda: beside_paper("mnist_autoencoder", "test/sse", "Test squared error"),
     "hidden_sizes": hidden_sizes,
     "faces": faces,
-    "mnist389r_tuned": lambda: by_model(
-        "mnist389r_tuned",
-        ERROR
-        | {
-            "Log-loss": ("test/log_loss", {"places": 3}),
-            "Novelty AUROC": ("test/novelty_auroc", {"places": 3}),
-            "False alarms, %": ("test/false_alarms", {"places": 1}),
-            "Novel found, %": ("test/novel_found", {"places": 0}),
-        },
-    ),
+    "mnist389r_tuned": lambda: by_model("mnist389r_tuned", ERROR | LOG_LOSS | NOVELTY),
+    "images_headline": images_headline,
+    "images_389r": lambda: by_model("images_389r", ERROR | LOG_LOSS | NOVELTY),
+    "images_10": lambda: by_data("images_10", "test", NAMES.get),
+    "images_100": lambda: by_data("images_100", "test", NAMES.get),
+    "images_mnist": lambda: by_model("images_mnist", ERROR | LOG_LOSS),
+    "images_ablation": lambda: by_data("images_ablation", "validation", "`{}`".format),
+    "images_alignment": lambda: by_data("images_alignment", "validation", "`{}`".format),
     "mnist389r_augmented": lambda: by_model("mnist389r_augmented", ERROR),
     "mnist_tuned": lambda: by_model("mnist_tuned", ERROR),
     "ablation": ablation,
