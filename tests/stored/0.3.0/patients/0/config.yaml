@@ -1,0 +1,124 @@
+data:
+  name: table
+  validation: 0.0
+  folds: null
+  fold: null
+  augmentation:
+    copies: 0
+    rotation: 15.0
+    scale: 0.12
+    shear: 0.2
+    shift: 0.05
+    mirror: false
+  dequantise: false
+  path: patients.csv
+  test_path: null
+  test_fraction: 0.2
+  class_weight: null
+  label: 'y'
+  id: null
+  group: null
+  ignore: []
+  categorical: []
+  numeric: []
+  sample_weight: null
+  missing: []
+  not_missing: []
+  split_repeats: false
+  delimiter: null
+  decimal: null
+  encoding: null
+  header: null
+  sheet: null
+  array: null
+  transpose: false
+  on_disk: null
+model:
+  name: rbm
+  _target_: beliefnets.lightning.RBMModule
+  hidden: 2
+  visible_unit: gaussian
+  visible_states: 4
+  epochs: 6
+  batch_size: 100
+  learning_rate: 0.005
+  final_ratio: 0.1
+  gibbs_steps: 1
+  final_gibbs_steps: null
+  persistent: false
+  temperatures: 1
+  hottest: 0.0
+  sample_data: false
+  sample_visible: true
+  momentum: 0.9
+  initial_momentum: 0.5
+  initial_epochs: 5
+  weight_decay: 0.0002
+  initial_bias: 0.0
+  centring: true
+  sparsity_target: null
+  sparsity_cost: 1.0
+  hidden_unit: bernoulli
+  hidden_states: 4
+  annealing:
+    steps: 2000
+    chains: 100
+    doublings: 3
+    tolerance: 1.0
+    exact_bits: 16
+trainer:
+  name: cpu
+  threads: 1
+  accelerator: cpu
+  devices: 1
+  num_nodes: 1
+  strategy: null
+  max_epochs: null
+  min_epochs: null
+  max_steps: null
+  min_steps: null
+  max_time: null
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  accumulate_grad_batches: null
+  precision: null
+  fast_dev_run: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  val_check_interval: null
+  check_val_every_n_epoch: null
+  num_sanity_val_steps: null
+  log_every_n_steps: null
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: null
+  enable_autolog_hparams: null
+  deterministic: null
+  benchmark: null
+  inference_mode: null
+  detect_anomaly: null
+  profiler: null
+  plugins: null
+  reload_dataloaders_every_n_epochs: null
+  default_root_dir: null
+  model_registry: null
+  logger: null
+  callbacks: null
+  overfit_batches: null
+  limit_predict_batches: null
+  use_distributed_sampler: null
+  sync_batchnorm: null
+  barebones: null
+callbacks: {}
+logger:
+  name: none
+report:
+  metric: null
+  higher_is_better: null
+  figures: []
+study: null
+seed: 0
+calibration_folds: null
+start_from: null
+max_steps: null

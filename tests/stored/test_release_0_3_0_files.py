@@ -1,0 +1,67 @@
+"""A file of each format that release 0.3.0 stores, which every later one must read. Never write these again."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import beliefnets
+
+FOLDER = Path(__file__).parent / "0.3.0"
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+VISITS, IMAGES = pd.read_csv(FOLDER / "visits.csv", parse_dates=["day"]), np.array(ANSWERS["images"], np.uint8)
+INPUTS = {
+    "classifier": VISITS.drop(columns="y"),
+    "density": VISITS[["patient_id", "amount", "w"]].to_numpy(),
+    "rbm": IMAGES,
+    "harmonium": VISITS[["amount", "w"]],
+    "dbn_classifier": VISITS.drop(columns="y"),
+    "dbn_reducer": IMAGES / 255,
+}
+pytestmark = pytest.mark.filterwarnings("ignore::beliefnets.BeliefnetsWarning")
+
+
+@pytest.fixture
+def here(tmp_path):
+    return shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
+
+
+def test_the_model_file_gives_its_stored_answers_and_evaluation(cli):
+    model = beliefnets.load(FOLDER / "model.pt")
+    for method, expected in ANSWERS["model"].items():
+        np.testing.assert_allclose(getattr(model, method)(VISITS[:5]), expected, atol=1e-5)
+    cli("evaluate", FOLDER / "model.pt", FOLDER / "visits.csv", "-o", "now.json")
+    stored, now = (json.loads(path.read_text()) for path in (FOLDER / "evaluation.json", Path("now.json")))
+    assert {name: now["metrics"][name] for name in stored["metrics"]} == pytest.approx(stored["metrics"], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_a_pickled_estimator_gives_its_stored_answers_and_samples(name):
+    estimator, X = pickle.loads((FOLDER / f"{name}.pickle").read_bytes()), INPUTS[name]
+    for method, expected in ANSWERS[name].items():
+        np.testing.assert_allclose(getattr(estimator, method)(X[:2]), expected, rtol=1e-5, atol=1e-5)
+    assert estimator.sample(2).shape == X[:2].shape
+
+
+def test_a_pickled_estimator_goes_on_learning():
+    rbm = pickle.loads((FOLDER / "rbm.pickle").read_bytes())
+    assert 0 < np.abs(rbm.partial_fit(IMAGES).transform(IMAGES) - ANSWERS["rbm"]["transform"]).max() < 0.2
+
+
+def test_a_sweep_over_folds_is_reported_again(here, cli):
+    before = {name: (here / "folds" / name).read_text() for name in ("summary.csv", "out_of_fold.csv")}
+    cli("report", "folds")
+    assert {name: (here / "folds" / name).read_text() for name in before} == before
+    assert (here / "folds" / "report.html").is_file()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_an_unfinished_sweep_ends_as_it_would_have(here, cli):
+    """Its first job had finished, its second was interrupted, and its third had not begun. Its ids repeat."""
+    cli("resume", "patients")
+    results = [json.loads((here / "patients" / job / "result.json").read_text()) for job in "012"]
+    assert [result["metrics"]["test/log_density"] for result in results] == pytest.approx(ANSWERS["patients"], abs=1e-3)
