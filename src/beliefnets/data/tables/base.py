@@ -16,7 +16,7 @@ __all__ = [
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,6 +97,10 @@ class Table:
     """Of one sample in an array, before it was flattened to a row."""
     declared: dict[int, list[str]] = field(default_factory=dict)
     """The values of the columns that the format declares to be categorical."""
+    types: dict[int, Literal["number", "text", "date"]] = field(default_factory=dict)
+    """What the format declares other columns to be."""
+    weight: int | None = None
+    """The column, among those ``aside``, in which the format gives the rows' weights."""
     scan: Callable[[Sequence[int], RowFilter, np.random.Generator | None], Iterator[Block]] | None = None
     """For a format that can be read in parts: as ``read``, of some rows only, and shuffled by any generator."""
 
