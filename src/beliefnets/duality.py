@@ -7,6 +7,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from beliefnets.data.rows import as_rows
+from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.csfm import CSFM
 from beliefnets.models.dual import pbn_from_sequential
@@ -15,7 +17,6 @@ from beliefnets.models.shapes import assumed_shape
 from beliefnets.projection.checks import check_range, check_rows, reference_unit
 from beliefnets.projection.frame import widen
 from beliefnets.projection.manifold import Manifolds
-from beliefnets.storage.rows import as_rows
 from beliefnets.storage.trained import TrainedModel
 
 _CHECKED_ROWS = 1000
@@ -66,8 +67,9 @@ def dual(
             "beliefnets.PBN."
         )
     examples = probe(layers[0].data_range, shape, like)
+    schema = Schema(modality="array" if len(shape) > 1 else "table")
     if data is None:
-        return TrainedModel(pbn_from_sequential(network, layers, examples), [], shape, origin)
+        return TrainedModel(pbn_from_sequential(network, layers, examples), [], shape, origin, schema)
 
     if components < 1 or not variance_floor >= 0:
         raise BeliefnetsError("Give components of at least 1, and a variance_floor of at least 0.")
@@ -83,7 +85,7 @@ def dual(
     pbn.recentre(x)
     model = CSFM([pbn], components, temperature=1.0, preference=0.0, classifier="csfm").to(x.dtype)
     model.fit_mixtures(x, torch.zeros(len(x), dtype=torch.long), variance_floor)
-    return TrainedModel(model, [], shape, origin)
+    return TrainedModel(model, [], shape, origin, schema)
 
 
 def recover_hidden(x: Tensor, weight: Tensor, bias: Tensor | None, data_range: str) -> tuple[Tensor, Tensor]:

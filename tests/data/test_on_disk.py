@@ -6,7 +6,7 @@ import pytest
 import torch
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
-from beliefnets.data import on_disk
+from beliefnets.data import on_disk, scratch
 from beliefnets.data.splits import seeded_generator
 from beliefnets.data.tables import arrays, parquet
 from beliefnets.lightning import DataModule
@@ -106,3 +106,31 @@ def test_what_cannot_use_every_row_says_so(train):
     train(*job, "data.on_disk=false", error="limit on data held in memory")
     np.savetxt("rows.csv", table[:50], delimiter=",", header=",".join("abcdefgh"[: table.shape[1]]), comments="")
     train("data=table", "data.path=rows.csv", "data.on_disk=true", error="cannot be read in parts")
+
+
+def test_a_file_that_is_sorted_by_class_is_shuffled_whole(monkeypatch):
+    """In one group of rows, as pandas writes it. Read in order, each batch would hold one class."""
+    monkeypatch.setattr(scratch, "RUN_CELLS", 20)
+    monkeypatch.setattr(scratch, "_RUNS_AT_ONCE", 8)
+    frame = pd.DataFrame(write("C")[1], columns=list("abcy")).dropna().astype({"y": int})
+    for rows, is_copied in ((frame, True), (frame.sample(frac=1, random_state=0), False)):
+        rows.to_parquet("rows.parquet", index=False)
+        splits = DataModule("table", path="rows.parquet", label="y").splits
+        batches = streaming.StreamedBatches(
+            splits, SingleDeviceStrategy(), 100, lambda: seeded_generator(0), lambda x: x
+        )
+        assert splits.on_disk.needs_copy == is_copied
+        assert all(0.25 < (y == 0).double().mean() < 0.75 for _, y in batches)
+
+
+@pytest.mark.parametrize("keys", [{}, {"group": "patient_id"}])
+def test_a_file_is_split_by_its_id(keys):
+    random = np.random.default_rng(0)
+    patient = random.permutation(ROWS) // 5
+    frame = pd.DataFrame({"a": patient + 0.5, "n": np.arange(ROWS), "patient_id": patient, "y": patient % 2})
+    frame.assign(b=random.normal(size=ROWS)).to_parquet("rows.parquet")
+    splits = DataModule("table", path="rows.parquet", label="y", validation=0.2, **keys).splits
+    assert splits.schema.columns == ["a", "b"]
+    streamed = {cell for block in splits.on_disk.blocks(splits, seeded_generator(0)) for cell in block.x[:, 0].tolist()}
+    held = {*splits.test.x[:, 0].tolist(), *splits.validation.x[:, 0].tolist()}
+    assert (len(streamed & held), len(streamed | held)) == (0, ROWS // 5)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from beliefnets.data.matching import Wanted, frame_to_rows, table_batches
+from beliefnets.data.matching import Wanted, frame_blocks, table_batches
 from beliefnets.data.reading import read_data
 from beliefnets.data.schema import Schema
 from beliefnets.data.tables.base import Form
@@ -45,7 +45,7 @@ def refused(message):
     ],
 )
 def test_labels_come_back_as_written(cells, written, classes):
-    splits = read(cells.assign(kind=written * 20), test_fraction=0)
+    splits = read(cells.assign(kind=written * 20), test_fraction=0, not_missing=["NA", "nan"])
     assert splits.classes == classes
     assert [str(splits.classes[index]) for index in splits.train.y] == written * 20
 
@@ -122,7 +122,12 @@ def test_copies_of_a_row_stay_on_one_side_of_the_test_split(cells):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("n", np.arange(60)[::-1] + 1), ("n", np.arange(60) ** 2), ("patient_id", [7, 9] * 30), ("caseID", [7, 9] * 30)],
+    [
+        ("n", np.arange(60)[::-1] + 1),
+        ("n", np.arange(60) * 3 // 2),
+        ("patient_id", np.arange(60) ** 2),
+        ("caseID", np.arange(60) * 7),
+    ],
 )
 def test_a_row_id_is_not_used_unless_declared(cells, name, values):
     frame = cells.assign(**{name: values})
@@ -187,6 +192,10 @@ def test_a_test_file_that_overlaps_the_training_file_is_pointed_out(cells):
     messages = " ".join(str(warning.message) for warning in caught)
     assert "60 of the 60 test samples are equal" in messages
     assert "share the groups '0', '1'" in messages
+
+
+def frame_to_rows(frame, schema, source):
+    return np.concatenate([*frame_blocks(frame, schema, source, 100)])
 
 
 SCHEMA = Schema(["Mean Radius", "b"], {"grade": ["1", "2"]})

@@ -40,7 +40,8 @@ def mixed():
 def test_a_frames_columns_come_back_as_they_went_in(mixed, names):
     X, y = mixed
     X = X if names is None else X.set_axis(names, axis=1)
-    fitted = classifier().fit(X, pd.Series(y, dtype="Int64"))
+    day = {None: "day", range(7): "column_7", range(10, 17): "16"}[names]
+    fitted = classifier(options={"data.numeric": [day]}).fit(X, pd.Series(y, dtype="Int64"))
     assert (fitted.classes_.dtype.kind, len(fitted.model_.schema.categories)) == ("i", 4)
     assert fitted.score(X, y) > 0.9
     with pytest.warns(BeliefnetsWarning, match="filled in"):
@@ -61,7 +62,7 @@ def test_a_frames_columns_come_back_as_they_went_in(mixed, names):
 def test_ids_and_free_text_are_set_aside_aloud(mixed):
     X, y = mixed
     X = X.assign(note=[f"row number {row}" for row in range(90)])
-    with pytest.warns(BeliefnetsWarning, match=r"not learnt from: 'note' \(free text"):
+    with pytest.warns(BeliefnetsWarning, match=r"not learnt from: 'day' \(dates\), 'note' \(free text"):
         fitted = classifier().fit(X, y)
     assert fitted.impute(X).note.equals(X.note)
     assert list(fitted.sample(2)) == list(X)

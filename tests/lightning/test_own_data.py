@@ -69,9 +69,9 @@ def test_a_data_frame_keeps_its_columns_and_its_labels():
     ("shape", "scale", "given", "pixels"),
     [
         ((8, 8), 1, None, True),
-        ((64,), 1, None, True),
+        ((64,), 1, None, False),
         ((9,), 1, None, False),
-        ((8, 8), 9, None, False),
+        ((8, 8), 9, None, True),
         ((9,), 1, True, True),
         ((8, 8), 1, False, False),
     ],

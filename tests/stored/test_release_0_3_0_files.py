@@ -41,10 +41,10 @@ def test_the_model_file_gives_its_stored_answers_and_evaluation(cli):
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_a_pickled_estimator_gives_its_stored_answers_and_samples(name):
-    estimator, X = pickle.loads((FOLDER / f"{name}.pickle").read_bytes()), INPUTS[name]
+    estimator, x = pickle.loads((FOLDER / f"{name}.pickle").read_bytes()), INPUTS[name]
     for method, expected in ANSWERS[name].items():
-        np.testing.assert_allclose(getattr(estimator, method)(X[:2]), expected, rtol=1e-5, atol=1e-5)
-    assert estimator.sample(2).shape == X[:2].shape
+        np.testing.assert_allclose(getattr(estimator, method)(x[:2]), expected, rtol=1e-5, atol=1e-5)
+    assert estimator.sample(2).shape == x[:2].shape
 
 
 def test_a_pickled_estimator_goes_on_learning():
@@ -65,3 +65,13 @@ def test_an_unfinished_sweep_ends_as_it_would_have(here, cli):
     cli("resume", "patients")
     results = [json.loads((here / "patients" / job / "result.json").read_text()) for job in "012"]
     assert [result["metrics"]["test/log_density"] for result in results] == pytest.approx(ANSWERS["patients"], abs=1e-3)
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_job_whose_table_was_misread_begins_again_and_loses_nothing(here, cli):
+    """That release took the sorted column for an id."""
+    finished = (here / "sorted" / "0" / "result.json").read_text()
+    assert "so the job began again" in " ".join(cli("resume", "sorted").out.split())
+    assert beliefnets.load(here / "sorted" / "1").schema.columns == ["amount", "w", "v"]
+    assert beliefnets.load(here / "sorted" / "1" / "checkpoints.earlier").schema.columns == ["w", "v"]
+    assert (here / "sorted" / "0" / "result.json").read_text() == finished

@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         columns.add_argument(f"--{key}", metavar="COLUMN", help=meaning)
     for key, meaning in {"ignore": "to leave out", "categorical": "of categories", "numeric": "of numbers"}.items():
         columns.add_argument(f"--{key}", metavar="COLUMN", action="append", default=[], help=f"one {meaning}")
+    columns.add_argument("--not-missing", metavar="TEXT", action="append", default=[], help="a value, such as NA")
     add_form(parser)
 
 
@@ -38,9 +39,11 @@ def run(arguments: Namespace) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BeliefnetsWarning)
         try:
-            splits, _ = read_whole_table(TableData(**{key: getattr(arguments, key) for key in keys}))
+            intake = read_whole_table(TableData(**{key: getattr(arguments, key) for key in keys}))
         except BeliefnetsError as error:
-            hint = " (Here a key data.NAME is the option --NAME.)" * bool(re.search(r"\bdata\.[a-z]", str(error)))
+            hint = " (Here a key data.NAME is the option --NAME, with - for _.)" * bool(
+                re.search(r"\bdata\.[a-z]", str(error))
+            )
             raise BeliefnetsError(f"{error}{hint}") from None
-    for line in (*findings(splits), *dict.fromkeys(f"Warning: {warning.message}" for warning in caught)):
+    for line in (*findings(intake), *dict.fromkeys(f"Warning: {warning.message}" for warning in caught)):
         print(printable(line))

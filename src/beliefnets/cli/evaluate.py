@@ -37,7 +37,6 @@ def run(arguments: Namespace) -> None:
     from beliefnets.reporting.measuring import EVALUATION, Tally, print_evaluation
     from beliefnets.storage.atomic import write_text
     from beliefnets.storage.trained import load
-    from beliefnets.tabular.table import table_of
 
     model = load(arguments.model)
     target = check_target(arguments, (".json",), model)
@@ -60,7 +59,7 @@ def run(arguments: Namespace) -> None:
         if not tally.metrics():
             remedy = "Leave out --unlabelled." if arguments.unlabelled else "Train one that classifies or reconstructs."
             raise BeliefnetsError(f"This model offers nothing to measure here. {remedy}")
-    tally.add_basis(basis, model.schema, math.prod(model.shape), pixels=table_of(model.module) is None)
+    tally.add_basis(basis, model.schema, math.prod(model.shape), pixels=model.schema.modality != "table")
     content = {"model": str(arguments.model), "input": list(map(str, arguments.input)), **tally.content()}
     if target is not None:
         write_text(target, json.dumps(EVALUATION.stamp(content), indent=2, allow_nan=False) + "\n")

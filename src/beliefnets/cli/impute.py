@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
 
     model = load(arguments.model)
     model.impute(np.empty((0, *model.shape)))
-    if len(model.shape) > 1:
+    if model.schema.modality != "table":
         write_like_inputs(arguments, model, model.impute, Wanted(id=arguments.id, ignore=arguments.ignore, gaps=True))
         return
     target, counts = check_target(arguments, TEXT_ENDINGS + ARRAY_ENDINGS, model), []

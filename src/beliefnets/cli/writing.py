@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from beliefnets.data.pixels import PixelScale
 from beliefnets.errors import BeliefnetsError
 from beliefnets.reporting.images import image_grid
 from beliefnets.storage.answers import Answers, Layout, write_answers, write_rows
@@ -72,8 +74,11 @@ def _announced(target: Path | None, write_all: Callable[[], int]) -> None:
 
 def write_grid(target: Path, images: NDArray[Any], model: TrainedModel, columns: int | None) -> None:
     """Missing pixels are grey."""
+    fractions = PixelScale(model.schema)(torch.from_numpy(images)).numpy()
     with atomic_write(target) as file:
-        image_grid(np.nan_to_num(model.schema.to_fractions(images), nan=0.5), model.shape, columns).save(file, "PNG")
+        image_grid(np.nan_to_num(np.where(np.isinf(images), np.inf, fractions), nan=0.5), model.shape, columns).save(
+            file, "PNG"
+        )
     print(f"Drew the grid in {target}.", file=sys.stderr)
 
 

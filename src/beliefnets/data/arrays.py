@@ -1,8 +1,10 @@
 """Arrays, tensors and data frames that a user already holds, as training data."""
 
-__all__ = ["array_split", "array_splits", "label_array", "plain_labels", "table_splits"]
+__all__ = ["array_split", "array_splits", "given_labels", "has_image_shape", "label_array", "plain_labels"]
 
 import dataclasses
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,71 +12,115 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from beliefnets.data.frames import frame_schema
+from beliefnets.data.intake import Given, take_in
 from beliefnets.data.labels import check_classes, distinct, indices_of
-from beliefnets.data.matching import frame_to_rows
+from beliefnets.data.pixels import PixelScale, as_images, is_eight_bit, look_like_images
+from beliefnets.data.roles import assign_roles, form_of, override
+from beliefnets.data.rows import as_rows, input_blocks
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits
-from beliefnets.data.wild import find_fences
+from beliefnets.data.tables.frame import as_pandas, frame_table, is_frame, matrix_table
 from beliefnets.errors import BeliefnetsError, warn
-from beliefnets.projection.checks import check_range
 from beliefnets.settings import limits
-from beliefnets.units.base import Support
-from beliefnets.units.gaussian import Gaussian
+from beliefnets.settings.files import TableData
+from beliefnets.settings.options import with_options
+from beliefnets.settings.rules import unknown_key
 
-_LEVELS = 255
-# Flat rows of at least this many values, all in [0, 1], are most likely images: scikit-learn's digits have 64.
-_FEWEST_PIXELS = 64
+_COLUMN_KEYS = "id", "group", "ignore", "categorical", "numeric", "missing", "not_missing", "split_ids"
 
 
-def array_splits(x: Any, y: Any, pixels: bool | None) -> Splits:
-    """All samples as a training set. ``pixels`` says whether they are images, and None works that out."""
-    schema = frame_schema(x)
-    rows, shape = _rows(x, schema)
-    if len(rows) < 2:
-        raise BeliefnetsError(f"The data has {len(rows)} sample(s). Give at least two.")
-    limits.check_features(rows.shape[1], "The data")
+def array_splits(
+    x: Any,
+    given: Given,
+    pixels: bool | None,
+    keys: Mapping[str, Any] | None = None,
+    spelling: str = "{key}={value!r} to DataModule.from_arrays",
+) -> Splits:
+    """All samples as a training set. ``pixels`` says whether they are images, and None works that out.
+
+    ``keys`` are those of ``data=table`` that speak of columns, and ``spelling`` is how the caller takes one.
+    """
+    for key in (key for key in keys or () if key not in _COLUMN_KEYS):
+        raise unknown_key(f"data.{key}", _COLUMN_KEYS)
+    settings = with_options(TableData(path="X"), keys or {}, "data.")
+    x, shape = as_pandas(x), _sample_shape(x)
+    limits.check_features(math.prod(shape), "X", "Keep fewer columns, or shrink the images.")
+    if len(x) < 2:
+        raise BeliefnetsError(f"X has {len(x)} sample. Give at least two.")
+    if given.y is not None and len(given.y) != len(x):
+        raise BeliefnetsError(f"X has {len(x)} rows and y has {len(given.y)}. Give one label for each row.")
+    if is_frame(x) and not pixels:
+        return _table_splits(x, given, settings, spelling)
+    rows = as_rows(x, shape, torch.float32 if pixels else torch.float64, gaps=not pixels)
     if pixels is None:
-        looks = not schema.inputs and (len(shape) > 1 or rows.shape[1] >= _FEWEST_PIXELS)
-        pixels = looks and bool(rows.min() >= 0 and rows.max() <= 1)
-    if pixels:
-        check_range(rows, Support(0.0, 1.0), "The data", "Divide 8-bit pixels by 255, or give pixels=False.")
-    classes = []
-    if y is not None:
-        labels = _labels(y, len(rows))
-        distinct(texts := [*map(str, plain_labels(labels))], "y", "A label must name a class, and not be a number.")
-        check_classes(texts, "y", "y[{}]".format, "leave y out")
-        classes = plain_labels(np.unique(labels))
-    indices = None if y is None else _indices(y, len(rows), classes)
+        pixels = not rows.isnan().any() and (len(shape) > 1 or look_like_images(rows))
     if not pixels:
-        return dataclasses.replace(table_splits(rows, indices, classes, schema), shape=shape)
-    return Splits(Split(rows.float(), indices), None, None, classes, shape, _LEVELS, schema)
+        splits = _table_splits(rows.numpy(), given, settings, spelling)
+        return splits if splits.schema.inputs else dataclasses.replace(splits, shape=shape)
+    train = Split(rows, *(None if part is None else torch.from_numpy(part) for part in (given.y, given.weights)))
+    train = train if train.weights is None else train[train.weights > 0]
+    return as_images(Splits(train, None, None, list(given.classes), shape), shape, eight_bit=is_eight_bit(x))
 
 
-def array_split(x: Any, y: Any, classes: list[Any], inputs: int, schema: Schema) -> Split:
+def _table_splits(x: Any, given: Given, settings: TableData, spelling: str) -> Splits:
+    form = dataclasses.replace(form_of(settings), in_python=spelling, spelling="{key}={value!r} when reading the file")
+    if isinstance(x, np.ndarray):
+        if np.isnan(x).all():
+            raise BeliefnetsError("Every value is missing, from row 0, column 0 on. Give samples that have values.")
+        table = matrix_table(x, "X", form)
+    elif x.columns.has_duplicates:
+        raise BeliefnetsError(f"X has two columns called {x.columns[x.columns.duplicated()][0]!r}. Rename one.")
+    else:
+        # Beside floats, text with a decimal comma means that the frame's reader took 1.950 for 1.95.
+        has_floats = any(kind.kind == "f" for kind in x.dtypes)
+        table = frame_table(x, "X", form=dataclasses.replace(form, decimal="point" if has_floats else None))
+    intake = take_in(table, assign_roles(table, settings), given)
+    features = {table.names[column] for column in table.main_columns()}
+    if aside := {name: cause for name, cause in intake.aside.items() if name in features}:
+        names, first = ", ".join(f"{name!r} ({cause})" for name, cause in [*aside.items()][:20]), next(iter(aside))
+        remedy = override(table, "numeric" if aside[first] == "dates" or not table.named else "categorical", first)
+        warn(f"These columns of X are not learnt from: {names}. To use one, give {remedy}, say.")
+    schema = intake.splits.schema
+    if not table.named and len(schema.columns) == len(features):
+        # Numbers alone go by position, and need no names.
+        schema = dataclasses.replace(schema, columns=[], id=None)
+    notes = intake.splits.notes if table.named else {}
+    return dataclasses.replace(intake.splits, schema=schema, notes=notes, row_names=None)
+
+
+def array_split(x: Any, y: Any, classes: list[Any], shape: tuple[int, ...], schema: Schema) -> Split:
     """More samples of the same kind, in float64. Their labels are left out if the training data had none."""
-    rows = _rows(x, schema)[0]
-    if rows.shape[1] != inputs:
-        raise BeliefnetsError(f"These samples have {rows.shape[1]} values each, and the training data has {inputs}.")
-    return Split(rows, _indices(y, len(rows), classes) if classes and y is not None else None)
+    own = x if is_frame(x) else x.flatten(1) if isinstance(x, torch.Tensor) else np.reshape(x, (len(x), -1))
+    flat, scale = (math.prod(shape),), PixelScale(schema, eight_bit=is_eight_bit(x))
+    count, blocks = input_blocks(own, schema, flat, 2**62, torch.float64)
+    rows = torch.cat([scale(block) for block in blocks])
+    scale.warn_if_clipped()
+    if not classes or y is None:
+        return Split(rows)
+    labels = [*map(str, plain_labels(_labels(y, count)))]
+    return Split(rows, torch.from_numpy(indices_of(labels, classes, "y[{}]".format, "class")))
 
 
-def table_splits(x: torch.Tensor, y: torch.Tensor | None, classes: list[Any], schema: Schema) -> Splits:
-    """A table's rows as a training set, with its wild cells found."""
-    numbers = x[:, : x.shape[1] - sum(schema.sizes)].numpy()
-    names = schema.columns or range(numbers.shape[1])
-    if x.isnan().all():
-        raise BeliefnetsError("Every value is missing, from row 0, column 0 on. Give samples that have values.")
-    for column in np.flatnonzero(np.isnan(numbers).all(0)):
-        warn(f"X, column {names[column]!r} has no values, so nothing is learnt of it.")
-    labels, remedy = None if y is None else y.numpy(), "Correct them, or take the column's logarithm to keep them."
-    fences = find_fences(numbers, labels, lambda row, column: f"X, row {row}, column {names[column]!r}", remedy)
-    return Splits(Split(x, y), None, None, classes, (x.shape[1],), schema=schema, fences=fences)
+def given_labels(y: Any, x: Any) -> Given:
+    if y is None:
+        return Given()
+    labels = _labels(y, len(as_pandas(x)))
+    distinct(texts := [*map(str, plain_labels(labels))], "y", "A label must name a class, and not be a number.")
+    check_classes(texts, "y", "y[{}]".format, "leave y out")
+    classes, indices = np.unique(labels, return_inverse=True)
+    return Given(indices, plain_labels(classes))
+
+
+def has_image_shape(x: Any) -> bool:
+    """Whether x is (n, height, width), or has an axis of channels too."""
+    if isinstance(x, list | tuple) and len(x):
+        return getattr(x[0], "ndim", None) in (2, 3) or np.array(x[0], object).ndim in (2, 3)
+    return getattr(x, "ndim", None) in (3, 4)
 
 
 def label_array(y: Any) -> NDArray[Any]:
     """NumPy alone would make floats of pandas' nullable integers, and objects of its categories."""
-    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+    if isinstance(y := as_pandas(y), pd.DataFrame) and y.shape[1] == 1:
         return label_array(y.iloc[:, 0])[:, None]
     if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
         if pd.isna(y).any():
@@ -93,18 +139,11 @@ def plain_labels(labels: NDArray[Any]) -> list[Any]:
     return [value if type(value) in (int, float, str, bool) else str(value) for value in values]
 
 
-def _rows(x: Any, schema: Schema) -> tuple[torch.Tensor, tuple[int, ...]]:
-    """(samples, N) in float64, and the shape of one sample."""
-    if schema.inputs and isinstance(x, pd.DataFrame):
-        x = frame_to_rows(x, schema, "X")
-    try:
-        rows = x.detach().cpu().double() if isinstance(x, torch.Tensor) else torch.tensor(np.array(x, np.float64))
-    except (TypeError, ValueError) as error:
-        raise BeliefnetsError(f"The samples are not an array of numbers ({error}). Convert them first.") from None
-    if rows.ndim < 2:
-        raise BeliefnetsError(f"The samples have the shape {tuple(rows.shape)}. Give one row, or one image, for each.")
-    check_range(rows.flatten(1).masked_fill(rows.flatten(1).isnan(), 0), Gaussian.support, "The data")
-    return rows.flatten(1).contiguous(), tuple(rows.shape[1:])
+def _sample_shape(x: Any) -> tuple[int, ...]:
+    shape = tuple(getattr(x := as_pandas(x), "shape", None) or (len(x), *np.shape(x[0] if len(x) else ())))
+    if len(shape) < 2:
+        raise BeliefnetsError(f"The samples have the shape {shape}. Give one row, or one image, for each.")
+    return shape[1:]
 
 
 def _labels(y: Any, count: int) -> NDArray[Any]:
@@ -114,7 +153,3 @@ def _labels(y: Any, count: int) -> NDArray[Any]:
             f"There are {count} samples, and the labels have a gap or the shape {labels.shape}. Give one for each."
         )
     return labels.ravel()
-
-
-def _indices(y: Any, count: int, classes: list[Any]) -> torch.Tensor:
-    return torch.from_numpy(indices_of([*map(str, plain_labels(_labels(y, count)))], classes, "y[{}]".format, "class"))

@@ -1,65 +1,24 @@
-"""Data frames as they come, and a model's rows back in a frame's form."""
+"""A model's rows back in a frame's form."""
 
-__all__ = ["by_parts", "frame_schema", "like_frame", "scores_like_frame"]
+__all__ = ["by_parts", "like_frame", "like_given", "scores_like_frame"]
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api import types
 
-from beliefnets.data.columns import AN_ID, read_columns
-from beliefnets.data.labels import distinct
-from beliefnets.data.roles import Roles
 from beliefnets.data.schema import Schema
 from beliefnets.data.tables.cells import cell_text, looks_numeric
 from beliefnets.data.tables.dates import times_of
-from beliefnets.data.tables.frame import frame_table
+from beliefnets.data.tables.frame import frame_table, is_frame
 from beliefnets.data.tables.names import Finder
-from beliefnets.errors import BeliefnetsError, warn
 
 _PART_VALUES = 2**22
 _TRUTHS = ["False", "True"]
-
-
-def frame_schema(frame: Any) -> Schema:
-    """A dtype says what its column is, and text is judged as in a file. Anything but a frame goes by position."""
-    if not isinstance(frame, pd.DataFrame):
-        return Schema()
-    if frame.columns.has_duplicates:
-        raise BeliefnetsError(f"X has two columns called {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
-    table, kinds = frame_table(frame, "X"), dict(enumerate(frame.dtypes))
-    dates = [c for c, kind in kinds.items() if types.is_datetime64_any_dtype(kind)]
-    categories = {c: _TRUTHS for c in kinds if types.infer_dtype(frame.iloc[:, c]) == "boolean"}
-    categories |= {c: [*map(cell_text, kind.categories)] for c, kind in kinds.items() if hasattr(kind, "categories")}
-    texts = [c for c, kind in kinds.items() if not (kind.kind in "iufcm" or c in dates or c in categories)]
-    if not (dates or categories or texts or all(isinstance(name, str) for name in frame.columns)):
-        return Schema()
-    aside: dict[int, str] = {}
-    if texts and len(frame) > 1:
-        found = read_columns(table, Roles(texts, [], []))
-        categories |= {column: [*filter(None, cells)] for column, cells in found.categories.items()}
-        # Numbers are features, whatever they look like and whatever dtype holds them.
-        aside = {c: cause for c, cause in found.aside.items() if not looks_numeric(frame.iat[0, c]) or cause != AN_ID}
-    aside |= {column: "empty" for column, values in categories.items() if not values}
-    if aside:
-        names = ", ".join(f"{table.names[column]!r} ({cause})" for column, cause in aside.items())
-        warn(f"These columns of X are not learnt from: {names}. To use one, give it a numeric or category dtype.")
-    if len(aside) == len(kinds):
-        raise BeliefnetsError("X has no column to learn from. Give it numbers or categories.")
-    return Schema(
-        columns=[table.names[column] for column in kinds if column not in categories and column not in aside],
-        categories={
-            table.names[column]: distinct(values, f"X, column {table.names[column]!r}", "Merge some.")
-            for column, values in sorted(categories.items())
-            if column not in aside
-        },
-        ignored=[table.names[column] for column in aside],
-        dates=[table.names[column] for column in dates],
-    )
 
 
 def like_frame(
@@ -107,6 +66,22 @@ def scores_like_frame(rows: NDArray[Any], schema: Schema, frame: pd.DataFrame) -
     for place, _, values in _by_column(rows, merged, frame):
         scores[:, place] = values[:, 0]
     return pd.DataFrame(scores, frame.index, frame.columns, copy=False)
+
+
+def like_given(answer: pd.DataFrame, given: Any, *, keeps_types: bool = True) -> Any:
+    """The answer as a frame of the library of ``given``, or as an array if that is no frame."""
+    if isinstance(given, pd.DataFrame):
+        return answer
+    if not is_frame(given):
+        return answer.to_numpy(float, na_value=np.nan)
+    import pyarrow as pa
+
+    own = nw.from_native(given)
+    result = nw.from_arrow(pa.Table.from_pandas(answer), backend=nw.get_native_namespace(own))
+    # The way through pandas widens integers that have gaps, and makes times of dates.
+    kinds = {name: kind for name, kind in own.collect_schema().items() if kind not in (nw.Unknown, nw.Categorical)}
+    changed = (name for name, kind in kinds.items() if keeps_types and result.schema.get(name, kind) != kind)
+    return result.with_columns(*(nw.col(name).cast(kinds[name]) for name in changed)).to_native()
 
 
 def by_parts(answer: Callable[[pd.DataFrame], pd.DataFrame], frame: pd.DataFrame, inputs: int) -> pd.DataFrame:

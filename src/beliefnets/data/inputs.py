@@ -9,11 +9,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from beliefnets.data.folder import class_names
 from beliefnets.data.images import find_images, is_image, read_image
 from beliefnets.data.labels import indices_of
 from beliefnets.data.matching import Batch, Wanted, expected_names, table_batches
+from beliefnets.data.pixels import PixelScale
 from beliefnets.data.schema import Schema
 from beliefnets.data.tables.base import Form, block_rows
 from beliefnets.data.tables.cells import cell_text
@@ -42,7 +44,7 @@ def read_inputs(
 
 
 def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: Form, wanted: Wanted) -> Iterator[Batch]:
-    form = dataclasses.replace(form, sample_shape=shape)
+    form, scale = dataclasses.replace(form, sample_shape=shape), PixelScale(schema)
     with open_table(path, form, expected_names(schema, wanted)) as table:
         if (
             len(shape) > 1
@@ -54,17 +56,15 @@ def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: For
                 "them as image files."
             )
         for batch in table_batches(table, schema, math.prod(shape), wanted):
-            if len(shape) > 1 and not wanted.gaps and np.isnan(batch.x).any():
+            if schema.modality != "table" and not wanted.gaps and np.isnan(batch.x).any():
                 row = int(np.isnan(batch.x).any(1).argmax())
                 raise BeliefnetsError(
                     f"{batch.place(row)}: a pixel is missing. Fill it in with impute, or remove the row."
                 )
-            if len(shape) > 1 and not schema.scales_pixels and batch.x.max() > 1 and not (batch.x % 1).any():
-                raise BeliefnetsError(
-                    f"{batch.place(int(batch.x.max(1).argmax()))} has the value {batch.x.max():g}, but the model "
-                    "takes pixels from 0 to 1. Divide them by the value of white, such as 255."
-                )
+            if schema.modality == "image" and not wanted.gaps:
+                batch = batch._replace(x=schema.from_fractions(scale(torch.from_numpy(batch.x))).numpy())
             yield batch
+    scale.warn_if_clipped()
 
 
 def _image_batches(paths: Sequence[Path], schema: Schema, shape: tuple[int, ...], wanted: Wanted) -> Iterator[Batch]:

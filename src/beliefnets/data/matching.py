@@ -1,6 +1,6 @@
 """From a table to a trained model's inputs, with the columns matched by name."""
 
-__all__ = ["Batch", "Source", "Wanted", "expected_names", "frame_blocks", "frame_to_rows", "one_hot", "table_batches"]
+__all__ = ["Batch", "Source", "Wanted", "expected_names", "frame_blocks", "one_hot", "table_batches"]
 
 import dataclasses
 import warnings
@@ -63,13 +63,8 @@ class Wanted:
     warns_of_unseen: bool = True
 
 
-def frame_to_rows(frame: "pd.DataFrame", schema: Schema, source: str) -> NDArray[np.float64]:
-    """A frame's rows in the model's layout, by the rules for files. A schema without names takes all, in order."""
-    return np.concatenate([*frame_blocks(frame, schema, source, max(len(frame), 1))])
-
-
 def frame_blocks(frame: "pd.DataFrame", schema: Schema, source: str, size: int) -> Iterator[NDArray[np.float64]]:
-    """The same, at most ``size`` rows at a time."""
+    """A frame's rows in the model's layout, ``size`` at a time. A schema without names takes all columns, in order."""
     inputs, wanted = schema.inputs or frame.shape[1], Wanted(carry=False, most_rows=size)
     if not len(frame):
         return iter([np.empty((0, inputs))])
@@ -90,15 +85,16 @@ def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> 
     label = _label_column(table, finder, wanted.label or schema.label, used) if len(wanted.classes) else None
     identifier = _id_column(table, finder, schema, wanted, used) if wanted.carry else None
     dates = [column for column, name in zip(numeric, schema.columns, strict=False) if name in schema.dates]
-    numbers, empty, unseen = NumberReader(table, numeric, dates=dates), True, dict[int, tuple[str, int]]()
+    sizes, empty, unseen = dict(zip(numeric, schema.magnitudes, strict=False)), True, dict[int, tuple[str, int]]()
+    numbers = NumberReader(table, numeric, dates=dates, trained_mark=schema.decimal, magnitudes=sizes)
     others = [label, identifier, *(table.main_columns() if wanted.everything else ())]
     blocks = table.read(sorted(used | {column for column in others if column is not None}))
     for block in (part for whole in blocks for part in whole.split(wanted.most_rows)):
         if label is not None and not (block := _labelled(table, block, label)).rows:
             continue
-        parts = [numbers(block)]
+        parts = [schema.blank_codes(numbers(block))]
         for column, known in zip(categorical, schema.categories.values(), strict=False):
-            parts.append(one_hot(texts := read_categories(table, block, column, known), known))
+            parts.append(one_hot(texts := read_categories(table, block, column, known, schema.gap_texts), known))
             if len(rows := np.flatnonzero(parts[-1].sum(1) == 0)):
                 first = f"{table.place(block.rows[rows[0]], column)}: {listing([texts[rows[0]]])}"
                 first, count = unseen.get(column, (first, 0))
@@ -132,7 +128,9 @@ def one_hot(texts: Sequence[str], known: Sequence[str]) -> NDArray[np.float64]:
 
 
 def _labelled(table: Table, block: Block, label: int) -> Block:
-    kept = [row for row, text in enumerate(read_texts(table, block, label, required=False)) if text]
+    gaps = {"", *(text.casefold() for text in table.form.missing)}
+    texts = read_texts(table, block, label, required=False)
+    kept = [row for row, text in enumerate(texts) if text.casefold() not in gaps]
     if len(kept) == len(block.rows):
         return block
     warn(f"{table.source}: the rows whose label is missing in the column {table.names[label]!r} are left out.")

@@ -4,7 +4,7 @@ __all__ = ["DiskRows", "is_too_large", "sampled"]
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator
 
+from beliefnets.data.columns import id_text
 from beliefnets.data.matching import Wanted, expected_names, table_batches
+from beliefnets.data.pixels import PixelScale
+from beliefnets.data.scratch import ScratchCopy
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.data.tables.base import Form, Table
 from beliefnets.data.tables.cells import read_texts
@@ -24,7 +27,9 @@ from beliefnets.settings.files import TableData
 
 SAMPLE_VALUES, SAMPLE_ROWS = 2**23, 100_000
 _LEAST_ROWS, _LEAST_OF_A_CLASS = 500, 10
-_NEEDING_MEMORY = "group", "sample_weight", "class_weight", "folds"
+# With 15 degrees of freedom, chance passes that χ² less than once in a million columns.
+_STRETCHES, _TELLING = 16, 60
+_NEEDING_MEMORY = "sample_weight", "class_weight", "folds"
 
 
 @dataclass(frozen=True)
@@ -36,21 +41,45 @@ class DiskRows:
     length: int
     left_out: NDArray[np.int64]
     """The rows that are held out, or that have no label."""
+    ids: tuple[NDArray[np.uint64], ...] = ()
+    """For each id that repeats, a hash of its value in every row."""
+    needs_copy: bool = False
+    """Whether the rows are sorted, in a format that can only be read in order. A model that met one class after
+    another would forget all but the last."""
+    _copy: list[ScratchCopy] = dataclasses.field(default_factory=list, init=False, compare=False)
 
     def __len__(self) -> int:
         return self.length - len(self.left_out)
 
     def without(self, *held: Split | None) -> "DiskRows":
         rows = [part.rows.numpy() for part in held if part is not None and part.rows is not None]
-        return dataclasses.replace(self, left_out=np.sort(np.concatenate([self.left_out, *rows])))
+        rows += [1 + np.flatnonzero(np.isin(own, own[some - 1])) for own in self.ids for some in rows]
+        return dataclasses.replace(self, left_out=np.unique(np.concatenate([self.left_out, *rows])))
+
+    def knowing(self, table: Table, sample: Split, ids: Iterable[str]) -> "DiskRows":
+        """With what the intake found in the sample. A held-out row takes with it all that share an id."""
+        hashes = (_hash_ids(table, table.names.index(name)) for name in ids)
+        repeating = tuple(own for own in hashes if len(np.unique(own)) < len(own))
+        return dataclasses.replace(self, ids=repeating, needs_copy=not table.seeks and _is_sorted(sample))
 
     def blocks(self, splits: Splits, generator: Generator) -> Iterator[Split]:
+        if not self.needs_copy:
+            return self._read(splits, _numpy(generator))
+        if not self._copy:
+            x = splits.train.x.nan_to_num()
+            self._copy.append(
+                ScratchCopy(self._read(splits, None), x.shape[1], "f4" if (x.float() == x).all() else "f8")
+            )
+        return self._copy[0].blocks(_numpy(generator))
+
+    def _read(self, splits: Splits, generator: np.random.Generator | None) -> Iterator[Split]:
         wanted, schema, count = Wanted(splits.classes, carry=False, warns_of_unseen=False), splits.schema, 0
+        inputs, scale = splits.train.x.shape[1], PixelScale(schema)
         with open_table(self.path, self.form, expected_names(schema, wanted)) as table:
-            table = table.part(lambda rows: ~_among(rows, self.left_out), _numpy(generator))
-            for batch in table_batches(table, schema, schema.inputs, wanted):
+            table = table.part(lambda rows: ~_among(rows, self.left_out), generator)
+            for batch in table_batches(table, schema, inputs, wanted):
                 count += len(batch.x)
-                yield Split(torch.from_numpy(batch.x), None if batch.y is None else torch.from_numpy(batch.y))
+                yield Split(scale(torch.from_numpy(batch.x)), None if batch.y is None else torch.from_numpy(batch.y))
         if count != len(self):
             raise BeliefnetsError(f"{self.path} has changed during training. Restore it, or train again.")
 
@@ -79,9 +108,10 @@ def sampled(table: Table, label: int | None, settings: TableData, seed: int) -> 
 def _scan_labels(table: Table, label: int) -> tuple[list[int], list[int]]:
     """The first few rows of each class, and the rows that have no label."""
     counts, first, unlabelled = Counter[str](), list[int](), list[int]()
+    gaps = {"", *(text.casefold() for text in table.form.missing)}
     for block in table.part(lambda rows: rows > 0).read([label]):
         for row, text in zip(block.rows, read_texts(table, block, label, required=False), strict=True):
-            if not text:
+            if text.casefold() in gaps:
                 unlabelled.append(row)
             elif counts[text] < _LEAST_OF_A_CLASS:
                 counts[text] += 1
@@ -89,6 +119,27 @@ def _scan_labels(table: Table, label: int) -> tuple[list[int], list[int]]:
         if len(counts) > limits.CLASSES:
             break
     return first, unlabelled
+
+
+def _is_sorted(sample: Split) -> bool:
+    """Whether a class or a column differs between the stretches of the file, by an analysis of variance."""
+    x = sample.x.double()
+    ranks = (x > x.nanmedian(0).values).float(), (x < x.nanmedian(0).values).float()
+    signs = torch.cat([*ranks, sample.labels[:, None] == sample.labels.bincount().argsort()[-_STRETCHES:]], 1)
+    between = sum(len(part) * (part.mean(0) - signs.mean(0)).square() for part in signs.tensor_split(_STRETCHES))
+    return bool((between > _TELLING * signs.var(0)).any())
+
+
+def _hash_ids(table: Table, column: int) -> NDArray[np.uint64]:
+    import pandas as pd
+
+    parts = []
+    for block in table.part(lambda rows: rows > 0).read([column]):
+        texts = zip(read_texts(table, block, column, required=False), block.rows, strict=True)
+        parts.append(
+            pd.util.hash_array(np.array([id_text(text).casefold() or f" {row}" for text, row in texts], object))
+        )
+    return np.concatenate(parts)
 
 
 def _among(rows: NDArray[np.int64], ordered: NDArray[np.int64]) -> NDArray[np.bool_]:

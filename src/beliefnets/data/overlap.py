@@ -6,6 +6,7 @@ __all__ = [
     "number_rows",
     "warn_of_copies",
     "warn_of_shared_groups",
+    "with_own_test",
     "with_repeats_grouped",
 ]
 
@@ -20,7 +21,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from beliefnets.data.splits import Split, Splits
+from beliefnets.data import ids
+from beliefnets.data.splits import Split, Splits, with_test
 from beliefnets.data.tables.base import listing
 from beliefnets.errors import BeliefnetsWarning
 
@@ -28,12 +30,12 @@ from beliefnets.errors import BeliefnetsWarning
 _TOLERATED = 0.05
 # Rows are taken for copies if equal pairs are this many times as common as independent columns would make them.
 _BEYOND_CHANCE, _LEAST_KINDS = 10, 20
+# Rows of few values that are each there this often are the patterns of their data, and no copies.
+_OFTEN, _FEW_VALUES = 10, 12
 
 
 def number_groups(names: Sequence[str]) -> Tensor:
-    """An integer for each name, whatever its case."""
-    numbers: dict[str, int] = {}
-    return torch.tensor([numbers.setdefault(name.casefold(), len(numbers)) for name in names])
+    return torch.from_numpy(ids.numbered(names))
 
 
 def number_rows(split: Split) -> NDArray[np.int_]:
@@ -47,26 +49,54 @@ def count_repeats(split: Split) -> int:
     return len(split) - len(set(_digests(split)))
 
 
+def with_own_test(splits: Splits, fraction: float, seed: int, *, split_repeats: bool = False) -> Splits:
+    """With a test set that holds no copy of a training sample, if there are many copies."""
+    splits = with_test(splits if split_repeats else with_repeats_grouped(splits, if_many=True), fraction, seed)
+    warn_of_copies(splits)
+    return splits
+
+
 def with_repeats_grouped(splits: Splits, *, if_many: bool = False) -> Splits:
-    """With each row in one group with its copies.
-
-    In a table of a few categories, rows are equal by chance, and new rows will be so too. Those are left apart.
-    """
+    """With each row in one group with its copies. Rows that repeat by nature, as new rows will too, are left apart."""
     kinds = number_rows(splits.train)
-    rows, sizes = len(kinds), np.bincount(kinds)
-    if rows - len(sizes) <= if_many * _TOLERATED * rows:
+    if len(kinds) - (kinds.max() + 1) <= if_many * _TOLERATED * len(kinds) or _repeat_by_nature(splits, kinds):
         return splits
-    if splits.levels is None:
-        chance = np.prod([((np.unique(cells, return_counts=True)[1] / rows) ** 2).sum() for cells in _columns(splits)])
-        if (sizes * (sizes - 1)).sum() <= _BEYOND_CHANCE * chance * rows**2 or len(sizes) < _LEAST_KINDS:
-            return splits
-    if splits.groups is not None:
-        from scipy.sparse import coo_array, csgraph
+    groups = kinds if splits.groups is None else ids.link(kinds, splits.groups.unique(return_inverse=True)[1].numpy())
+    return dataclasses.replace(splits, groups=torch.from_numpy(groups).long())
 
-        groups = splits.groups.unique(return_inverse=True)[1].numpy()
-        links = coo_array((np.ones(rows), (kinds, rows + groups)), (2 * rows, 2 * rows))
-        kinds = csgraph.connected_components(links, directed=False)[1][kinds]
-    return dataclasses.replace(splits, groups=torch.from_numpy(kinds).long())
+
+def _repeat_by_nature(splits: Splits, kinds: NDArray[np.int_]) -> bool:
+    """Whether equal rows are what columns of few values give by themselves, be they independent or not."""
+    rows, sizes = len(kinds), np.bincount(kinds)
+    equal, is_few = (sizes * (sizes - 1)).sum(), rows - len(sizes) <= _TOLERATED * rows
+    if splits.is_table:
+        chance = np.prod([((np.unique(cells, return_counts=True)[1] / rows) ** 2).sum() for cells in _columns(splits)])
+        if equal <= _BEYOND_CHANCE * chance * rows**2 or len(sizes) < _LEAST_KINDS:
+            return True
+    if is_few:
+        return False
+    first = np.unique(kinds, return_index=True)[1]
+    codes = [np.unique(cells[first], return_inverse=True)[1].astype(np.int32) for cells in _columns(splits)]
+    if rows >= _OFTEN * len(sizes) and max(code.max() for code in codes) < _FEW_VALUES:
+        return True
+    # A table that was pasted under itself has hardly a row that stands alone.
+    frequencies = np.bincount(sizes)
+    return 3 * frequencies[1] >= frequencies.max() and equal <= _BEYOND_CHANCE * _equal_by_neighbours(codes, sizes)
+
+
+def _equal_by_neighbours(codes: list[NDArray[np.int32]], sizes: NDArray[np.int_]) -> float:
+    """How many pairs of equal rows the pairs that differ in just one column suggest. Copies have no such neighbours.
+
+    ``codes`` has each column's values in the different rows, and ``sizes`` how often each of those rows is there.
+    """
+    random, count = np.random.default_rng(0), len(sizes)
+    keys = [random.integers(2**63, size=code.max() + 1, dtype=np.uint64) for code in codes]
+    whole, expected = sum(key[code] for key, code in zip(keys, codes, strict=True)), 0.0
+    for key, code in zip(keys, codes, strict=True):
+        alike = np.bincount(np.unique(whole - key[code], return_inverse=True)[1], sizes)
+        same = (np.bincount(code) * (np.bincount(code) - 1)).sum() / max(count * (count - 1), 1)
+        expected += ((alike**2).sum() - (sizes**2).sum()) * min(1, same / max(1 - same, 1e-9))
+    return expected
 
 
 def warn_of_copies(splits: Splits) -> None:
@@ -74,7 +104,10 @@ def warn_of_copies(splits: Splits) -> None:
         return
     seen = set(_digests(splits.train))
     copies = sum(digest in seen for digest in _digests(splits.test))
-    if copies > _TOLERATED * len(splits.test):
+    if copies <= _TOLERATED * len(splits.test):
+        return
+    both = dataclasses.replace(splits, train=Split(torch.cat([splits.train.x, splits.test.x])))
+    if not _repeat_by_nature(both, number_rows(both.train)):
         warnings.warn(
             f"{copies:,} of the {len(splits.test):,} test samples are equal to a training sample. If they are copies, "
             "the test metrics are too good: remove them, or keep them together with data.group.",

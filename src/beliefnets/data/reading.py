@@ -35,7 +35,7 @@ def read_data(settings: DataSettings, seed: int) -> Splits:
         splits = dataclasses.replace(splits, on_disk=rows, notes=splits.notes | {"rows on disk": note})
     splits = with_weights(splits, getattr(settings, "class_weight", None))
     if settings.dequantise:
-        if splits.levels is None:
+        if splits.is_table:
             raise BeliefnetsError("data.dequantise needs pixels, and this data is a table. Set it to false.")
         splits = dataclasses.replace(splits, dequantise=True)
     return with_copies(splits, settings.augmentation, seed)

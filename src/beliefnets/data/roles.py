@@ -1,16 +1,16 @@
 """The columns of a training table that the config names, and what it names them as."""
 
-__all__ = ["Roles", "assign_roles", "override"]
+__all__ = ["Roles", "assign_roles", "form_of", "override"]
 
+import dataclasses
 import re
 import shlex
-import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from beliefnets.data.tables.base import Table, listing
+from beliefnets.data.tables.base import Form, Table, listing
 from beliefnets.data.tables.names import Finder
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings.files import TableData
 
 
@@ -21,10 +21,14 @@ class Roles(NamedTuple):
     """Those whose cells must tell what they are."""
     numeric: list[int]
     categorical: list[int]
-    label: int | None = None
-    id: int | None = None
-    group: int | None = None
-    weight: int | None = None
+    ignored: list[int]
+    index: list[int]  # type: ignore[assignment]
+    """The levels of a data frame's index, which may be ids and are never features."""
+    label: int | None
+    id: int | None
+    group: int | None
+    weight: int | None
+    splits_ids: bool
 
 
 def assign_roles(table: Table, settings: TableData) -> Roles:
@@ -47,22 +51,28 @@ def assign_roles(table: Table, settings: TableData) -> Roles:
     label, identifier, group, weight = (
         next(iter(claim(key, [getattr(settings, key)])), None) for key in ("label", "id", "group", "sample_weight")
     )
-    _, categorical, numeric = (claim(key, getattr(settings, key)) for key in ("ignore", "categorical", "numeric"))
+    ignored, categorical, numeric = (claim(key, getattr(settings, key)) for key in ("ignore", "categorical", "numeric"))
     if group is not None and group == label:
         raise BeliefnetsError("data.group is the label, so no class could be in both sets. Name another column.")
     if table.untyped and (unused := sorted(table.aside - owners.keys() - {group})):
-        warnings.warn(
+        warn(
             f"{table.source}: only the matrix is read, and not {listing(table.names[column] for column in unused)}. "
-            "Name a vector in data.label or data.numeric to use it, or in data.ignore.",
-            BeliefnetsWarning,
-            stacklevel=2,
+            "Name a vector in data.label or data.numeric to use it, or in data.ignore."
         )
+    weight = table.weight if weight is None and table.weight not in owners else weight
     rest = sorted(set(table.main_columns()) - owners.keys() - {group})
-    return Roles(rest, numeric, categorical, label, identifier, group, weight)
+    index = [column for column in table.index if column not in owners and column != group]
+    return Roles(rest, numeric, categorical, ignored, index, label, identifier, group, weight, settings.split_ids)
 
 
-def override(key: str, *values: str) -> str:
-    """A list's key with these values, quoted for Hydra and then for the shell, so that it can be pasted."""
+def form_of(settings: TableData) -> Form:
+    return dataclasses.replace(Form.of(settings), missing=tuple(settings.missing), values=tuple(settings.not_missing))
+
+
+def override(table: Table, key: str, *values: str) -> str:
+    """A key with these values, to be pasted: as Python, or quoted for Hydra and then for the shell."""
+    if table.form.in_python:
+        return table.form.in_python.format(key=key, value=values[0] if key == "group" else list(values))
     plain = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-    quoted = (value if plain.fullmatch(value) else '"' + value.replace('"', r"\"") + '"' for value in values)
-    return shlex.quote(f"data.{key}=[{','.join(quoted)}]")
+    quoted = ",".join(value if plain.fullmatch(value) else '"' + value.replace('"', r"\"") + '"' for value in values)
+    return shlex.quote(f"data.{key}={quoted if key == 'group' else f'[{quoted}]'}")

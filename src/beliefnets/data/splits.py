@@ -142,6 +142,17 @@ class Splits:
     on_disk: Stream | None = None
     """All the training rows, if ``train`` is only a sample of them. Stages take their steps on these."""
 
+    def __post_init__(self) -> None:
+        changes: dict[str, Any] = {"target": "class" if self.classes else "none"}
+        if self.levels is not None and self.schema.modality != "image":
+            changes |= {"modality": "image", "brightest": float(self.train.x.max()) or 1.0}
+        object.__setattr__(self, "schema", dataclasses.replace(self.schema, **changes))
+
+    @property
+    def is_table(self) -> bool:
+        """Otherwise the samples are images, which a reader says by giving ``levels``."""
+        return self.schema.modality == "table"
+
     @property
     def training_rows(self) -> int:
         return len(self.train if self.on_disk is None else self.on_disk)
@@ -243,7 +254,7 @@ def _hold_out(splits: Splits, counts: list[int], key: str, generator: Generator)
         taken = _take_groups(splits.train, splits.groups, counts, generator)
         if not taken.any():
             raise BeliefnetsError(
-                f"{key} cannot hold out any group of data.group: each is needed to leave {LEAST_PER_CLASS} training "
+                f"{key} cannot hold out any group of rows: each is needed to leave {LEAST_PER_CLASS} training "
                 f"samples of every class. Add groups, or give {key}=0."
             )
         held = splits.train[taken]

@@ -16,16 +16,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeatures
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
-from beliefnets.data.arrays import label_array, plain_labels, table_splits
-from beliefnets.data.frames import by_parts, frame_schema, like_frame
-from beliefnets.data.images import LEVELS
-from beliefnets.data.matching import frame_to_rows
+from beliefnets.data.arrays import array_splits, has_image_shape, label_array, plain_labels
+from beliefnets.data.frames import by_parts, like_frame, like_given
+from beliefnets.data.intake import Given
 from beliefnets.data.overlap import count_repeats
-from beliefnets.data.schema import Schema
-from beliefnets.data.splits import Split, Splits, with_validation
+from beliefnets.data.rows import as_frame
+from beliefnets.data.splits import Splits, with_validation
+from beliefnets.data.tables.frame import as_pandas, is_frame, no_rows
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
-from beliefnets.estimators.images import has_image_shape, image_rows
 from beliefnets.settings import limits
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import plain, with_options
@@ -41,18 +40,21 @@ _MANY_REPEATS, _ROWS_AT_ONCE = 0.05, 4096
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """What the six scikit-learn estimators share. They need no scaler in front of them.
 
-    X is a table if it has two axes, (rows, columns). It may have missing values, and may be a data frame. Its floats
-    and integers are numbers, its categories and booleans are categories, and its dates and durations are numbers of
-    days. Its text is taken for what it would be in a file, so ids and free text are set aside with a warning.
+    X is a table if it has two axes, (rows, columns). It may have missing values, and may be a data frame of pandas,
+    polars or Arrow, whose columns are later matched by name. Each column is taken for what it would be in a file, so
+    ids, dates and free text are set aside with a warning, and the rows that share an id stay together in every fold.
+    Categories and booleans are categories, and durations are numbers of days. Null, NaN and NaT are gaps.
 
     X holds images if it is (n, height, width), (n, height, width, channels) or (n, channels, height, width). The last
     axis is taken for the channels if it has at most four entries. White is 255 if X is of ``uint8``, or if its largest
-    value is from 128 to 255. Other values outside [0, 1] are scaled by their range in the training images. Answers are
-    in the units of X, and later values beyond black or white are clipped with a warning.
+    value is from 128 to 255. Other values outside [0, 1] are scaled by their range in the training images. Later images
+    may also run from 0 to 1 or from 0 to 255. Values a little beyond black or white are clipped with a warning, and any
+    other scale is an error. A log-density is in the units of the training images.
 
     Each argument is the config key of the same name, and None leaves its default, which may follow the data.
     ``options`` holds any other key below ``model``, such as ``{"optimizer.learning_rate": 0.1}``. A grid search reaches
-    that one as ``options__optimizer__learning_rate``. With early stopping, a fifth of X is held out.
+    that one as ``options__optimizer__learning_rate``. It also takes the keys of ``data=table`` that speak of columns,
+    as in ``{"data.numeric": ["day"], "data.group": "patient"}``. With early stopping, a fifth of X is held out.
 
     The estimators print nothing, write no files, leave the global random state alone, and can be pickled. They train on
     one CPU thread and answer in float64. For a table of many rows, part of a classifier's work is done in float32, so
@@ -67,8 +69,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     options: Mapping[str, Any] | None
     random_state: int | np.random.RandomState | None
     model_: TrainedModel
-    _frame: pd.DataFrame | None = None
-    """No rows, but the columns of a training frame that held more than numbers."""
+    _frame: Any = None
+    """No rows, but the columns of a training X that held more than numeric features."""
     _image: tuple[int, ...] | None = None
     """The shape of one image, if X held images."""
 
@@ -91,8 +93,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Train on X. ``y`` is not used."""
-        x, schema = self._training_rows(X)
-        return self._train(self._splits(x, None, [], schema))
+        return self._train(self._take_in(X, Given()))
 
     def sample(self, n_samples: int = 1, *, random_state: int | None = None) -> Any:
         """(n_samples, inputs) draws from the model. They follow the estimator's ``random_state`` unless given one.
@@ -108,18 +109,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         schema = self.model_.schema
         if not schema.categories and self._frame is None:
             return self.model_.reconstruct(rows)
-        frame = by_parts(lambda part: like_frame(self.model_.reconstruct(part), schema, part), rows, schema.inputs)
-        return frame if isinstance(X, pd.DataFrame) else frame.to_numpy(float)
+        frame = as_frame(rows, schema)
+        frame = by_parts(lambda part: like_frame(self.model_.reconstruct(part), schema, part), frame, schema.inputs)
+        return like_given(frame, X)
 
     def impute(self, X: ArrayLike) -> Any:
         """X with each missing value filled in from the rest of its row or image. A data frame gives a data frame."""
         rows = self._rows(X)
-        return self.model_.impute(rows)
+        return _like(self.model_.impute(rows), X)
 
     def explain(self, X: ArrayLike) -> Any:
         """How odd each cell or pixel is, in the shape of X: about its standard deviations from what is expected."""
         rows = self._rows(X)
-        return self.model_.explain(rows)
+        return _like(self.model_.explain(rows), X)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for ``beliefnets.load`` and the command line."""
@@ -130,6 +132,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         given = {key: value for key, value in self.get_params().items() if key not in _NOT_SETTINGS}
         given = {key: value for key, value in given.items() if value is not None}
         options = {key.removeprefix("model."): value for key, value in (self.options or {}).items()}
+        options = {key: value for key, value in options.items() if not key.startswith("data.")}
         for key in (key for key in given if key in options and plain(options[key]) != plain(given[key])):
             warn(f"The argument {key}={given[key]!r} is used, and not the {options[key]!r} in options. Give only one.")
         return with_options(self._defaults(), options | given)
@@ -143,7 +146,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         folds = changes.pop("calibration_folds", getattr(self, "calibration_folds", 0))
         settings, seed = with_options(self._settings(), changes), seed_of(self.random_state)
         splits = with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed)
-        splits = _in_order(with_weights(splits, getattr(self, "class_weight", None)))
+        splits = _in_order(with_weights(splits, getattr(self, "class_weight", None)), bool(splits.schema.groups))
         data = DataModule.from_splits(splits, seed=seed)
         module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
         module.lean = True
@@ -154,52 +157,39 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.model_.module.double()
         return self
 
-    def _training_rows(self, X: Any) -> tuple[torch.Tensor, Schema]:
+    def _take_in(self, X: Any, given: Given) -> Splits:
         # First of all, so that a fit that fails cannot leave the last model beside what was learnt of other data.
         self.__dict__.pop("model_", None)
         self._frame = self._image = None
-        if has_image_shape(X):
-            rows, schema, self._image = image_rows(X)
-            validate_data(self, rows.numpy(), skip_check_array=True)
-            return rows, schema
-        schema = frame_schema(X)
-        if schema.categories or schema.ignored or (schema.inputs and any(kind.kind in "mM" for kind in X.dtypes)):
-            self._frame = X.iloc[:0].copy()
-        if self._frame is not None or _has_text(X):
-            validate_data(self, X, skip_check_array=True)
-            x = frame_to_rows(X, schema, "X")
-        else:
-            x = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
-        if len(x) < 2:
-            raise BeliefnetsError(f"X has {len(x)} sample. Give at least two.")
-        limits.check_features(x.shape[1], "X")
-        return torch.tensor(np.ascontiguousarray(x)), schema
-
-    def _splits(self, x: torch.Tensor, y: torch.Tensor | None, classes: list[Any], schema: Schema) -> Splits:
-        if self._image is None:
-            return table_splits(x, y, classes, schema)
-        return Splits(Split(x, y), None, None, classes, self._image, LEVELS, schema)
+        keys = {
+            key.removeprefix("data."): part for key, part in (self.options or {}).items() if key.startswith("data.")
+        }
+        pixels, x = has_image_shape(X), as_pandas(X)
+        if not pixels:
+            x = validate_data(self, x, skip_check_array=is_frame(x), dtype=np.float64, ensure_all_finite="allow-nan")
+        splits = array_splits(x, given, pixels, keys, 'options={{"data.{key}": {value!r}}}')
+        if pixels:
+            validate_data(self, splits.train.x.numpy(), skip_check_array=True)
+            self._image = splits.shape
+        elif splits.schema.categories or splits.shape != x.shape[1:] or _has_times(x):
+            self._frame = no_rows(X if is_frame(X) else x)
+        return splits
 
     def _rows(self, X: Any) -> Any:
         """X, checked as scikit-learn checks it. It is not converted here, since the model does that in blocks."""
         check_is_fitted(self, "model_")
-        if self._image is not None:
+        if self._image is not None or (is_frame(X) and hasattr(self, "feature_names_in_") and _has_names(X)):
             return X
-        schema = self.model_.schema
-        if not schema.categories and self._frame is None and not _has_text(X):
-            if isinstance(X, pd.DataFrame):
-                validate_data(self, X.iloc[:1], dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
-                return X
-            return validate_data(self, X, dtype="numeric", ensure_all_finite="allow-nan", reset=False)
-        if self._frame is not None and not hasattr(X, "columns") and all(k.kind in "biuf" for k in self._frame.dtypes):
-            rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
-            X = pd.DataFrame(rows, columns=self._frame.columns)
-        if not isinstance(X, pd.DataFrame):
+        if is_frame(X):
+            validate_data(self, as_pandas(X), skip_check_array=True, reset=False)
+            return X
+        template = None if self._frame is None else pd.DataFrame(as_pandas(self._frame))
+        if template is not None and not all(kind.kind in "biuf" for kind in template.dtypes):
             raise BeliefnetsError(
                 "The estimator was fitted on categorical columns, text or dates. Pass a data frame that has them."
             )
-        validate_data(self, X, skip_check_array=True, reset=False)
-        return X
+        rows = validate_data(self, X, dtype="numeric", ensure_all_finite="allow-nan", reset=False)
+        return rows if template is None else pd.DataFrame(rows, columns=template.columns)
 
     def _sample(self, count: int, label: Any, random_state: int | None) -> Any:
         check_is_fitted(self, "model_")
@@ -210,7 +200,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return rows.x.reshape(-1, *self._image)
         if self._frame is None:
             return rows.x
-        return like_frame(rows.x, self.model_.schema, self._frame.reset_index(drop=True), blank=True)
+        template = pd.DataFrame(as_pandas(self._frame)).reset_index(drop=True)
+        return like_given(like_frame(rows.x, self.model_.schema, template, blank=True), self._frame)
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -227,25 +218,22 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
         ``sample_weight`` says how much each row counts. A whole number is the same as so many copies of the row.
         """
+        self.__dict__.pop("model_", None)
         name, labels = getattr(y, "name", None), self._labels(y)
-        x, schema = self._training_rows(X)
-        if len(labels) != len(x):
-            raise BeliefnetsError(f"X has {len(x)} rows and y has {len(labels)}. Give one label for each row.")
-        weights = None if sample_weight is None else _checked(sample_weight, len(x))
-        if weights is not None:
-            x, labels, weights = x[weights > 0], labels[weights.numpy() > 0], weights[weights > 0]
-        classes, indices, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        weights = None if sample_weight is None else _checked(sample_weight, len(labels))
+        counted, indices = slice(None) if weights is None else weights > 0, np.full(len(labels), -1)
+        classes, indices[counted], counts = np.unique(labels[counted], return_inverse=True, return_counts=True)
+        splits = self._take_in(X, Given(indices, plain_labels(classes), weights))
         self._set_classes(classes)
         if counts.min() == 1 and weights is None:
             raise BeliefnetsError(f"The class {self.classes_[counts.argmin()]} has one sample. Add more, or remove it.")
-        schema = dataclasses.replace(schema, label=name if isinstance(name, str) else None)
-        splits = self._splits(x, torch.tensor(indices), plain_labels(self.classes_), schema)
-        return self._train(dataclasses.replace(splits, train=Split(x, splits.train.y, weights)))
+        schema = dataclasses.replace(splits.schema, label=name if name and isinstance(name, str) else None)
+        return self._train(dataclasses.replace(splits, schema=schema))
 
     def _labels(self, y: Any) -> NDArray[Any]:
         if y is None:
             validate_data(self, y=y)
-        labels = column_or_1d(label_array(y) if hasattr(y, "isna") else y, warn=True)
+        labels = column_or_1d(label_array(y) if hasattr(y := as_pandas(y), "isna") else y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels.astype(str) if pd.api.types.infer_dtype(labels) in _NAMING else labels)
         return np.asarray(labels)
@@ -309,23 +297,32 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # 
         return self.model_.transform(rows)
 
 
-def _has_text(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and any(kind.kind in "OU" for kind in X.dtypes)
+def _has_times(x: Any) -> bool:
+    return is_frame(x) and any(kind.kind in "mM" for kind in x.dtypes)
 
 
-def _checked(sample_weight: ArrayLike, count: int) -> torch.Tensor:
-    weights = torch.tensor(np.array(sample_weight, np.float64))
-    if weights.shape != (count,) or not (weights.isfinite() & (weights >= 0)).all() or not weights.any():
+def _has_names(frame: Any) -> bool:
+    return not isinstance(frame, pd.DataFrame) or all(isinstance(name, str) for name in frame.columns)
+
+
+def _like(answer: Any, X: Any) -> Any:
+    """An array went to the model as a frame, if training set some of its columns aside."""
+    return answer if is_frame(X) or not is_frame(answer) else like_given(answer, X)
+
+
+def _checked(sample_weight: ArrayLike, count: int) -> NDArray[np.float64]:
+    weights = np.array(sample_weight, np.float64)
+    if weights.shape != (count,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
         raise BeliefnetsError(
             f"sample_weight must hold a finite weight for each of the {count} rows, none negative and not all zero."
         )
     return weights
 
 
-def _in_order(splits: Splits) -> Splits:
+def _in_order(splits: Splits, has_ids: bool) -> Splits:
     """Sorted if many rows are repeated, so that weights and copies give one model, in whatever order they came."""
     train = splits.train
-    if splits.groups is None and count_repeats(train) <= _MANY_REPEATS * len(train):
+    if has_ids or (splits.groups is None and count_repeats(train) <= _MANY_REPEATS * len(train)):
         return splits
     order = torch.from_numpy(np.lexsort([*train.x.numpy().T[::-1], train.labels.numpy()]))
     return dataclasses.replace(splits, train=train[order], groups=None)

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from beliefnets.data.arrays import label_array, plain_labels
+from beliefnets.data.intake import Given
 from beliefnets.errors import BeliefnetsError
 from beliefnets.estimators.base import Classifier, Density, Reducer
 from beliefnets.estimators.incremental import Incremental
@@ -156,10 +157,7 @@ class DBNClassifier(Incremental, Classifier):
                 f"y has the label {labels[indices.argmin()]}, which is not among the classes. Remove it."
             )
         if is_first:
-            x, schema = self._training_rows(X)
-            if len(x) != len(labels):
-                raise BeliefnetsError(f"X has {len(x)} rows and y has {len(labels)}. Give one label for each row.")
-            self._begin(self._splits(x, indices, plain_labels(self.classes_), schema))
+            self._begin(self._take_in(X, Given(indices.numpy(), plain_labels(self.classes_), all_categories=True)))
         return self._learn(X, indices)
 
     def _defaults(self) -> ModelSettings:

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Self
 import torch
 from numpy.typing import ArrayLike
 
+from beliefnets.data.arrays import array_split
+from beliefnets.data.intake import Given
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.estimators.base import Estimator, seed_of
 from beliefnets.storage.reliability import DOUBT
-from beliefnets.storage.rows import PixelScale, as_rows, input_blocks
 from beliefnets.training.increments import Increments
 
 
@@ -31,8 +32,7 @@ class Incremental(Estimator):
         learning rate stays at its starting value.
         """
         if not hasattr(self, "model_"):
-            x, schema = self._training_rows(X)
-            self._begin(self._splits(x, None, [], schema))
+            self._begin(self._take_in(X, Given(all_categories=True)))
         return self._learn(X, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -52,9 +52,8 @@ class Incremental(Estimator):
 
     def _learn(self, X: Any, y: torch.Tensor | None) -> Self:
         model, rows = self.model_, self._rows(X)
-        scale, (count, blocks) = PixelScale(model.schema), input_blocks(rows, model.schema, model.shape, 2**13)
-        x = torch.cat([scale(as_rows(block, model.shape, torch.float64, gaps=True)) for block in blocks])
-        scale.warn_if_wrong()
+        x = array_split(rows, None, [], model.shape, model.schema).x
+        x, count = model.schema.without_wild(x), len(x)
         if not count or (y is not None and len(y) != count):
             raise BeliefnetsError(f"X has {count} rows. Give at least one, and a label for each if there are classes.")
         increments = self._increments or Increments(seed_of(self.random_state))

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 import torch
 
+from beliefnets.data.intake import Intake
 from beliefnets.data.overlap import count_repeats
-from beliefnets.data.splits import Splits
 from beliefnets.reporting.measuring import majority_error
 from beliefnets.tabular.watch import Watch
 
 
-def findings(splits: Splits) -> Iterator[str]:
+def findings(intake: Intake) -> Iterator[str]:
     """One line for each kind of finding, also where there is none of it."""
-    schema, train = splits.schema, splits.train
+    splits, schema, train = intake.splits, intake.splits.schema, intake.splits.train
     numbers = train.x[:, : len(schema.columns)]
     low, high = (-torch.inf, torch.inf) if splits.fences is None else splits.fences
-    watch = Watch.fit(numbers.masked_fill(wild := (numbers < low) | (numbers > high), torch.nan))
+    watch = Watch.fit(numbers.masked_fill((numbers < low) | (numbers > high), torch.nan))
     left_out = {
         schema.columns[column]: watch.independent.slopes[:, place].any()
         for place, column in enumerate(watch.independent.dropped)
@@ -26,6 +26,8 @@ def findings(splits: Splits) -> Iterator[str]:
     constant += [name for name, values in schema.categories.items() if len(values) == 1]
     yield f"rows: {len(train):,}"
     yield f"label: {schema.label or 'none'}"
+    if not splits.is_table:
+        yield f"images: {' × '.join(map(str, splits.shape))}, from {schema.black:g} to {schema.white:g}"
     for heading, names in splits.notes.items():
         yield f"{heading}: {', '.join(names)}"
     if not train.x.isnan().any():
@@ -33,7 +35,7 @@ def findings(splits: Splits) -> Iterator[str]:
     yield f"repeated rows: {count_repeats(train):,}"
     yield f"constant columns: {', '.join(constant) or 'none'}"
     yield f"columns that others determine: {', '.join(name for name in left_out if left_out[name]) or 'none'}"
-    yield f"wild values: {int(wild.sum()):,}"
+    yield f"wild values: {intake.far_cells:,}"
     if splits.classes:
         sizes = train.labels.bincount().tolist()
         classes = (f"{label} ({size:,} rows)" for label, size in zip(splits.classes, sizes, strict=True))

@@ -46,12 +46,13 @@ class TableData(FileData):
 
     name: str = "table"
     label: str | None = None
-    """The column of classes. Without it the data is unlabelled. Labels stay as they are written, so ``NA`` is a class
-    like any other, and a row whose label is empty is left out with a warning."""
+    """The column of classes. Without it the data is unlabelled. Labels stay as they are written, and a row whose
+    label is empty is left out with a warning. A label such as ``NA`` must be in ``missing`` or ``not_missing``."""
     id: str | None = None
-    """A column that is copied to the outputs, and not learnt from."""
+    """A column that is copied to the outputs, and not learnt from. Rows that share a value in it are kept together."""
     group: str | None = None
-    """A column such as the patient. Rows that share a value in it are never split apart, in any split or fold."""
+    """A column such as the patient. Rows that share a value in it are never split apart, in any split or fold.
+    An id that repeats is such a column without being named here."""
     ignore: list[str] = setting([])
     """Columns to leave out."""
     categorical: list[str] = setting([])
@@ -66,11 +67,14 @@ class TableData(FileData):
     missing: list[str] = setting([])
     """More spellings of a missing value, such as ``[unknown,"-999"]``. The model remembers them for new files."""
     not_missing: list[str] = setting([])
-    """Usual spellings of a missing value that are categories in this table, such as NA for North America."""
+    """Usual spellings of a missing value that are categories or classes in this table, such as NA for North America,
+    and numbers such as 999 that are no codes for a gap."""
+    split_ids: bool = False
+    """Lets the rows that share an id fall on both sides of a split, for a model that will meet the same patients
+    again. It does not affect ``group``."""
     split_repeats: bool = False
     """Lets the copies of a repeated row fall on both sides of the test split. Otherwise they stay together if over 5%
-    of the rows are copies. Rows count as copies if equal pairs are ten times as common as independent columns would
-    make them, and the table has at least 20 different rows."""
+    of the rows are copies. Rows that repeat by nature, as binary rows do, are not taken for copies."""
 
     delimiter: str | None = None
     """``comma``, ``semicolon``, ``tab``, ``pipe``, ``space``, or one character. Null works it out from the file."""

@@ -15,7 +15,7 @@ from beliefnets.storage.formats import Format
 from beliefnets.storage.tensors import read_tensors, write_tensors
 
 MODEL_FILE = "model.pt"
-_FORMAT = Format("model", 3)
+_FORMAT = Format("model", 4)
 
 
 def pack(model: Model, about: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from beliefnets.convolutional.pbn import ConvolutionalPBN
+from beliefnets.data.pixels import PixelScale, is_eight_bit
+from beliefnets.data.rows import as_frame, collect, counting_from, input_blocks
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.models.base import Model
@@ -29,9 +30,9 @@ from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.settings import limits
+from beliefnets.storage.migrations import schema_of
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
 from beliefnets.storage.reliability import doubt_message, doubt_of
-from beliefnets.storage.rows import PixelScale, as_rows, collect, input_blocks
 from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
@@ -52,9 +53,10 @@ class Draws(NamedTuple):
 class TrainedModel:
     """A model with its preprocessing, as ``load`` gives it. A method that the model does not offer raises an error.
 
-    An input x is an array or a tensor of (rows, N) or (rows, *shape), or a data frame whose columns are matched by
-    name. Pixels lie in [0, 1], or in the units that an estimator was given. In an array, a table's numeric columns come
-    first, and then each categorical one, one-hot. ``reconstruct`` and ``sample`` give such arrays.
+    An input x is an array or a tensor of (rows, N) or (rows, *shape), or a data frame of pandas, polars or Arrow
+    whose columns are matched by name. Pixels run from 0 to 1 or from 0 to 255, or are in the training images' units. In
+    an array, a table's numeric columns come first, and then each categorical one, one-hot. ``reconstruct`` and
+    ``sample`` give such arrays.
 
     Attributes:
         classes_: the labels, in the order of the scores' columns.
@@ -107,7 +109,11 @@ class TrainedModel:
     def _classify(self, x: ArrayLike, then: Callable[[Tensor], Tensor]) -> NDArray[Any]:
         if len(self.classes_) == 0:
             raise NotOfferedError("This model has no classes, so it cannot classify. Train one on labelled data.")
-        return self._apply(self.module.class_scores, x, then=lambda scores, _: then(scores))
+
+        def scores(rows: Tensor) -> Tensor:
+            return self.module.class_scores(self.schema.without_wild(rows))
+
+        return self._apply(scores, x, then=lambda scores, _: then(scores))
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, with the preprocessing's Jacobian. An unreliable log Z warns."""
@@ -155,8 +161,8 @@ class TrainedModel:
 
     def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
         """What the model makes of each row's code, in the shape of x."""
-        rows = self._apply(lambda part: self.schema.from_fractions(self.module.reconstruct(part)), x, sums_out=False)
-        return rows if np.ndim(x) == 2 else rows.reshape(np.shape(x))
+        rows = self._apply(self.module.reconstruct, x, sums_out=False, like_input=True)
+        return rows if len(self.shape) == 1 else rows.reshape(np.shape(x))
 
     def impute(self, x: ArrayLike) -> Any:
         """x with each missing value filled in, from the rest of its row. A data frame gives a data frame.
@@ -164,12 +170,13 @@ class TrainedModel:
         A number gets about its expected value, and a category its likeliest one. Every other cell stays as it is.
         In an image, each pixel that is NaN gets about its expected value.
         """
-        if len(self.shape) > 1 and table_of(self.module) is None:
+        if self.schema.modality != "table":
 
             def keep_given(filled: Tensor, given: Tensor) -> Tensor:
-                return given.where(~given.isnan(), self.schema.from_fractions(filled))
+                return given.where(~given.isnan(), filled)
 
-            return self._apply(self._inpaint, x, torch.float64, then=keep_given, quiet=True).reshape(np.shape(x))
+            pixels = self._apply(self._inpaint, x, torch.float64, then=keep_given, quiet=True, like_input=True)
+            return pixels.reshape(np.shape(x))
         profile, left = self._table("fill in missing values").profile, list[bool]()
         known = torch.cat([profile.watch.counts > 0, torch.ones(sum(profile.cells.sizes), dtype=torch.bool)])
 
@@ -184,8 +191,8 @@ class TrainedModel:
             rows, gaps = self._apply(profile.impute, frame, torch.float64, then=with_gaps, quiet=True).swapaxes(0, 1)
             return _frames().like_frame(rows, self.schema, frame, gaps=gaps > 0)
 
-        if hasattr(x, "columns"):
-            result = _frames().by_parts(fill_frame, x, math.prod(self.shape))
+        if (frame := as_frame(x, self.schema)) is not None:
+            result = _frames().like_given(_frames().by_parts(fill_frame, frame, math.prod(self.shape)), x)
         else:
             result = self._apply(profile.impute, x, torch.float64, then=fill, quiet=True).reshape(np.shape(x))
         if any(left):
@@ -202,10 +209,9 @@ class TrainedModel:
         if isinstance(unwrapped(self.module), ConvolutionalPBN):
             return self._apply(self.module.explain, x).reshape(np.shape(x))
         profile = self._table("explain its inputs", " For images, train model=pbn_convolutional.").profile
-        if hasattr(x, "columns"):
-            return _frames().scores_like_frame(
-                self._apply(profile.oddness, x, torch.float64, quiet=True), self.schema, x
-            )
+        if (frame := as_frame(x, self.schema)) is not None:
+            scores = self._apply(profile.oddness, frame, torch.float64, quiet=True)
+            return _frames().like_given(_frames().scores_like_frame(scores, self.schema, frame), x, keeps_types=False)
         rows = self._apply(lambda part: profile.cells.by_input(profile.oddness(part)), x, torch.float64, quiet=True)
         return rows.reshape(np.shape(x))
 
@@ -283,49 +289,45 @@ class TrainedModel:
         then: Callable[[Tensor, Tensor], Tensor] = lambda answer, given: answer,
         sums_out: bool = True,
         quiet: bool = False,
+        like_input: bool = False,
     ) -> NDArray[Any]:
         """The model's answers, a block at a time. ``then`` makes the result from an answer and the rows as given.
 
         ``sums_out`` is false for an answer that needs every value, and ``quiet`` for one that is about gaps.
+        An answer that is ``like_input`` comes back in the units of x.
         """
-        dtype, table, scale = dtype or input_dtype(self.module), table_of(self.module), PixelScale(self.schema)
-        count, blocks = input_blocks(x, self.schema, self.shape, rows_at_once(self.module, math.prod(self.shape)))
+        table, size = table_of(self.module), rows_at_once(self.module, math.prod(self.shape))
+        count, blocks = input_blocks(x, self.schema, self.shape, size, dtype or input_dtype(self.module))
+        scale = PixelScale(self.schema, eight_bit=is_eight_bit(x))
 
         @torch.no_grad()
         def answers() -> Iterator[NDArray[Any]]:
             first, filled = 0, False
-            for block in blocks:
-                with _counting_from(first):
-                    given = as_rows(block, self.shape, dtype, gaps=True)
+            for given in blocks:
                 if not quiet and (gaps := given.isnan().any(1)).any():
                     if table is None:
                         raise self._refusal_of_gap(first + int(gaps.int().argmax()))
                     filled = not (sums_out and table.sums_out)
-                with _counting_from(first):
+                with counting_from(first):
                     answer = function(scale(given))
                     check_range(answer.unsqueeze(-1).flatten(1), Gaussian.support, "The model's answer")
-                yield then(answer, given).numpy()
+                yield then(scale.given.from_fractions(answer) if like_input else answer, given).numpy()
                 first += len(given)
-            scale.warn_if_wrong()
+            scale.warn_if_clipped()
             if filled:
                 warn("The model cannot sum out missing values for this answer, so they were filled in as impute does.")
 
         return collect(answers(), count)
 
     def _refusal_of_gap(self, row: int) -> BeliefnetsError:
-        remedy = "Fill it in with impute." if len(self.shape) > 1 else f"{_ONLY_TABLES} Fill it in, or train again."
+        remedy = (
+            f"{_ONLY_TABLES} Fill it in, or train again."
+            if self.schema.modality == "table"
+            else "Fill it in with impute."
+        )
         return BeliefnetsError(
             f"The input is not finite: row {row} has a missing value, which this model cannot take. {remedy}"
         )
-
-
-@contextmanager
-def _counting_from(first: int) -> Iterator[None]:
-    """An error names a row by its place in a block, so this adds where the block began."""
-    try:
-        yield
-    except BeliefnetsError as error:
-        raise type(error)(f"{error} (Rows are counted from row {first}.)" if first else str(error)) from None
 
 
 def input_dtype(model: Model) -> torch.dtype:
@@ -362,4 +364,4 @@ def _unpickle(stored: dict[str, Any]) -> TrainedModel:
 
 def assemble(module: Model, about: dict[str, Any]) -> TrainedModel:
     """The inverse of ``TrainedModel.about``."""
-    return TrainedModel(module, about["classes"], about["shape"], about["origin"], Schema(**about["schema"]))
+    return TrainedModel(module, about["classes"], about["shape"], about["origin"], schema_of(module, about))

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import pytorch_lightning as pl
 
+from beliefnets.data.overlap import with_own_test
 from beliefnets.data.reading import read_data
-from beliefnets.data.splits import Split, Splits, seeded_generator, with_test, with_validation
+from beliefnets.data.splits import Split, Splits, seeded_generator, with_validation
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.job import DataSettings
 from beliefnets.settings.options import with_options
@@ -63,6 +64,7 @@ class DataModule(pl.LightningDataModule):
         test: tuple[Any, Any] | None = None,
         batch_size: int | None = None,
         pixels: bool | None = None,
+        **keys: Any,
     ) -> Self:
         """Data that is in memory.
 
@@ -74,8 +76,10 @@ class DataModule(pl.LightningDataModule):
             test_fraction: the fraction of each class to hold out for ``trainer.test``. 0 trains on everything.
             test: a separate test set (X, y), in place of that fraction.
             batch_size: as for the class.
-            pixels: whether X holds images with values in [0, 1], and not a table. None takes it for images if all its
-                values are in [0, 1], it has no column names, and a sample has several axes or at least 64 values.
+            pixels: whether X holds images, and not a table. They are scaled as the estimators scale them. None takes
+                samples of several axes for images, and flat rows too if they lie in [0, 1] and their pixels are
+                plainly arranged in lines.
+            **keys: those of ``data=table`` that speak of columns, such as ``group="patient"`` or ``numeric=["day"]``.
 
         Examples:
             >>> from sklearn.datasets import load_wine
@@ -83,15 +87,15 @@ class DataModule(pl.LightningDataModule):
             >>> [len(part) for part in (data.splits.train, data.splits.validation, data.splits.test)]
             [114, 28, 36]
         """
-        from beliefnets.data.arrays import array_split, array_splits  # pandas is slow to import
+        from beliefnets.data.arrays import array_split, array_splits, given_labels  # pandas is slow to import
 
         if not (0 <= validation < 1 and 0 <= test_fraction < 1):
             raise BeliefnetsError("validation and test_fraction are fractions. Give each at least 0 and below 1.")
-        splits = array_splits(X, y, pixels)
+        splits = array_splits(X, given_labels(y, X), pixels, keys)
         if test is None:
-            splits = with_test(splits, test_fraction, seed)
+            splits = with_own_test(splits, test_fraction, seed)
         else:
-            held = array_split(*test, splits.classes, splits.train.x.shape[1], splits.schema)
+            held = array_split(*test, splits.classes, splits.shape, splits.schema)
             splits = dataclasses.replace(splits, test=Split(held.x.to(splits.train.x.dtype), held.y))
         return cls.from_splits(with_validation(splits, validation, seed), seed=seed, batch_size=batch_size)
 

@@ -126,6 +126,8 @@ class Evaluation:
     def _standard(self, batch: Batch) -> dict[str, tuple[Tensor, str]]:
         x, y, found = batch.x, batch.y, dict[str, tuple[Tensor, str]]()
         assessment = self.model.assess(x, y)
+        if self.table is not None and self.table.wild:
+            assessment.scores = self.model.assess(self.table.without_wild(x), y).scores
         if assessment.scores is not None and y is not None:
             cells = (y * self.classes + assessment.scores.argmax(1)).cpu()
             self._counts.index_add_(0, cells, self._counts.new_full(cells.shape, batch.weight / len(x)))

@@ -25,7 +25,7 @@ def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Spli
 
     Also gives the size of a batch over all processes.
     """
-    from beliefnets.data.arrays import array_splits  # pandas is slow to import
+    from beliefnets.data.arrays import array_splits, given_labels  # pandas is slow to import
 
     # Lightning has no public way to the loader before it adds its sampler, so pyproject.toml pins its minor version.
     source, strategy = trainer.fit_loop._data_source, trainer.strategy
@@ -44,7 +44,8 @@ def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Spli
     if not (reads := [part for part in all_gather(strategy, read) if part]):  # type: ignore[arg-type]
         raise BeliefnetsError("The training DataLoader gives no batch. Give it samples.")
     y = None if reads[0][1] is None else np.concatenate([part[1] for part in reads])
-    return array_splits(torch.cat([part[0] for part in reads]), y, pixels), reads[0][2] * trainer.world_size
+    x = torch.cat([part[0] for part in reads])
+    return array_splits(x, given_labels(y, x), pixels), reads[0][2] * trainer.world_size
 
 
 def batch_hooks(trainer: pl.Trainer) -> list[Any]:
@@ -67,7 +68,7 @@ def as_batch(batch: Any, model: TrainedModel, trainer: pl.Trainer, most: float =
     """The first rows of a loader's batch, up to ``most``, as the model takes them."""
     from beliefnets.data.arrays import array_split
 
-    split = array_split(*_parts(batch), model.classes_.tolist(), math.prod(model.shape), model.schema)
+    split = array_split(*_parts(batch), model.classes_.tolist(), model.shape, model.schema)
     split, device = split[: int(max(0, min(most, len(split))))], trainer.strategy.root_device
     if trainer.training and trainer.world_size > 1 and len({*all_gather(trainer.strategy, len(split))}) > 1:  # type: ignore[arg-type]
         raise BeliefnetsError("The processes' training batches differ in size. Let Lightning add its own sampler.")

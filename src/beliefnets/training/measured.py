@@ -12,10 +12,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Generator, Tensor, nn
 
+from beliefnets.data.pixels import PixelScale
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
+from beliefnets.storage.migrations import schema_of
 from beliefnets.storage.trained import assemble, input_dtype
 from beliefnets.tabular.profile import Profile
 from beliefnets.training.batches import Batch, Batches
@@ -24,6 +26,7 @@ from beliefnets.training.evaluation import Evaluation, Metrics, novelty_metrics,
 from beliefnets.training.loaders import as_batch, batch_hooks, padding_starts, read_training_loader
 from beliefnets.training.stage import IdleStage
 from beliefnets.training.staged import StagedModule
+from beliefnets.training.starting import check_columns
 from beliefnets.training.tables import fit_profile, screened
 
 
@@ -75,7 +78,7 @@ class MeasuredModule(StagedModule):
         if self.trainer.state.fn == "fit":
             self.seed = seed if self._own_seed is None else self._own_seed
         self.splits = self.unfilled = given
-        if given.levels is None and not self.is_fold:
+        if given.is_table and not self.is_fold:
             self.unfilled = screened(given)
             self.profile = self.profile or fit_profile(self.unfilled, self.generator("profile"))
             whole = self.unfilled.for_training(copy.deepcopy(self.profile).cpu().impute)
@@ -195,17 +198,28 @@ class MeasuredModule(StagedModule):
         self._finished_model()
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        return self(self.as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x)
+        return self._answer(self.as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x)
 
     def forward(self, x: Tensor) -> Tensor:
         """A classifier's log-probabilities, (rows, classes), and any other model's codes."""
         self.make_usable()
-        x = x.flatten(1).to(input_dtype(self.model))
+        scale = PixelScale(schema := self._schema(), eight_bit=x.dtype == torch.uint8)
+        x = x.flatten(1).to(input_dtype(self.model), copy=bool(schema.gap_codes))
+        return self._answer(scale(schema.blank_codes(x)))
+
+    def _schema(self) -> Schema:
+        return schema_of(self.model, self.about)
+
+    def _answer(self, x: Tensor) -> Tensor:
+        self.make_usable()
+        x = x.to(input_dtype(self.model))
         classifies = len(self.about["classes"]) > 1 and offers(self.model.class_scores, x)
-        return self.model.class_scores(x).log_softmax(1) if classifies else self.model.encode(x)
+        if classifies:
+            return self.model.class_scores(self._schema().without_wild(x)).log_softmax(1)
+        return self.model.encode(x)
 
     def _evaluation_of(self, model: Model, *, false_alarms: bool = False) -> Evaluation:
-        table = None if self.profile is None else Schema(**self.about["schema"])
+        table = None if self.profile is None else self._schema()
         return Evaluation(model, len(self.about["classes"]), self.measure, false_alarms=false_alarms, table=table)
 
     def _finished_model(self) -> Model:
@@ -218,6 +232,7 @@ class MeasuredModule(StagedModule):
                     f"The model has the classes {classes} and inputs of shape {tuple(self.about['shape'])}, but the "
                     f"data has {splits.classes} and {splits.shape}. Give data of the kind that it was trained on."
                 )
+            check_columns(self._schema(), splits.schema, "The model")
             if not hasattr(self, "splits") and self.about["origin"]["trained_on"] == [splits.train.digest()]:
                 self.read_data()
         self.make_usable(calibrated=hasattr(self, "splits"))

@@ -41,7 +41,7 @@ from beliefnets.version import __version__
 
 S = TypeVar("S", bound=ModelSettings)
 
-_FORMAT, _SOURCE = Format("module", 1), Path("The checkpoint")
+_FORMAT, _SOURCE = Format("module", 2), Path("The checkpoint")
 _OWN = "model", "profile"
 _FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
 

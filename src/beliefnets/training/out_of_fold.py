@@ -22,7 +22,7 @@ def fold_predictions(model: Model, splits: Splits, *, reconstructs: bool) -> dic
     if y is not None:
         columns["label"] = [splits.classes[index] for index in y.tolist()]
     if len(splits.classes) > 1 and offers(model.class_scores, x):
-        scores = in_blocks(model.class_scores, x, cpu)
+        scores = in_blocks(model.class_scores, splits.schema.without_wild(x), cpu)
         columns["prediction"] = [splits.classes[index] for index in scores.argmax(1).tolist()]
         if model.is_calibrated:
             names = (f"probability_{label}" for label in splits.classes)

@@ -1,12 +1,14 @@
 """Starting from a saved model's weights."""
 
-__all__ = ["adopt_weights", "check_start", "inner_model"]
+__all__ = ["adopt_weights", "check_columns", "check_start", "inner_model"]
 
 from typing import Any, TypeVar
 
 from torch import nn
 
+from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Splits
+from beliefnets.data.tables.names import is_numbered, name_key
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.models.base import Model
 from beliefnets.models.wrapper import unwrapped
@@ -49,12 +51,23 @@ def _difference(here: Any, there: Any, name: str) -> str | None:
     return f"{name} is {there} there and {here} here"
 
 
+def check_columns(trained: Schema, now: Schema, name: str) -> None:
+    """Another data set has had an intake of its own, which may have laid out rows of the same length in another way."""
+    for before, after in zip(trained.input_names, now.input_names, strict=False):
+        if name_key(before) != name_key(after) and not (is_numbered(before) or is_numbered(after)):
+            raise BeliefnetsError(
+                f"{name} takes {before!r} where the data has {after!r}. Give the same columns and categories in the "
+                "same order. A test set is matched by name if it is given as test or test_path beside the training set."
+            )
+
+
 def check_start(start: TrainedModel, splits: Splits) -> None:
     if start.classes_.tolist() != splits.classes or start.shape != splits.shape:
         raise BeliefnetsError(
             f"start_from has the classes {start.classes_.tolist()} and inputs of shape {start.shape}, but the data "
             f"has {splits.classes} and {splits.shape}. Start from a model of the same data."
         )
+    check_columns(start.schema, splits.schema, "start_from")
     if start.origin.get("trained_on") != [splits.train.digest()]:
         warn(
             "start_from was trained on other samples than this job's. If some of them are in this job's test or "

@@ -19,7 +19,7 @@ def cells_of(splits: Splits) -> Cells:
 
 
 def count_gaps(splits: Splits) -> int:
-    return int(cells_of(splits).by_column(splits.train.x).isnan().sum()) if splits.levels is None else 0
+    return int(cells_of(splits).by_column(splits.train.x).isnan().sum()) if splits.is_table else 0
 
 
 def screened(splits: Splits) -> Splits:

@@ -51,6 +51,8 @@ class Form:
     """Usual spellings of one that are categories here."""
     spelling: str = "data.{key}={value}"
     """How the user gives such an option, for messages."""
+    in_python: str | None = None
+    """The same for a key that names columns, if the table is in memory."""
 
     @classmethod
     def of(cls, options: object, spelling: str = spelling) -> "Form":
@@ -101,8 +103,15 @@ class Table:
     """What the format declares other columns to be."""
     weight: int | None = None
     """The column, among those ``aside``, in which the format gives the rows' weights."""
+    index: list[int] = field(default_factory=list)
+    """The columns, among those ``aside``, that are the named levels of a data frame's index."""
+    has_nulls: bool = False
+    """Whether the format has a gap of its own, so that text such as NA is a value."""
     scan: Callable[[Sequence[int], RowFilter, np.random.Generator | None], Iterator[Block]] | None = None
     """For a format that can be read in parts: as ``read``, of some rows only, and shuffled by any generator."""
+
+    seeks: bool = True
+    """Whether ``scan`` shuffles short runs of rows. Otherwise it shuffles only parts that may be the whole file."""
 
     def part(self, keep: RowFilter, generator: np.random.Generator | None = None) -> "Table":
         scan = self.scan

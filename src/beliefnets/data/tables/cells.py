@@ -1,13 +1,13 @@
 """From cells to numbers and to text."""
 
-__all__ = ["NumberReader", "cell_text", "is_missing", "looks_numeric", "read_categories", "read_texts"]
+__all__ = ["NumberReader", "cell_text", "is_missing", "looks_numeric", "numbers_among", "read_categories", "read_texts"]
 
 import datetime
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -27,6 +27,9 @@ _AS_NAN = {spelling: "nan" for text in _MISSING for spelling in (text, text.uppe
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019－＋．，", "--   '-+.,")
 _ENOUGH_EVIDENCE = 200
+# A number is like those of its column if it is within this factor of their sizes. Its two readings differ by 1,000.
+_ALIKE = 10
+_USUAL_MARKS = {";": ",", ",": "."}
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
@@ -51,6 +54,10 @@ def looks_numeric(cell: Any) -> bool:
     if isinstance(cell, str):
         return any(_parse(cell, mark) is not None for mark in _PATTERNS)
     return isinstance(cell, int | float | Decimal | np.integer | np.floating | np.bool_)
+
+
+def numbers_among(texts: Iterable[str]) -> list[float]:
+    return [value for text in texts if text.lower() not in _TRUTHS and (value := _parse(text, ".")) is not None]
 
 
 def is_missing(cell: Any) -> bool:
@@ -81,45 +88,72 @@ def read_texts(table: Table, block: Block, column: int, *, required: bool = True
     return texts
 
 
-def read_categories(table: Table, block: Block, column: int, known: Collection[str]) -> list[str]:
-    """A missing value is "". No ``known`` category is taken for one, unless the user has said that it is."""
-    texts, values = (
-        read_texts(table, block, column, required=False),
-        {v.casefold() for v in (*table.form.values, *known)},
-    )
-    gaps = {*MISSING_CATEGORIES} - values | {text.casefold() for text in table.form.missing}
-    return ["" if text.casefold() in gaps else text for text in texts]
+def read_categories(
+    table: Table, block: Block, column: int, known: Collection[str], gap_texts: Collection[str]
+) -> list[str]:
+    """A missing value is "". No ``known`` category is taken for one, unless the user has said that it is.
+
+    Where the format has a gap of its own, only the ``gap_texts`` that training met are gaps too.
+    """
+    usual = {*(gap_texts if table.has_nulls else MISSING_CATEGORIES)} - {value.casefold() for value in known}
+    gaps = usual | {text.casefold() for text in table.form.missing}
+    return ["" if text.casefold() in gaps else text for text in read_texts(table, block, column, required=False)]
 
 
 class NumberReader:
     """Reads one table's numeric columns. The first block that shows the decimal mark settles it for all.
 
     In a ``lenient`` column a word is not refused. It is read as missing, and noted in ``words`` by column and row.
+    For a trained model, ``trained_mark`` is the training file's, and ``magnitudes`` are the sizes of its values.
     """
 
     def __init__(
-        self, table: Table, columns: Sequence[int], *, dates: Collection[int] = (), lenient: Collection[int] = ()
+        self,
+        table: Table,
+        columns: Sequence[int],
+        *,
+        dates: Collection[int] = (),
+        lenient: Collection[int] = (),
+        trained_mark: str | None = None,
+        magnitudes: Mapping[int, Sequence[float]] | None = None,
     ) -> None:
         self._table, self._columns, self._dates, self._lenient = table, columns, set(dates), set(lenient)
         self._missing = _MISSING | {text.strip().lower() for text in table.form.missing}
-        self._sentinels = [value for text in table.form.missing if (value := _parse(text, ".")) is not None]
+        self._sentinels, self._trained_mark = numbers_among(table.form.missing), trained_mark
+        self._magnitudes = magnitudes or {}
         self.words: dict[int, dict[int, str]] = defaultdict(dict)
-        self._mark = _MARKS.get(table.form.decimal or "")
+        self.gaps: set[str] = set()
+        """The spellings of a missing value that have been met, in lower case."""
+        self.mark = _MARKS.get(table.form.decimal or "")
 
     def __call__(self, block: Block) -> NDArray[np.float64]:
         """(rows, columns): finite, or NaN where the value is missing."""
-        self._mark = self._mark or self._find_mark(block)
+        self.mark = self.mark or self._find_mark(block)
         x = self._numbers(block)
-        for row, place in [] if (finite := np.isfinite(x)).all() else np.argwhere(~finite).tolist():
-            cell = block.columns[column := self._columns[place]][row]
-            if (text := cell_text(cell)).lower() not in self._missing:
-                if column not in self._lenient or looks_numeric(cell) or np.isinf(x[row, place]):
-                    raise self._refusal(cell, self._table.place(block.rows[row], column), column in self._dates)
-                self.words[column][block.rows[row]] = text
-            x[row, place] = np.nan
+        for place in np.flatnonzero(~np.isfinite(x).all(0)).tolist():
+            self._check_gaps(block, self._columns[place], x[:, place])
         for sentinel in self._sentinels:
             x[x == sentinel] = np.nan
         return x
+
+    def also(self, block: Block, column: int) -> NDArray[np.float64]:
+        """One more lenient column, read with the same mark."""
+        self._columns, self._lenient = [column], {column}
+        return self(block)[:, 0]
+
+    def _check_gaps(self, block: Block, column: int, values: NDArray[np.float64]) -> None:
+        cells = block.columns[column]
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "f" and not np.isinf(values).any():
+            self.gaps.add("")
+            return
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
+            if (text := cell_text(cell := cells[row])).lower() in self._missing:
+                self.gaps.add(text.lower())
+            elif column not in self._lenient or looks_numeric(cell) or np.isinf(values[row]):
+                raise self._refusal(cell, self._table.place(block.rows[row], column), column in self._dates)
+            else:
+                self.words[column][block.rows[row]] = text
+            values[row] = np.nan
 
     def _numbers(self, block: Block) -> NDArray[np.float64]:
         if block.matrix is not None and not self._dates and max(self._columns, default=0) < block.matrix.shape[1]:
@@ -136,7 +170,7 @@ class NumberReader:
         """NaN stands for whatever is not a number."""
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
             return cells
-        mark = self._mark or "."
+        mark = self.mark or "."
         with suppress(TypeError, ValueError):
             joined = "\0".join(cells)
             # Python would read 1_000, which in a table is more likely a code than a number.
@@ -158,17 +192,27 @@ class NumberReader:
                 doubts.setdefault((column, "," if "," in cell else "."), row)
             if evidence.total() >= _ENOUGH_EVIDENCE:
                 break
-        if evidence:
-            return max(".,", key=evidence.__getitem__)
-        for (column, mark), row in doubts.items():
-            if mark == "," or self._point_may_group(block.columns[column]):
-                cell, option = block.columns[column][row].strip(), self._table.form.option
+        shown = max(".,", key=evidence.__getitem__) if evidence else None
+        mark = shown or self._trained_mark or ("." if doubts else None)
+        for (column, own), row in doubts.items() if not shown or shown != (self._trained_mark or shown) else ():
+            cell, option = block.columns[column][row].strip(), self._table.form.option
+            fits, other_fits = (self._fits(cell, way, column) for way in ((".", ",") if mark == "." else (",", ".")))
+            if self._trained_mark is None:
+                is_open = own == "," or self._point_may_group(block.columns[column])
+            else:
+                is_open = not shown and other_fits and _USUAL_MARKS.get(self._table.delimiter or "", mark) != mark
+            if is_open or (other_fits and not fits):
                 raise BeliefnetsError(
                     f"{self._table.place(block.rows[row], column)}: {cell!r} may be {_parse(cell, '.'):g} or "
-                    f"{_parse(cell, ','):g}, and no other number shows the decimal mark. Give "
+                    f"{_parse(cell, ','):g}, and no other number settles the decimal mark. Give "
                     f"{option('decimal', 'point')} or {option('decimal', 'comma')}."
                 )
-        return "." if doubts else None
+        return mark if shown or doubts else None
+
+    def _fits(self, cell: str, mark: str, column: int) -> bool:
+        """Whether the number, read with that mark, is of a size that the column had in training."""
+        least, greatest = self._magnitudes.get(column, (0, math.inf))
+        return least / _ALIKE <= abs(_parse(cell, mark) or 0) <= greatest * _ALIKE
 
     def _marked_cells(self, block: Block) -> Iterator[tuple[int, int, str]]:
         """Row by row, so that no one column outvotes the others."""
@@ -189,7 +233,7 @@ class NumberReader:
         if is_date:
             return BeliefnetsError(f"{place}: {listing([text])} does not fit. Write all its dates as in 2024-12-31.")
         for name, mark in _MARKS.items():
-            if self._mark not in (None, mark) and math.isfinite(_parse(text, mark) or math.nan):
+            if self.mark not in (None, mark) and math.isfinite(_parse(text, mark) or math.nan):
                 return BeliefnetsError(
                     f"{place}: {text!r} has a decimal {name}, unlike the table's other numbers. Correct it, or if it "
                     f"is right give {self._table.form.option('decimal', name)}."

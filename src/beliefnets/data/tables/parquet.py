@@ -53,9 +53,26 @@ def open_parquet(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Ta
 
     with closing(file):
         limits.check_features(len(names), path)
+        length = file.metadata.num_rows
+        table = Table(str(path), names, read, form, length=length, has_nulls=True, scan=scan, seeks=False)
+        with refusing_damage(path, _KIND):
+            _declare(table, parquet.read_schema(path))
+        yield table
+
+
+def _declare(table: Table, schema: Any) -> None:
+    """Parquet has no index, and no categories of numbers, so pandas notes those beside the columns."""
+    notes = schema.pandas_metadata or {}
+    categorical = {own.get("field_name") for own in notes.get("columns", ()) if own["pandas_type"] == "categorical"}
+    for column, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
         # pandas saves an unnamed index under such a name.
-        aside = {column for column, name in enumerate(names) if name.startswith("__index_level_")}
-        yield Table(str(path), names, read, form, aside=aside, length=file.metadata.num_rows, scan=scan)
+        if (is_unnamed := name.startswith("__index_level_")) or name in notes.get("index_columns", ()):
+            table.aside.add(column)
+            table.index += [] if is_unnamed else [column]
+        if name in categorical or pa.types.is_dictionary(kind):
+            table.declared[column] = []
+        elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            table.types[column] = "date"
 
 
 def _cells(column: Any, place: str) -> Cells:
@@ -68,5 +85,7 @@ def _cells(column: Any, place: str) -> Cells:
                 "or leave the column out."
             )
         return [values.get(index) for index in column.indices.to_pylist()]
+    if pa.types.is_duration(column.type):
+        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D")
     numeric = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
     return column.to_numpy() if numeric and not column.null_count else column.to_pylist()

@@ -50,6 +50,8 @@ def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
             settings.model.annealing.steps = settings.model.annealing.exact_bits = settings.model.chain_starts = 0
         if isinstance(settings.data, TableData):
             settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
+    if release in ("0.1.0", "0.2.0", "0.3.0") and isinstance(settings.data, TableData):
+        settings.data.split_ids = True
 
 
 def _decisive(config: dict[str, Any]) -> dict[str, Any]:
@@ -66,5 +68,7 @@ def _changes(key: str, before: Any, now: Any, strict: bool) -> Iterator[str]:
         yield from _changes(key, before.get("name"), now.get("name"), strict)
     else:
         for name in before | now if strict else before:
-            if name in before or f"{key}.{name}" not in _ADDED:
+            # A label such as NA needed no key in earlier releases. The digests still hold the job to its data.
+            settles = not strict and f"{key}.{name}" == "data.not_missing"
+            if not settles and (name in before or f"{key}.{name}" not in _ADDED):
                 yield from _changes(f"{key}.{name}", before.get(name), now.get(name), strict)

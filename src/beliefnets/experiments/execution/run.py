@@ -14,14 +14,15 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities import rank_zero_only
 
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.experiments.distributed.rendezvous import Rendezvous
-from beliefnets.experiments.hardware import claim_device, describe_device
+from beliefnets.experiments.hardware import claim_device, describe_device, library_versions
 from beliefnets.experiments.inputs import changed_data, file_digests, split_digests
 from beliefnets.experiments.job import Job
 from beliefnets.experiments.loggers.opening import SendHistory, instantiated, open_loggers
 from beliefnets.reporting.images import filter_grid, image_grid
 from beliefnets.reporting.pictures import Picture, save_picture
+from beliefnets.settings.files import FileData
 from beliefnets.settings.registry import load_plugins
 from beliefnets.storage.atomic import WriteError
 from beliefnets.storage.launch import JobRecord
@@ -39,6 +40,7 @@ from beliefnets.training.pictures import inpainting_pictures
 from beliefnets.training.stage_files import StageCache
 from beliefnets.training.strategy import JobStrategy
 from beliefnets.training.trainer import make_trainer, quietly, torch_threads
+from beliefnets.version import __version__
 
 
 def lead_job(job: Job, result: Result, record: JobRecord, rendezvous: Rendezvous | None) -> None:
@@ -132,11 +134,24 @@ def _check_data(
     result.samples = {name: len(getattr(data.splits, name)) for name in digests}
     result.samples["train"] = data.splits.training_rows
     if change := changed_data(record.data_digests, digests):
-        raise BeliefnetsError(
-            f"The data has changed since the job began: {change}. Restore the data, or train in a new folder."
-        )
+        if (release := record.versions.get("beliefnets")) == __version__ or not isinstance(data.settings, FileData):
+            raise BeliefnetsError(
+                f"The data has changed since the job began: {change}. Restore the data, or train in a new folder."
+            )
+        _start_again(job, record, release)
     record.data_digests = digests
     record.write(job.folder)
+
+
+def _start_again(job: Job, record: JobRecord, release: str | None) -> None:
+    """Weights that were trained on one reading of a file mean nothing for another."""
+    if (checkpoints := job.folder / CHECKPOINT_FOLDER).is_dir():
+        checkpoints.rename(checkpoints.with_name(f"{CHECKPOINT_FOLDER}.earlier"))
+    record.config, record.versions = job.config, library_versions()
+    warn(
+        f"The data is now read otherwise than when the job began under beliefnets {release}, so the job began again. "
+        "Jobs that finished then keep that reading, so train the sweep in a new folder before you compare them."
+    )
 
 
 def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[str, Picture]:
@@ -148,7 +163,7 @@ def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[s
     if (fold := job.settings.data.fold) is not None and "test" in module.results and module.datamodule is not None:
         columns = fold_predictions(model.module, module.datamodule.splits, reconstructs=module.reconstructs)
         write_predictions(job.folder, {"fold": [fold] * result.samples["test"], **columns})
-    if len(model.shape) > 1 and module.splits.levels is not None:
+    if not module.splits.is_table and len(model.shape) > 1:
         pictures = {name: filter_grid(filters, model.shape) for name, filters in model.module.filters().items()}
         grids = module.pictures() | inpainting_pictures(model.module, module.splits)
         for name, (images, width, heat) in grids.items():

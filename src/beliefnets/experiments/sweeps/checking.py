@@ -20,6 +20,7 @@ from beliefnets.storage.formats import NewerFormatError
 from beliefnets.storage.launch import JOB_FILE, JobRecord, is_running
 from beliefnets.storage.predictions import PREDICTIONS_FILE, read_predictions
 from beliefnets.storage.results import CURVES_FILE, RESULT_FILE, Result, read_curves
+from beliefnets.version import __version__
 
 _SET_ASIDE = ".damaged"
 
@@ -108,7 +109,8 @@ def _check_inputs(plan: Plan, jobs: dict[str, JobSettings], needed: set[str], re
         now, start = file_digests(settings), settings.start_from
         if start in files and now.get(start) != files[start]:
             change: str | None = f"the model in start_from, {start}, is no longer the same"
-        elif files and now == files and paths:
+        # Another release may read the same file otherwise. An unfinished job then begins again.
+        elif paths and (now == files if files else release != __version__):
             continue
         else:
             change = changed_data(splits, _read_again(settings, release))

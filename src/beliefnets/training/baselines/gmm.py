@@ -48,7 +48,7 @@ class GMMModule(LayerlessModule[Gmm]):
         first = dequantisation(splits.levels, splits.dequantise)
         if self.settings.transform == "none":
             return first
-        if splits.levels is None:
+        if splits.is_table:
             raise BeliefnetsError("model.transform=logit needs pixels, and this data is a table. Set it to none.")
         return [*first, Squeeze(self.settings.squeeze), Logit()]
 

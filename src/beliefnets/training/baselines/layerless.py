@@ -27,7 +27,7 @@ class LayerlessModule(ModelModule[L]):
         if self.settings.hidden is not None:
             self.notes["size"] = f"model.hidden has no effect on model={self.settings.name}"
         x, bounds, transforms = splits.train.x, (0.0, 1.0), self.transforms(splits)
-        if splits.levels is None:
+        if splits.is_table:
             bounds, self.notes["scaling"] = (-math.inf, math.inf), "each column standardised"
             transforms = [Standardise(x.shape[1]).set(x.mean(0), x.std(0, correction=0))]
         x = apply_transforms(transforms, x)[0]

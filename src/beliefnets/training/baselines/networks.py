@@ -88,7 +88,7 @@ class CNNModule(ModelModule[Cnn]):
 
     def build_model(self, splits: Splits, start: Model | None) -> Model:
         labels_of(splits, "cnn")
-        if splits.levels is None or len(splits.shape) < 2:
+        if splits.is_table or len(splits.shape) < 2:
             raise BeliefnetsError("A CNN needs images, and this data is a table. Use model=dnn.")
         if len(splits.shape) > 3:
             raise BeliefnetsError(

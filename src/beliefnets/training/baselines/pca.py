@@ -40,7 +40,7 @@ class PCAModule(ModelModule[Pca]):
     def build_model(self, splits: Splits, start: Model | None) -> Model:
         inputs, transforms = splits.train.x.shape[1], []
         hidden = self.settings.hidden = self.settings.hidden or code_size(USUAL_CODE, splits)
-        if splits.levels is None:
+        if splits.is_table:
             x, self.notes["scaling"] = splits.train.x, "each column standardised"
             transforms.append(Standardise(inputs).set(x.mean(0), x.std(0, correction=0)))
         # Unbounded, so that the reconstructions are not clipped and the error is the textbook's.

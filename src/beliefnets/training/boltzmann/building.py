@@ -11,6 +11,7 @@ from beliefnets.preprocessing.columns import Leading, Squash, Standardise
 from beliefnets.preprocessing.quantise import Quantise
 from beliefnets.preprocessing.tables import SCALINGS, into_range
 from beliefnets.preprocessing.transforms import Rescale, Transform, dequantisation
+from beliefnets.preprocessing.two_states import TwoStates, has_two_states
 from beliefnets.settings.boltzmann import Boltzmann
 from beliefnets.settings.rules import known
 
@@ -45,10 +46,21 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     unbounded = (support.lower, support.upper) == (-math.inf, math.inf)
     truncated = (support.lower, support.upper) == (0, math.inf) and not support.discrete
     as_it_is = support.discrete or not (unbounded or truncated or (support.lower, support.upper) == (0, 1))
-    if groups and (splits.levels is not None or as_it_is):
+    if unit == "bernoulli" and splits.is_table and ((x < 0) | (x > 1)).any() and has_two_states(x):
+        recoding = TwoStates(x.shape[1]).fit(x)
+        groups += [UnitGroup("softmax", 1, size) for size in sizes]
+        # As it stands, Standardise changes only the precision.
+        transforms: list[Transform] = [
+            Leading([recoding], sum(sizes)) if sizes else recoding,
+            Standardise(splits.train.x.shape[1]),
+        ]
+        return Inputs(
+            transforms, groups, -math.inf, math.inf, "each column's lower value as 0, and its higher one as 1"
+        )
+    if groups and (not splits.is_table or as_it_is):
         remedy = "Scale the data into it (divide 8-bit pixels by 255), or set model.visible_unit=gaussian."
         Side([UnitGroup(unit, x.shape[1])]).check(x, "The training data", remedy)
-    if splits.levels is not None:
+    if not splits.is_table:
         # The units' noise has a deviation of 1, so pixels are given the same.
         first = dequantisation(splits.levels, splits.dequantise and not support.discrete)
         return Inputs([*first, *([Rescale().fit(x, 1.0)] if unbounded or truncated else quantise)], groups, 0.0, 1.0)

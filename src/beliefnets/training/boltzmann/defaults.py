@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any, TypeVar
 
 from beliefnets.data.splits import Splits
+from beliefnets.preprocessing.two_states import has_two_states
 from beliefnets.settings.boltzmann import Boltzmann, Rbm
 
 B = TypeVar("B", bound=Boltzmann)
@@ -22,14 +23,14 @@ def code_size(usual: int, splits: Splits) -> int:
 def choose_defaults(settings: B, splits: Splits) -> B:
     x = splits.train.x
     numeric = x[:, : x.shape[1] - sum(splits.schema.sizes)]
-    if splits.levels is not None or bool(((numeric == 0) | (numeric == 1)).all()):
+    if not splits.is_table or has_two_states(numeric):
         unit = "bernoulli"
     else:
         unit = "ted" if settings.has_gaussian_neighbour() else "gaussian"
     hidden = code_size(settings.usual_hidden, splits) if settings.reduces else settings.usual_hidden
     choices: dict[str, Any] = {"visible_unit": unit, "hidden": hidden}
     rate = _TABLE_RATES.get(settings.visible_unit or unit)
-    if rate and splits.levels is None and isinstance(settings, Rbm):
+    if rate and splits.is_table and isinstance(settings, Rbm):
         choices["learning_rate"] = max(_LEAST_RATE, round(rate * min(1, _FEW_COLUMNS / x.shape[1]), 4))
     return dataclasses.replace(
         settings, **{key: value for key, value in choices.items() if getattr(settings, key) is None}

@@ -33,10 +33,10 @@ _LOOSENING, _IN_SPAN = 0.01, 1e-6
 
 def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], dict[str, Any]]:
     """The fitted transforms, and what to tell the user about them."""
-    if settings.dither and splits.levels is None:
+    if settings.dither and splits.is_table:
         raise BeliefnetsError("model.dither needs pixels, and this data is a table. Set model.dither=false.")
     transform, data_range = settings.transform, range_named(known(settings.data_range))
-    if splits.levels is None:
+    if splits.is_table:
         if transform == "sqrt":
             raise BeliefnetsError("model.transform=sqrt needs pixels, and this data is a table. Use learned or none.")
         first = range_named("unit") if transform == "logit" else data_range
@@ -49,14 +49,14 @@ def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], di
         transforms.append(Logit())
     elif transform in UNBOUNDED:
         x = apply_transforms(transforms, splits.train.x)[0]
-        power = Power(x.shape[1], data_range.deviation if splits.levels is None else max(settings.squeeze, _LEAST_KNEE))
+        power = Power(x.shape[1], data_range.deviation if splits.is_table else max(settings.squeeze, _LEAST_KNEE))
         transforms.append(power.fit(x, splits.train.labels) if transform == "learned" else power)
     if settings.normalise:
         normalise = Normalise(settings.normalise)
-        if splits.levels is not None:
+        if not splits.is_table:
             normalise.fit(apply_transforms(transforms, splits.train.x)[0])
         transforms.append(normalise)
-    if not data_range.is_bounded and (transform in UNBOUNDED or settings.normalise or splits.levels is not None):
+    if not data_range.is_bounded and (transform in UNBOUNDED or settings.normalise or not splits.is_table):
         transforms.append(Rescale().fit(apply_transforms(transforms, splits.train.x)[0], data_range.deviation))
     return transforms, notes
 

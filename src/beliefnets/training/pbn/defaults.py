@@ -38,7 +38,7 @@ _TUNED_MIXTURE_VALUES = 25_000_000
 
 def choose_range(settings: P, splits: Splits) -> P:
     """Pixels have the unit range, unless they are transformed. A table's columns have no known bounds."""
-    pixels = splits.levels is not None
+    pixels = not splits.is_table
     unbounded = not pixels or settings.tuned or settings.transform in UNBOUNDED or settings.normalise
     settings = fill_nulls(settings, {"data_range": "real" if unbounded else "unit"})
     shaped = settings.tuned and range_named(known(settings.data_range)).has_energy
@@ -50,7 +50,7 @@ def choose_range(settings: P, splits: Splits) -> P:
 def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     """Table III's settings or our own, with smaller sizes where the inputs or the smallest class need them."""
     sizes = splits.train.labels.bincount()
-    table, smallest = splits.levels is None, int(sizes.min())
+    table, smallest = splits.is_table, int(sizes.min())
     below = settings.layers[-1] if settings.layers else inputs
     data_range = range_named(known(settings.data_range))
     top_range = range_named(make_activation(settings.activation, 1).data_range) if settings.layers else data_range

@@ -80,7 +80,7 @@ class PBNModule(ModelModule[P]):
                 owners = start.model.arguments["owners"]
         if count < len(splits.classes) and owners is None:
             owners = share_networks(apply_transforms(transforms, splits.train.x)[0], splits.train.labels, count)
-        bounds = (-math.inf, math.inf) if splits.levels is None else (0.0, 1.0)
+        bounds = (-math.inf, math.inf) if splits.is_table else (0.0, 1.0)
         return Pipeline(transforms, build_csfm(settings, networks, owners), *bounds)
 
     def configure_stages(self) -> list[Stage]:
@@ -127,7 +127,7 @@ class PBNModule(ModelModule[P]):
             if getattr(self.settings, "windows", 0) and (own == own[0]).all():
                 # A small class of a table may have only one kind of row, and so no directions of its own.
                 own = self.prepared.train.x
-            initialise(network, own, deviation, self.generator("init", label), loosen=self.splits.levels is None)
+            initialise(network, own, deviation, self.generator("init", label), loosen=self.splits.is_table)
 
     def _after_networks(self, stage: NetworksStage, _: Split) -> None:
         if stage.snapshots and self.splits.test is not None:

@@ -25,7 +25,7 @@ def with_strokes(splits: Splits, strength: float) -> Splits:
     if not strength:
         return splits
     x, y = splits.train.x, splits.train.y
-    if splits.levels is None:
+    if splits.is_table:
         raise BeliefnetsError("model.strokes needs pixels, and this data is a table. Set model.strokes=0.")
     if max(x.shape[1], 3 * len(x)) * x.shape[1] > limits.VALUES:
         raise BeliefnetsError(f"model.strokes would take over {limits.VALUES:,} values of memory. Set it to 0.")

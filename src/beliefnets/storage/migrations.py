@@ -1,0 +1,26 @@
+"""What files of earlier releases lack, filled in as they are opened."""
+
+__all__ = ["schema_of"]
+
+from typing import Any
+
+from beliefnets.data.schema import Schema
+from beliefnets.models.base import Model
+from beliefnets.tabular.table import table_of
+
+
+def schema_of(module: Model, about: dict[str, Any]) -> Schema:
+    """Up to version 3 a model file recorded neither its data's modality nor the sizes of its columns' values."""
+    stored = dict(about["schema"])
+    if "modality" not in stored:
+        table = table_of(module)
+        is_flat = table is not None or len(about["shape"]) == 1
+        stored["modality"] = "table" if is_flat else "array" if about["origin"].get("model") == "dual" else "image"
+        stored["target"] = "class" if about["classes"] else "none"
+        if table is not None:
+            ends = zip(table.profile.watch.low.tolist(), table.profile.watch.high.tolist(), strict=True)
+            stored["magnitudes"] = [[max(0.0, low, -high), max(-low, high)] for low, high in ends]
+    # A checkpoint holds it as JSON, whose keys are text.
+    stored["gap_codes"] = {float(code): places for code, places in stored.get("gap_codes", {}).items()}
+    stored["wild"] = {int(place): bounds for place, bounds in stored.get("wild", {}).items()}
+    return Schema(**stored)
