@@ -62,8 +62,7 @@ FORMS = {
     "sep line": "sep=;\n" + EUROPEAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16-le without a mark": CLEAN.encode("utf-16-le"),
-    "utf-16-be without a mark": CLEAN.encode("utf-16-be"),
+    "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -94,6 +93,12 @@ def test_forms_of_text(form):
 def test_title_rows_are_skipped_aloud(title):
     with pytest.warns(BeliefnetsWarning, match="the header is on line"):
         assert_clean(read(title + CLEAN))
+
+
+@pytest.mark.parametrize("units", ["-,-,", "[mm],(mm²),-", "---,---,---"])
+def test_a_row_of_units_is_no_sample(units):
+    with pytest.warns(BeliefnetsWarning, match="line 2 is taken for the columns' units"):
+        assert_clean(read(CLEAN.replace("\n", f"\n{units}\n", 1)))
 
 
 def test_a_title_is_found_without_any_known_name():

@@ -7,15 +7,15 @@ import warnings
 import numpy as np
 import pytest
 
-from beliefnets.errors import BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from tests.data.test_table_forms import read, refused
 
 LATIN = ["bénin", "Größe", "µg/l", "°C", "€5", "½", "“q”", "Ñandú", "é", "±±±§§", "ÀÉÎ", "×", "x1"]
 OTHER = ["良性", "😀", "Привет", "ελλάδα", "नमस्ते"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_every_encoding_of_release_0_2_0_is_read_whatever_the_words(encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+def test_what_spreadsheets_save_is_read_whatever_the_words(encoding):
     choices = random.Random(encoding)
     for _ in range(60):
         heading, *labels = choices.sample(LATIN + OTHER * (encoding != "cp1252"), 3)
@@ -26,14 +26,36 @@ def test_every_encoding_of_release_0_2_0_is_read_whatever_the_words(encoding):
         assert (splits.schema.columns, splits.classes) == ([heading], sorted(labels))
 
 
-def test_the_first_accent_may_come_late_and_a_later_stray_byte_is_refused(monkeypatch):
-    monkeypatch.setattr("beliefnets.data.tables.text._CHUNK", 64)
-    plain, accents = "a,kind\n" + "1.5,x\n" * 42, "2.5,é\n" * 2
-    assert read(plain + accents).classes == ["x", "é"]
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_must_be_named(encoding):
+    content = ("a,kind\n" + "1.5,x\n2.5,é\n" * 2).encode(encoding)
+    with pytest.raises(BeliefnetsError, match=r"line 1 is not .* data\.encoding"):
+        read(content)
+    assert read(content, encoding=encoding).classes == ["x", "é"]
+
+
+def test_a_late_accent_is_read_rightly_or_refused_by_its_line(monkeypatch):
+    text = "a,kind\n" + "1.5,x\n" * 42 + "2.5,é\n" * 2
     with pytest.warns(BeliefnetsWarning, match="Windows-1252"):
-        assert read((plain + accents).encode("cp1252")).classes == ["x", "é"]
-    with refused("line 88 is not utf-8 text"):
-        read((plain + accents + plain[7:]).encode() + b"1,\xe9\n")
+        assert read(text.encode("cp1252")).classes == ["x", "é"]
+    monkeypatch.setattr("beliefnets.data.tables.text._SAMPLE_BYTES", 64)
+    assert read(text).classes == ["x", "é"]
+    with pytest.raises(BeliefnetsError, match=r"line 44 is not utf-8 text.*data\.encoding=cp1252"):
+        read(text.encode("cp1252"))
+    assert read(text.encode("cp1252"), encoding="cp1252").classes == ["x", "é"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+def test_the_sample_may_end_within_a_letter(monkeypatch, encoding):
+    for size in range(40, 56):
+        monkeypatch.setattr("beliefnets.data.tables.text._SAMPLE_BYTES", size)
+        with warnings.catch_warnings(action="error", category=BeliefnetsWarning):
+            assert read(("a,kind\n" + "1.5,良性\n2.5,é😀\n" * 6).encode(encoding)).classes == ["é😀", "良性"]
+
+
+def test_a_cell_that_names_an_encoding_decides_nothing():
+    assert read("a,kind\n" + "1.5,charset=cp1252\n2.5,é\n" * 2).classes == ["charset=cp1252", "é"]
 
 
 ARFF = (

@@ -1,6 +1,6 @@
 """A file's named arrays as a table: one matrix gives the numbered columns, and each vector beside it a named one."""
 
-__all__ = ["Array", "array_table"]
+__all__ = ["Array", "array_table", "sparse_array"]
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ from beliefnets.data.tables.base import (
     listing,
     numbered_names,
 )
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
 
 # A scan reads runs of neighbouring rows, since a disk gives one row hardly sooner than many.
@@ -42,6 +42,16 @@ class Array(NamedTuple):
 
     def is_vector(self) -> bool:
         return len(self.shape) in (1, 2) and math.prod(self.shape) == max(self.shape) and not self.fields
+
+
+def sparse_array(shape: tuple[int, ...], load: Callable[[], Any]) -> Array:
+    """``load`` gives one of SciPy's sparse matrices. It is made dense a few rows at a time."""
+
+    def stream(size: int) -> Iterator[NDArray[Any]]:
+        matrix = load().tocsr()
+        return (matrix[first : first + size].toarray() for first in range(0, shape[0], size))
+
+    return Array(shape, lambda: load().toarray(), stream)
 
 
 def array_table(source: str, arrays: dict[str, Array], form: Form, expected: Sequence[str]) -> Table:
@@ -66,6 +76,13 @@ def array_table(source: str, arrays: dict[str, Array], form: Form, expected: Seq
                 f"{length:,} rows. " + (turn if name is not None and key in vectors else "Save it as a vector.")
             )
     beside = {key: array for key, array in vectors.items() if max(array.shape) == length}
+    if name is None and (short := [key for key, array in vectors.items() if 1 < max(array.shape) < length]):
+        if len(short) > len(beside) and not beside.keys() & set(expected):
+            raise BeliefnetsError(
+                f"{source} holds vectors of several lengths: {listing(beside)} of {length:,}, and the shorter "
+                f"{listing(short)}. Save only the table's columns."
+            )
+        warn(f"{source}: {listing(short)} are not read, as they are shorter than the table's {length:,} rows.")
     size = block_rows(len(names) + len(beside))
 
     def read(columns: Sequence[int]) -> Iterator[Block]:
@@ -74,14 +91,14 @@ def array_table(source: str, arrays: dict[str, Array], form: Form, expected: Seq
         }
         parts = None if name is None else _stream(arrays[name], size, source, transpose=form.transpose)
         for first in range(0, length, size):
-            cells = {column: _cells(next(stream).ravel()) for column, stream in streams.items()}
+            cells = {column: _cells(next(stream).ravel(), source) for column, stream in streams.items()}
             rows = range(first + 1, min(first + size, length) + 1)
             yield Block(cells, rows) if parts is None else block_of(next(parts), columns, rows, cells)
 
     def block_of(part: NDArray[Any], columns: Sequence[int], rows: Sequence[int], cells: dict[int, Cells]) -> Block:
         matrix = part.reshape(len(part), -1)
         every = [part[key].ravel() for key in names] if part.dtype.names else matrix.T
-        cells |= {column: _cells(every[column]) for column in columns if column < len(names)}
+        cells |= {column: _cells(every[column], source) for column in columns if column < len(names)}
         return Block(cells, rows, matrix if part.dtype.kind in "biuf" else None)
 
     take = None if name is None or beside or form.transpose else arrays[name].take
@@ -150,7 +167,9 @@ def _as_one_row(array: Array) -> NDArray[Any]:
     return array.load()[None]
 
 
-def _cells(values: NDArray[Any]) -> Cells:
+def _cells(values: NDArray[Any], source: str) -> Cells:
+    if values.dtype.kind == "c":
+        raise BeliefnetsError(f"{source} holds complex numbers. Save their magnitudes, or their two parts as columns.")
     if values.dtype.kind in "biuf":
         return values
     return values.astype(str).tolist() if values.dtype.kind in "mM" else values.tolist()

@@ -1,24 +1,34 @@
 """From rows of cells, as text files and worksheets hold them, to a table: where the header is, and what is below."""
 
-__all__ = ["HEAD_ROWS", "Record", "count_matches", "grid_table", "usual"]
+__all__ = ["HEAD_ROWS", "Merged", "Record", "count_matches", "grid_table", "usual"]
 
 import dataclasses
 import itertools
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from beliefnets.data.tables.base import Block, Form, Table, block_rows, listing, numbered_names
 from beliefnets.data.tables.cells import cell_text, looks_numeric
 from beliefnets.data.tables.names import is_numbered, name_key
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
 
 HEAD_ROWS = 60
 """The header is looked for among this many rows."""
+_MOST_HEADER_ROWS = 4
+_UNIT = re.compile(r"[-–—]+|\[.*\]|\(\D.*\)")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+class Merged(NamedTuple):
+    """A worksheet's merged range, which has its value in its first cell only."""
+
+    rows: range
+    """Counted from 1."""
+    columns: range
+    """Counted from 0."""
 
 
 class Record(NamedTuple):
@@ -26,6 +36,8 @@ class Record(NamedTuple):
 
     number: int
     cells: list[Any]
+    merged: Sequence[Merged] = ()
+    """The ranges that cross the row. Each has its value in its first column here."""
 
     def filled(self) -> list[Any]:
         return [cell for cell in self.cells if cell_text(cell)]
@@ -60,11 +72,18 @@ def grid_table(
     if form.header is None and form.sample_shape and _lacks_header(head, expected):
         form = dataclasses.replace(form, header=0)
     if form.header == 0:
-        names, headings = numbered_names(usual(record.extent() for record in head)), []
+        names, headings = numbered_names(usual(record.extent() for record in head)), list[str]()
     else:
         start = 0 if form.header else _find_header(head, expected, source, unit, form)
-        headings, head = [cell_text(cell) for cell in head[start].cells[: head[start].extent()]], head[start + 1 :]
-        names = [heading or name for heading, name in zip(headings, numbered_names(len(headings)), strict=True)]
+        first, end = _header_rows(head, start)
+        if first:
+            warn(
+                f"{source}: the header is on {unit} {head[first].number}, so what is above it is not read, from "
+                f"{listing([cell_text(head[0].filled()[0])])} on."
+            )
+        (names, headings), head = _names(head[first:end]), head[end:]
+        if _begins_with_units(head):
+            warn(f"{source}, {unit} {head.pop(0).number} is taken for the columns' units, and is not read.")
     # Spreadsheets leave empty columns to the left of a table, and between its parts.
     empty = {
         column
@@ -76,9 +95,8 @@ def grid_table(
     def read(columns: Sequence[int]) -> Iterator[Block]:
         rest = _checked(table, itertools.chain(head, records))
         while part := list(itertools.islice(rest, block_rows(len(names)))):
-            rows, cells = zip(*part, strict=True)
-            every = list(zip(*cells, strict=False))
-            yield Block({column: every[column] for column in columns}, rows)
+            every = list(zip(*(record.cells for record in part), strict=False))
+            yield Block({column: every[column] for column in columns}, [record.number for record in part])
 
     table = Table(source, names, read, form, unit, form.header != 0, empty, delimiter)
     return table
@@ -129,14 +147,72 @@ def _find_header(head: list[Record], expected: Sequence[str], source: str, unit:
                 f"header, give {form.option('header', 0)}; its columns are then column_1, column_2 and so on. "
                 f"If it has one, give its {unit}: {form.option('header', head[start].number)}, say."
             )
-    if start:
-        warnings.warn(
-            f"{source}: the header is on {unit} {head[start].number}, so what is above it is not read, from "
-            f"{listing([cell_text(head[0].filled()[0])])} on.",
-            BeliefnetsWarning,
-            stacklevel=2,
-        )
     return start
+
+
+def _header_rows(head: list[Record], start: int) -> tuple[int, int]:
+    """The bounds in ``head`` of a header that merged ranges extend over several rows."""
+    first, end = start, start + 1
+    while first and _heads(head[first - 1], head[first]):
+        first -= 1
+    while end < len(head) and _heads(head[end - 1], head[end]):
+        end += 1
+    return first, end
+
+
+def _heads(upper: Record, lower: Record) -> bool:
+    """Whether a heading reaches into the lower row, or that row holds subheadings of the upper one's wide ranges."""
+    if len(upper.filled()) < 2:
+        return False
+    if any(lower.number in merged.rows and len(merged.rows) <= _MOST_HEADER_ROWS for merged in upper.merged):
+        return True
+    wide = [lower.cells[merged.columns.start : merged.columns.stop] for merged in upper.merged if merged.columns[1:]]
+    below = [cell for cells in wide for cell in cells]
+    parted = bool(wide) and all(len(cells) > 1 for cells in wide) and all(map(cell_text, below))
+    # A first row of data would have values under the other headings too, or else numbers.
+    others = (pair for pair in zip(upper.cells, lower.cells, strict=False) if all(map(cell_text, pair)))
+    return parted and len(list(others)) == len(wide) and not any(map(looks_numeric, below))
+
+
+def _begins_with_units(rows: list[Record]) -> bool:
+    """Such as [mm], (kg) or a dash, above numbers. A row of dashes would pass for a sample that is all gaps."""
+    if len(rows) < 2 or len(rows[0].filled()) < 2 or not all(_UNIT.fullmatch(cell_text(c)) for c in rows[0].filled()):
+        return False
+    return any(map(looks_numeric, rows[1].cells))
+
+
+def _names(header: list[Record]) -> tuple[list[str], list[str]]:
+    """Each column's name, and the heading that is its own: the lowest.
+
+    Headings above it are added only to tell columns apart. The columns that share a wide one are numbered.
+    """
+    width = max(record.extent() for record in header)
+    if merged := header[-1].merged:
+        width = max(width, min(max(each.columns.stop for each in merged), limits.FEATURES))
+    own, above = [""] * width, [list[str]() for _ in range(width)]
+    for record in header:
+        for column, text in enumerate(map(cell_text, record.cells[:width])):
+            own[column] = text or own[column]
+        for column, text in enumerate(map(cell_text, _spread(record, width, ()))):
+            if text and text not in above[column]:
+                above[column].append(text)
+    names = [texts[-1] if texts else name for texts, name in zip(above, numbered_names(width), strict=True)]
+    counts = Counter(map(name_key, filter(None, own)))
+    names = [" ".join(above[c]) if own[c] and counts[name_key(own[c])] > 1 else name for c, name in enumerate(names)]
+    for start, *others in (each.columns[: width - each.columns.start] for each in merged):
+        for number, column in enumerate(others, 2):
+            names[column] = f"{names[start]} {number}"
+    return names, own
+
+
+def _spread(record: Record, width: int, spared: Collection[int]) -> list[Any]:
+    """``width`` cells, with each merged range's value in all of its columns but the spared ones."""
+    cells = record.cells[:width] + [""] * (width - len(record.cells))
+    for merged in record.merged:
+        for column in range(merged.columns.start, min(merged.columns.stop, width)):
+            if column not in spared:
+                cells[column] = cells[merged.columns.start]
+    return cells
 
 
 def _checked(table: Table, records: Iterable[Record]) -> Iterator[Record]:
@@ -144,7 +220,7 @@ def _checked(table: Table, records: Iterable[Record]) -> Iterator[Record]:
     width, last = len(table.names), None
     alone = width - len(table.aside) == 1
     for record in records:
-        number, cells = record
+        number, cells, merged = record
         if len(cells) < width and table.delimiter is None:
             cells += [""] * (width - len(cells))
         elif len(cells) < width or (len(cells) > width and record.extent() > width):
@@ -164,7 +240,8 @@ def _checked(table: Table, records: Iterable[Record]) -> Iterator[Record]:
         if alone and last is not None and number > last + 1:
             raise BeliefnetsError(f"{table.place(last + 1)}: the value is missing. Fill it in, or remove the row.")
         last = number
-        yield record
+        # A range that only widens a column must not copy it, the label perhaps, into a column without a heading.
+        yield Record(number, _spread(record, width, table.aside)) if merged else record
     # With its gaps filled in, a spreadsheet's line of sums would pass for a sample.
     if (
         last is not None

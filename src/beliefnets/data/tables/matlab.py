@@ -2,24 +2,37 @@
 
 __all__ = ["open_mat"]
 
+import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import io, sparse
 
-from beliefnets.data.tables.arrays import Array, array_table
+from beliefnets.data.tables.arrays import Array, array_table, sparse_array
 from beliefnets.data.tables.base import Form, Table, refusing_damage
 from beliefnets.errors import BeliefnetsError
 
 _KIND = "a MATLAB file"
 _HEADER_BYTES = 128
 _NUMERIC = {"double", "single", "logical", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+_PLAIN = _NUMERIC | {"char", "cell"}
+
+
+class _Unreadable(NamedTuple):
+    """A variable such as a struct or a table."""
+
+    kind: str
+    size: Callable[[], float]
+    """Gives how many values it holds, or infinity if the file does not show that."""
+
+
+_Variables = dict[str, Array | _Unreadable]
 
 
 @contextmanager
@@ -28,11 +41,9 @@ def open_mat(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]
         layout = io.matlab.matfile_version(file)[0]
         if layout == 1:
             _check_whole(file, path.stat().st_size)
-        variables = None if layout == 2 else io.whosmat(file)
+        variables = None if layout == 2 else _variables(file, path)
     if variables is not None:
-        readable = _NUMERIC | {"char", "cell", "sparse"}
-        arrays = {name: Array(shape, partial(_load, path, name)) for name, shape, kind in variables if kind in readable}
-        yield _table(path, arrays, form, expected)
+        yield _table(path, variables, form, expected)
         return
     import h5py
 
@@ -40,16 +51,9 @@ def open_mat(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]
         store = h5py.File(path, "r")
     with store:
         with refusing_damage(path, _KIND):
-            # Links and external storage would lead to other files.
-            nodes = {name: store[name] for name in store if isinstance(store.get(name, getlink=True), h5py.HardLink)}
-            arrays = {
-                name: _hdf5_array(node, path)
-                for name, node in nodes.items()
-                if isinstance(node, h5py.Dataset)
-                and _matlab_class(node) in _NUMERIC | {"char", "cell"}
-                and not (node.external or node.is_virtual or node.attrs.get("MATLAB_empty"))
-            }
-        yield _table(path, arrays, form, expected)
+            # MATLAB keeps the contents of cells and objects under #refs# and #subsystem#.
+            variables = {name: _hdf5_variable(store, name, path) for name in store if not name.startswith("#")}
+        yield _table(path, variables, form, expected)
 
 
 def _check_whole(file: IO[bytes], size: int) -> None:
@@ -63,30 +67,158 @@ def _check_whole(file: IO[bytes], size: int) -> None:
         raise EOFError("it ends within a variable")
 
 
-def _table(path: Path, arrays: dict[str, Array], form: Form, expected: Sequence[str]) -> Table:
-    if not arrays:
-        raise BeliefnetsError(
-            f"{path} holds no plain matrix, and MATLAB's structs and tables cannot be read. Save a struct with "
-            "save(FILE, '-struct', NAME), or a table with writetable."
+def _table(path: Path, variables: _Variables, form: Form, expected: Sequence[str]) -> Table:
+    """A variable that cannot be read is passed over only if it is too small to be the data, or the data is named."""
+    arrays = {name: each for name, each in variables.items() if isinstance(each, Array)}
+    others = {name: each for name, each in variables.items() if isinstance(each, _Unreadable)}
+
+    def refusal(name: str, choice: str = "") -> BeliefnetsError:
+        return BeliefnetsError(
+            f"{path}: the variable {name!r} is {others[name].kind}, which cannot be read. Save a struct with "
+            f"save(FILE, '-struct', NAME), a table with writetable, and strings or categories after cellstr.{choice}"
         )
-    return array_table(str(path), arrays, form, expected)
+
+    for name in others:
+        if name in expected or name == form.array or not arrays:
+            raise refusal(name)
+    table = array_table(str(path), arrays, form, expected)
+    for name, other in others.items() if form.array is None else ():
+        if other.size() >= (table.length or 0) > 1:
+            matrix = f"name the matrix with {form.option('array', 'NAME')}"
+            raise refusal(name, f" If it is not the data, {matrix if table.sample_shape else 'leave it out'}.")
+    return table
 
 
-def _load(path: Path, name: str) -> NDArray[Any]:
+def _variables(file: IO[bytes], path: Path) -> _Variables:
+    """Up to version 7."""
+    try:
+        listed = io.whosmat(file)
+    except TypeError:
+        # SciPy cannot list a file that holds an object, which has no shape.
+        raise BeliefnetsError(
+            f"{path} holds an object such as a table or a string, which cannot be read. Save the file without it, or "
+            "with '-v7.3'. Save a table with writetable, and strings or categories after cellstr."
+        ) from None
+    variables: _Variables = {}
+    for name, shape, kind in listed:
+        load = partial(_load, path, name)
+        if kind == "sparse":
+            variables[name] = sparse_array(shape, load)
+        elif kind in _PLAIN:
+            variables[name] = Array(shape, partial(_dense, load, shape, f"{path}: the cell array {name!r}"))
+        elif kind != "function" and not name.startswith("__"):
+            variables[name] = _Unreadable(_described(kind), partial(_count_variable, path, name))
+    return variables
+
+
+def _described(kind: str) -> str:
+    return "a struct" if kind == "struct" else f"of the class {kind}"
+
+
+def _load(path: Path, name: str) -> Any:
     with refusing_damage(path, _KIND), path.open("rb") as file:
         value = io.loadmat(file, variable_names=[name])[name]
-    if sparse.issparse(value):
+        if hasattr(value, "check_format"):
+            value.check_format()
+    return value
+
+
+def _dense(load: Callable[[], Any], shape: tuple[int, ...], source: str) -> NDArray[Any]:
+    # A sparse matrix of logical values is listed as a logical one.
+    if sparse.issparse(value := load()):
         return value.toarray()
-    return _unwrap(value) if value.dtype == object else value
+    if value.dtype.kind == "U" and not value.size:
+        return np.full(shape, "")
+    return _unwrap([*value.flat], shape, source) if value.dtype == object else value
 
 
-def _unwrap(cells: NDArray[Any]) -> NDArray[Any]:
-    """Each element of a cell array is an array itself."""
-    unwrapped = np.empty(cells.shape, object)
-    for index, cell in np.ndenumerate(cells):
-        value = np.asarray(cell)
-        unwrapped[index] = value.item() if value.size == 1 else None
-    return unwrapped
+def _count_variable(path: Path, name: str) -> float:
+    return _count(_load(path, name))
+
+
+def _count(value: Any) -> float:
+    """A text counts as one value."""
+    if isinstance(value, io.matlab.MatlabOpaque):
+        return math.inf
+    if value.dtype.names:
+        return sum(_count(value[field]) for field in value.dtype.names)
+    return sum(map(_count, value.flat)) if value.dtype == object else math.prod(value.shape)
+
+
+def _unwrap(cells: list[Any], shape: tuple[int, ...], source: str) -> NDArray[Any]:
+    """Each element of a cell array is an array itself. An empty one is a missing value."""
+    unwrapped = np.empty(len(cells), object)
+    for index, cell in enumerate(cells):
+        if not isinstance(cell, np.ndarray) or cell.size > 1 or cell.dtype.kind in "OV":
+            raise BeliefnetsError(
+                f"{source} has more than a number or a text in a cell. Join its cells into a matrix, as cell2mat does."
+            )
+        unwrapped[index] = cell.item() if cell.size else None
+    return unwrapped.reshape(shape)
+
+
+def _hdf5_variable(store: Any, name: str, path: Path) -> Array | _Unreadable:
+    import h5py
+
+    if not _is_inside(store, name):
+        return _Unreadable("a link to another place", lambda: math.inf)
+    node = store[name]
+    kind = _matlab_class(node)
+    if node.attrs.get("MATLAB_empty"):
+        return Array((0, 0), partial(np.empty, (0, 0)))
+    if isinstance(node, h5py.Dataset) and kind in _PLAIN:
+        return _hdf5_array(node, path)
+    if "MATLAB_sparse" in node.attrs and all(_is_inside(node, part) for part in node):
+        shape = int(node.attrs["MATLAB_sparse"]), node["jc"].size - 1
+        return sparse_array(shape, partial(_hdf5_sparse, node, shape, path))
+
+    def count() -> float:
+        with refusing_damage(path, _KIND):
+            return _hdf5_count(node)
+
+    return _Unreadable(_described(kind), count)
+
+
+def _is_inside(group: Any, name: str) -> bool:
+    """Links and external storage would lead to other files."""
+    import h5py
+
+    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+        return False
+    return not (isinstance(node := group[name], h5py.Dataset) and (node.external or node.is_virtual))
+
+
+def _hdf5_count(node: Any) -> float:
+    """As ``_count``."""
+    import h5py
+
+    if (kind := _matlab_class(node)) in ("char", "function_handle") or node.attrs.get("MATLAB_empty"):
+        return 1
+    if kind not in _PLAIN | {"struct"}:
+        return math.inf
+    if isinstance(node, h5py.Group):
+        return sum(_hdf5_count(node[name]) if _is_inside(node, name) else math.inf for name in node)
+    if h5py.check_ref_dtype(node.dtype):
+        return sum(_hdf5_count(node.file[reference]) for reference in node[()].flat)
+    return node.size
+
+
+def _hdf5_sparse(node: Any, shape: tuple[int, int], path: Path) -> Any:
+    """Compressed by column: ``data`` has the values, ``ir`` their rows, and ``jc`` where each column begins.
+
+    A matrix of zeros has ``jc`` alone.
+    """
+    with refusing_damage(path, _KIND):
+        values, rows, starts = (
+            node[part][()].ravel() if part in node else np.empty(0) for part in ("data", "ir", "jc")
+        )
+        matrix = sparse.csc_array((_numbers(values), rows.astype(np.int64), starts.astype(np.int64)), shape)
+        matrix.check_format()
+    return matrix
+
+
+def _numbers(values: NDArray[Any]) -> NDArray[Any]:
+    return values["real"] + 1j * values["imag"] if values.dtype.names else values
 
 
 def _matlab_class(node: Any) -> str:
@@ -104,15 +236,23 @@ def _hdf5_array(node: Any, path: Path) -> Array:
             if kind == "char":
                 return np.array([_text(row) for row in values])
             if kind != "cell":
-                return values
-            cells = [node.file[reference] for reference in values.flat]
-            plain = [_text(cell[()]) if _matlab_class(cell) == "char" else cell[()].item() for cell in cells]
-            return np.array(plain, object).reshape(values.shape)
+                return _numbers(values)
+            cells = [_hdf5_cell(node.file[reference]) for reference in values.flat]
+            return _unwrap(cells, values.shape, f"{path}: the cell array {node.name[1:]!r}")
 
     def stream(size: int) -> Iterator[NDArray[Any]]:
         return (part(slice(first, first + size)) for first in range(0, shape[0], size))
 
     return Array(shape[:1] if kind == "char" else shape, partial(part, slice(None)), stream)
+
+
+def _hdf5_cell(node: Any) -> NDArray[Any] | None:
+    """None for a struct or a sparse matrix."""
+    if node.attrs.get("MATLAB_empty"):
+        return np.empty(0)
+    if not hasattr(node, "dtype"):
+        return None
+    return np.array(_text(node[()])) if _matlab_class(node) == "char" else np.asarray(node[()])
 
 
 def _text(codes: NDArray[Any]) -> str:

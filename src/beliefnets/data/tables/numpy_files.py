@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from beliefnets.data.tables.arrays import Array, array_table
+from beliefnets.data.tables.arrays import Array, array_table, sparse_array
 from beliefnets.data.tables.base import Form, Table, refusing_damage
 from beliefnets.errors import BeliefnetsError
 
@@ -53,7 +53,20 @@ def open_npz(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]
             name: _array(partial(archive.open, item), item.file_size, f"{path}, array {name!r},")[0]
             for name, item in members.items()
         }
+        if {"format", "shape", "data"} <= arrays.keys() and arrays.keys() & {"indptr", "row", "coords", "offsets"}:
+            arrays = {"": _sparse(path)}
         yield array_table(str(path), arrays, form, expected)
+
+
+def _sparse(path: Path) -> Array:
+    """SciPy saves a sparse matrix as vectors of its values and their indices, which are no columns of a table."""
+    from scipy import sparse
+
+    with refusing_damage(path, _KIND):
+        matrix = sparse.load_npz(path)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+    return sparse_array(matrix.shape, lambda: matrix)
 
 
 def _array(open_file: Callable[[], IO[bytes]], size: int, source: str) -> tuple[Array, bool]:

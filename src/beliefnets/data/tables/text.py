@@ -9,7 +9,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
@@ -24,21 +24,21 @@ from beliefnets.settings import limits
 
 # In order of preference: a file of semicolons often has a comma in every number, but not the other way round.
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-# The library's options for bytes without and with a NUL. Left to judge all encodings by how the text looks, it takes
-# some tables in UTF-8 for UTF-16 or Windows-1252, since a table looks like no language.
-_CANDIDATES: dict[bool, dict[str, Any]] = {
-    False: {"cp_isolation": ["utf_8", "cp1252"], "chunk_size": 1},
-    True: {"cp_isolation": ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"], "chunk_size": 64},
-}
 _CHUNK, _LONG_LINE = 2**20, 1024
+# The encoding is judged by this much of a file's start, since the file may be huge.
+_SAMPLE_BYTES = 2**23
 _BLANK = ' \t\r\n,;|"'
 
 
 @contextmanager
 def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table]:
     encoding = _encoding(path, form)
-    with _open_bytes(path) as file:
-        lines, head, size = _lines(file, path, encoding, form), [], 0
+    with ExitStack() as files:
+
+        def from_the_top() -> Iterator[str]:
+            return _lines(files.enter_context(_open_bytes(path)), path, encoding, form)
+
+        lines, head, size = from_the_top(), [], 0
         for line in lines:
             head.append(line)
             # An ARFF file may begin with pages of comments.
@@ -46,7 +46,7 @@ def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table
             if full or ((size := size + len(line)) > _CHUNK and len(head) > max(8, form.header or 0)):
                 break
         if is_arff(head):
-            yield arff_table(str(path), itertools.chain(head, lines), form)
+            yield arff_table(str(path), from_the_top, form)
             return
         # Excel reads, and some programs write, a first line such as "sep=;".
         if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else "", re.IGNORECASE):
@@ -69,23 +69,24 @@ def _encoding(path: Path, form: Form) -> str:
         except LookupError:
             raise BeliefnetsError(f"There is no encoding {form.encoding!r}. Try utf-8, cp1252 or gbk.") from None
         return form.encoding
-    with refusing_damage(path, "a text file"):
-        sample = _telling_part(path)
-    found = charset_normalizer.from_bytes(sample, steps=1, threshold=100, **_CANDIDATES[b"\0" in sample]).best()
+    with refusing_damage(path, "a text file"), _open_bytes(path) as file:
+        sample = file.read(_SAMPLE_BYTES) + file.readline(limits.LINE_CHARACTERS)
+    # The padding completes a last line break of two or four bytes. A table looks like no language, so the library is
+    # kept from judging how the text looks: what counts is a byte-order mark, and which encoding the bytes are valid in.
+    found = charset_normalizer.from_bytes(
+        sample + bytes(-len(sample) % 4),
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
     if found is not None and found.encoding == "cp1252":
         warn(
             f"{path} is not UTF-8, and is read as Windows-1252. If its letters come out wrong, give "
             f"{form.option('encoding', 'NAME')}."
         )
     return codecs.lookup(found.encoding if found else "utf-8").name
-
-
-def _telling_part(path: Path) -> bytes:
-    """The first block that is not plain ASCII. A file's only accent may be on its last line, and it may be huge."""
-    with _open_bytes(path) as file:
-        blocks = itertools.takewhile(lambda part: part.strip(_BLANK.encode()), iter(lambda: file.read(_CHUNK), b""))
-        block = next((part for part in blocks if b"\0" in part or not part.isascii()), b"")
-        return block if b"\0" in block else block + file.readline(limits.LINE_CHARACTERS)
 
 
 def _lines(file: IO[bytes], path: Path, encoding: str, form: Form) -> Iterator[str]:
@@ -103,7 +104,7 @@ def _lines(file: IO[bytes], path: Path, encoding: str, form: Form) -> Iterator[s
             if "\0" in line:
                 raise BeliefnetsError(
                     f"{path}, line {number} is not {encoding} text. Give the file's encoding, as in "
-                    f"{form.option('encoding', 'cp1252')}, or save it as CSV in UTF-8."
+                    f"{form.option('encoding', 'cp1252')} or utf-16-le, or save it as CSV in UTF-8."
                 )
             if len(line) == limits.LINE_CHARACTERS:
                 raise BeliefnetsError(
