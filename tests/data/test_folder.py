@@ -106,7 +106,7 @@ def _photos():
 class TestPhotos:
     def test_classes_sizes_and_stray_files(self):
         clean = read()
-        assert (clean.classes, clean.shape, clean.levels) == (["01", "NA"], (28, 37), 255)
+        assert (clean.classes, clean.shape, clean.levels) == (["01", "NA"], (28, 37, 3), 255)
         assert (clean.train.y.bincount().tolist(), clean.test.y.bincount().tolist()) == ([8, 8], [2, 2])
         for stray in (".DS_Store", "01/._p0_0.png", "01/Thumbs.db", "__MACOSX/a.png", ".git/a.png", "notes.txt"):
             Path("photos", stray).parent.mkdir(exist_ok=True)
@@ -116,12 +116,16 @@ class TestPhotos:
             assert read().train.digest() == clean.train.digest()
 
     def test_size_and_colour(self):
-        assert (read(width=8).shape, read(height=3).shape, read(width=5, height=9).shape) == ((6, 8), (3, 4), (9, 5))
+        for options, size in (({"width": 8}, (6, 8)), ({"height": 3}, (3, 4)), ({"width": 5, "height": 9}, (9, 5))):
+            assert read(**options).shape == (*size, 3)
+        assert (read(colour=False).shape, read(pixels=1024 / 3).shape) == ((28, 37), (16, 21, 3))
         splits = read(colour=True, width=80, test_fraction=0)
         first = np.asarray(Image.open("photos/01/p0_0.png"))
         np.testing.assert_array_equal(np.asarray(image_grid(splits.train.x[:1], splits.shape))[2:-2, 2:-2], first)
         with refused("has 90,000 features, and the limit is 65,536"):
             read(width=300, height=300)
+        with refused("or give data.colour=false"):
+            read(width=200, height=200)
 
     def test_unlabelled(self):
         for splits, count in ((read(label=None), 16), (read(path="photos/01"), 8)):
@@ -138,7 +142,7 @@ class TestPhotos:
     def test_a_separate_test_folder(self):
         fill("later/NA", 3, (10, 10))
         splits = read(test_path="later")
-        assert (len(splits.train), splits.test.y.tolist(), splits.test.x.shape) == (20, [1] * 3, (3, 28 * 37))
+        assert (len(splits.train), splits.test.y.tolist(), splits.test.x.shape) == (20, [1] * 3, (3, 28 * 37 * 3))
 
     @pytest.mark.parametrize(
         ("name", "change", "message"),
@@ -155,6 +159,67 @@ class TestPhotos:
         Path("photos", name).write_bytes(change(Path("photos/01/p0_0.png").read_bytes()))
         with refused(message):
             read()
+
+
+def save_all(folder, images, ending="png"):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number, pixels in enumerate(images):
+        Image.fromarray(pixels).save(f"{folder}/{number}.{ending}")
+
+
+def test_colours_of_one_brightness_stay_apart():
+    noise = np.random.default_rng(0).integers(8, size=(2, 5, 6, 6, 3))
+    save_all("photos/green", (noise[0] + [0, 102, 0]).astype(np.uint8))
+    save_all("photos/red", (noise[1] + [200, 0, 0]).astype(np.uint8))
+    splits = read(test_fraction=0)
+    assert splits.shape == (6, 6, 3)
+    assert (splits.train.x.view(10, -1, 3).mean(1).argmax(1) == 1 - splits.train.y).all()
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg", "webp", "gif"])
+def test_grey_saved_as_colour_stays_grey_until_one_image_has_colour(ending):
+    greys = np.random.default_rng(0).integers(256, size=(4, 12, 12, 1), dtype=np.uint8).repeat(3, 3)
+    save_all("photos", greys, ending)
+    assert read().shape == (12, 12)
+    greys[3, :4, :4] = 255, 0, 0
+    save_all("photos", greys, ending)
+    assert read().shape == (12, 12, 3)
+
+
+@pytest.mark.parametrize("white", [255, 1023, 4095, 16383, 65535])
+def test_the_training_images_settle_the_white_level(white):
+    values = np.random.default_rng(white).integers(0.9 * white, size=(4, 6, 6), dtype=np.uint16)
+    save_all("photos", values)
+    splits = read(test_fraction=0)
+    assert splits.schema.white_level == white
+    np.testing.assert_allclose(splits.train.x, values.reshape(4, -1) / white, atol=0.51 / 255)
+    save_all("later", values // 4)
+    later = read_image(Path("later/0.png"), splits.shape, splits.schema)
+    np.testing.assert_allclose(later, values[0].ravel() // 4 / white, atol=0.51 / 255)
+
+
+def test_a_white_level_that_is_given_is_kept_and_a_brighter_image_is_refused():
+    save_all("photos", np.random.default_rng(0).integers(4096, size=(4, 6, 6), dtype=np.uint16))
+    with pytest.warns(BeliefnetsWarning, match="nearly black"):
+        assert read(white_level=65535).train.x.max() < 0.07
+    with refused("white is 1023. Rescale it, or train with data.white_level=4095"):
+        read(white_level=1023)
+
+
+@pytest.mark.parametrize("options", [{}, {"folds": 3, "fold": 1}, {"group": r"\d+"}, {"validation": 0.2}])
+def test_copies_of_an_image_stay_on_one_side(options):
+    for name, images in zip(
+        "ab", np.random.default_rng(0).integers(256, size=(2, 9, 4, 4), dtype=np.uint8), strict=True
+    ):
+        save_all(f"photos/{name}", [*images, *images[:6]])
+
+    def shared(splits):
+        held = [*splits.test.x, *(splits.validation.x if splits.validation else ())]
+        return {tuple(row.tolist()) for row in splits.train.x} & {tuple(row.tolist()) for row in held}
+
+    assert not shared(read(**options))
+    with pytest.warns(BeliefnetsWarning, match="equal to a training sample"):
+        assert shared(read(split_repeats=True, **options))
 
 
 def test_splits_are_not_taken_for_classes():

@@ -12,18 +12,23 @@ from pathlib import Path
 
 import torch
 
-from beliefnets.data.images import LEVELS, find_images, image_size, read_image
+from beliefnets.data.images import LEVELS, find_images, find_white_level, has_colour, image_size, read_image
 from beliefnets.data.labels import check_classes, distinct, indices_of, plain_values
-from beliefnets.data.overlap import number_groups, warn_of_copies, warn_of_shared_groups
+from beliefnets.data.overlap import (
+    count_repeats,
+    number_groups,
+    warn_of_copies,
+    warn_of_shared_groups,
+    with_repeats_grouped,
+)
 from beliefnets.data.schema import Schema
-from beliefnets.data.splits import Split, Splits, with_test
+from beliefnets.data.splits import LEAST_PER_CLASS, Split, Splits, with_test
 from beliefnets.data.tables.base import listing
 from beliefnets.data.tables.cells import cell_text
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.settings import limits
 from beliefnets.settings.files import FolderData
 
-_DEFAULT_VALUES = 1024
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
 
@@ -33,8 +38,13 @@ def read_folder(settings: FolderData, seed: int) -> Splits:
     classes = _classes(root, paths) if labelled else []
     if len(paths) < 2:
         raise BeliefnetsError(f"{root} holds only one image. Add more.")
-    shape = _shape(settings, paths)
-    schema = Schema(resize=settings.resize, white_level=settings.white_level)
+    size = _size(settings, paths)
+    limits.check_values(len(paths), math.prod(size), root)
+    schema = Schema(resize=settings.resize, white_level=settings.white_level or find_white_level(paths))
+    colour = any(has_colour(path, size, schema) for path in paths) if settings.colour is None else settings.colour
+    shape = (*size, 3) if colour else size
+    remedy = "Lower data.width and data.height, or give data.colour=false."
+    limits.check_features(math.prod(shape), f"A colour image {size[1]} wide and {size[0]} high", remedy)
     names = _group_names(paths, settings.group)
 
     def read(folder: Path, files: list[Path]) -> Split:
@@ -48,6 +58,9 @@ def read_folder(settings: FolderData, seed: int) -> Splits:
 
     groups = number_groups(names) if names else None
     splits = Splits(read(root, paths), None, None, plain_values(classes), shape, LEVELS, schema, groups)
+    # Too few different images could not be split at all. Their copies are warned of below.
+    if not settings.split_repeats and len(paths) - count_repeats(splits.train) > LEAST_PER_CLASS * max(len(classes), 1):
+        splits = with_repeats_grouped(splits)
     if settings.folds is not None:
         splits = dataclasses.replace(splits, row_names={"file": [path.relative_to(root).as_posix() for path in paths]})
     if settings.test_path is None:
@@ -91,20 +104,18 @@ def _classes(root: Path, paths: list[Path]) -> list[str]:
     return classes
 
 
-def _shape(settings: FolderData, paths: list[Path]) -> tuple[int, ...]:
-    """By default the median image's size, shrunk in proportion to what a small data set can support."""
-    channels = (3,) if settings.colour else ()
+def _size(settings: FolderData, paths: list[Path]) -> tuple[int, int]:
+    """By default the median image's height and width, shrunk in proportion to what a small data set can support."""
     height, width = settings.height, settings.width
     if height is None or width is None:
         tall, wide = (statistics.median_low(side) for side in zip(*map(image_size, paths), strict=True))
-        shrunk = min(1, math.sqrt(_DEFAULT_VALUES / math.prod((tall, wide, *channels))))
+        shrunk = min(1, math.sqrt(settings.pixels / (tall * wide)))
         scale = height / tall if height else width / wide if width else shrunk
         height, width = (max(1, round(scale * side)) for side in (tall, wide))
-    shape = (height, width, *channels)
     limits.check_features(
-        math.prod(shape), f"An image {width} wide and {height} high", "Lower data.width and data.height."
+        height * width, f"An image {width} wide and {height} high", "Lower data.width and data.height."
     )
-    return shape
+    return height, width
 
 
 def _group_names(paths: list[Path], pattern: str | None) -> list[str]:

@@ -1,18 +1,21 @@
 """Image files: which files of a folder are images, and their pixels at a model's size."""
 
-__all__ = ["LEVELS", "find_images", "image_size", "is_image", "read_image"]
+__all__ = ["LEVELS", "find_images", "find_white_level", "has_colour", "image_size", "is_image", "read_image"]
 
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from beliefnets.data.depth import FULL_SCALE, deep_image, to_eight_bits, white_level_of
 from beliefnets.data.schema import Schema
 from beliefnets.data.tables.base import listing, refusing_damage
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
@@ -28,6 +31,7 @@ _UNREADABLE = {".heic", ".heif", ".avif", ".jp2", ".jxl", ".dcm", ".svg", ".psd"
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 _TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 _DRAFT_MARGIN = 8
+_TINT = 3  # lossy compression may part the channels of a grey pixel by so many levels
 
 
 def is_image(path: Path) -> bool:
@@ -55,6 +59,24 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.size if turned else (image.height, image.width)
 
 
+def find_white_level(paths: Iterable[Path]) -> int:
+    """The value of white that these images suggest, from those that have more than 8 bits and do not tell it."""
+    brightest = 0.0
+    for path in paths:
+        with _opened(path) as image:
+            if (deep := deep_image(image, partial(_opened, path))) is not None and deep.white is None:
+                brightest = max(brightest, float(deep.values.max()))
+    return white_level_of(brightest) if brightest else FULL_SCALE
+
+
+def has_colour(path: Path, size: tuple[int, int], schema: Schema) -> bool:
+    """Whether any pixel is other than grey, at that height and width."""
+    with _opened(path) as image:
+        if Image.getmodebase(image.mode) == "L":
+            return False
+    return LEVELS * np.ptp(read_image(path, (*size, 3), schema).reshape(-1, 3), axis=1).max() > _TINT + 0.5
+
+
 def read_image(path: Path, shape: tuple[int, ...], schema: Schema, *, gaps: bool = False) -> NDArray[np.float32]:
     """A flat row of multiples of 1/255: upright, on white where transparent, and resized by averaging.
 
@@ -69,7 +91,11 @@ def read_image(path: Path, shape: tuple[int, ...], schema: Schema, *, gaps: bool
     with _opened(path) as stored:
         # A large JPEG decodes many times faster at a fraction of its size.
         stored.draft(None, (_DRAFT_MARGIN * max(size),) * 2)
-        image = _to_eight_bits(ImageOps.exif_transpose(stored), path, schema.white_level)
+        if (deep := deep_image(stored, partial(_opened, path))) is not None:
+            image = to_eight_bits(deep, path, schema.white_level)
+        else:
+            _scale_transparency(stored)
+            image = ImageOps.exif_transpose(stored)
         clear = None
         if image.has_transparency_data:
             clear = ImageOps.invert(image.convert("RGBA").getchannel("A")) if gaps else None
@@ -127,21 +153,11 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         yield image
 
 
-def _to_eight_bits(image: Image.Image, path: Path, white_level: int) -> Image.Image:
-    """Pillow's own conversion would clip at 255, and turn a 16-bit image white."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else white_level
-    if not 0 <= values.min() <= values.max() <= white:
-        raise BeliefnetsError(
-            f"{path} has values from {values.min():g} to {values.max():g}, but black is 0 and white is {white}. "
-            f"Rescale it{'' if image.mode == 'F' else ', or train with a higher data.white_level'}."
-        )
-    if 0 < values.max() < white / 16:
-        warnings.warn(
-            f"Some images in {path.parent} are nearly black, as white is {white}. If the camera has 12 bits, say, "
-            "train with data.white_level=4095.",
-            BeliefnetsWarning,
-            stacklevel=3,
-        )
-    return Image.fromarray(np.rint(values * (LEVELS / white)).astype(np.uint8))
+def _scale_transparency(image: Any) -> None:
+    """Pillow stretches a PNG's greys of 2 or 4 bits to 255, but not the one among them that is transparent."""
+    if (
+        image.format == "PNG"
+        and "transparency" in image.info
+        and (most := {"L;2": 3, "L;4": 15}.get(image.tile[0].args))
+    ):
+        image.info["transparency"] *= LEVELS // most if image.info["transparency"] <= most else 1

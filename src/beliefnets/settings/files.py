@@ -81,8 +81,8 @@ class TableData(FileData):
     decimal: str | None = setting(None, choices=("point", "comma"))
     """The decimal mark. Null works it out from the file."""
     encoding: str | None = None
-    """Any of Python's encodings. Null recognises UTF-8, UTF-16 and UTF-32, and reads any other file as Windows-1252
-    with a warning."""
+    """Any of Python's encodings. Null goes by the file's first 8 MB. It recognises UTF-8, and UTF-16 or UTF-32 with a
+    byte-order mark, and reads any other file as Windows-1252 with a warning. A line that does not fit is an error."""
     header: int | None = setting(None, at_least=0)
     """The header's line, counted from 1, or 0 if there is none. Null works it out from the file."""
     sheet: str | None = None
@@ -110,15 +110,22 @@ class FolderData(FileData):
     """A regular expression. Files whose names give the same match, or the same first group, are never split apart."""
     width: int | None = setting(None, at_least=1)
     """The width of the images after resizing. With only one of ``width`` and ``height`` the other follows in
-    proportion. With neither, the median image is shrunk to at most about 1,000 values."""
+    proportion. With neither, the size follows from ``pixels``."""
     height: int | None = setting(None, at_least=1)
     """Their height after resizing."""
-    colour: bool = False
-    """True keeps three channels, and false makes the images grey."""
+    colour: bool | None = None
+    """True keeps three channels, and false makes the images grey. Null keeps colour if any image under ``path`` has
+    some."""
     resize: str = setting("stretch", choices=("stretch", "crop", "pad"))
     """What is done to an image of other proportions."""
-    white_level: int = setting(65535, at_least=1, below=2**31)
-    """The value of white in images of more than 8 bits, such as 4095 for a 12-bit camera."""
+    white_level: int | None = setting(None, at_least=1, below=2**31)
+    """The value of white in images of more than 8 bits, such as 4095 for a 12-bit camera. Null takes the least of 8,
+    10, 12, 14 and 16 bits that holds every image under ``path``. The model remembers it for new images."""
+    pixels: float = setting(1024.0, at_least=1)
+    """Without ``width`` and ``height``, the median image is shrunk to at most about this many pixels."""
+    split_repeats: bool = False
+    """Lets the copies of an image fall on both sides of the test split. Otherwise they stay together, in every split
+    and fold."""
 
     def check_together(self, prefix: str) -> None:
         super().check_together(prefix)
