@@ -31,7 +31,9 @@ EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",", lineterminator="\n")
 def read(content, name="t.csv", **options):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(TableData(**{"path": name, "label": "kind", "test_fraction": 0, **options}), 0)
+    return read_table(
+        TableData(**{"path": name, "label": "kind", "not_missing": ["NA"], "test_fraction": 0, **options}), 0
+    )
 
 
 def assert_clean(splits, labels=LABELS):

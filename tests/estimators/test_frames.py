@@ -160,7 +160,7 @@ def test_impute_touches_only_the_gaps_that_it_can_fill():
         price=[Decimal("1.10"), None, Decimal("2.5")] * 20,
         nothing=np.nan,
     )
-    with pytest.warns(BeliefnetsWarning, match="no values"):
+    with pytest.warns(BeliefnetsWarning, match=r"'nothing' \(empty\)"):
         filled = classifier().fit(frame, y).impute(frame)
     pd.testing.assert_frame_equal(filled.mask(frame.isna()).fillna(np.nan), frame.fillna(np.nan))
     assert set(map(type, filled.truth)) == {bool}

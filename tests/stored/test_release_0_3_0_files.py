@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import beliefnets
 
@@ -75,3 +76,18 @@ def test_a_job_whose_table_was_misread_begins_again_and_loses_nothing(here, cli)
     assert beliefnets.load(here / "sorted" / "1").schema.columns == ["amount", "w", "v"]
     assert beliefnets.load(here / "sorted" / "1" / "checkpoints.earlier").schema.columns == ["w", "v"]
     assert (here / "sorted" / "0" / "result.json").read_text() == finished
+
+
+def test_a_sweep_on_a_folder_keeps_the_grey_images_that_it_began_with(train, cli):
+    for number in range(12):
+        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4, 4), (20 * number, 0, 90)).save(f"photos/{number % 2}/{number}.png")
+    folder = train("data.path=photos", "model=gmm", "model.components=1", "calibration_folds=0").folder
+    launch = json.loads((folder / "launch.json").read_text())
+    launch["jobs"][0]["config"]["data"] |= {"colour": False, "white_level": 65535}
+    assert beliefnets.load(folder).shape == (4, 4, 3)
+    shutil.rmtree(folder)
+    folder.mkdir()
+    (folder / "launch.json").write_text(json.dumps(launch | {"release": "0.3.0"}))
+    cli("resume", folder)
+    assert beliefnets.load(folder).shape == (4, 4)

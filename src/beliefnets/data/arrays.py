@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from beliefnets.data.columns import DATES
 from beliefnets.data.intake import Given, take_in
 from beliefnets.data.labels import check_classes, distinct, indices_of
 from beliefnets.data.pixels import PixelScale, as_images, is_eight_bit, look_like_images
@@ -26,6 +27,7 @@ from beliefnets.settings.files import TableData
 from beliefnets.settings.options import with_options
 from beliefnets.settings.rules import unknown_key
 
+_SHOWN = 20
 _COLUMN_KEYS = "id", "group", "ignore", "categorical", "numeric", "missing", "not_missing", "split_ids"
 
 
@@ -77,9 +79,11 @@ def _table_splits(x: Any, given: Given, settings: TableData, spelling: str) -> S
     intake = take_in(table, assign_roles(table, settings), given)
     features = {table.names[column] for column in table.main_columns()}
     if aside := {name: cause for name, cause in intake.aside.items() if name in features}:
-        names, first = ", ".join(f"{name!r} ({cause})" for name, cause in [*aside.items()][:20]), next(iter(aside))
-        remedy = override(table, "numeric" if aside[first] == "dates" or not table.named else "categorical", first)
-        warn(f"These columns of X are not learnt from: {names}. To use one, give {remedy}, say.")
+        names, remedy = ", ".join(f"{name!r} ({cause})" for name, cause in [*aside.items()][:_SHOWN]), ""
+        if first := next((name for name, cause in aside.items() if cause != "empty"), None):
+            is_number = table.untyped or table.names.index(first) in table.types or aside[first] == DATES
+            remedy = f" To use {first!r}, give {override(table, 'numeric' if is_number else 'categorical', first)}."
+        warn(f"These columns of X are not learnt from: {names}{', and more' * (len(aside) > _SHOWN)}.{remedy}")
     schema = intake.splits.schema
     if not table.named and len(schema.columns) == len(features):
         # Numbers alone go by position, and need no names.

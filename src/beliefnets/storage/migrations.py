@@ -1,12 +1,19 @@
 """What files of earlier releases lack, filled in as they are opened."""
 
-__all__ = ["schema_of"]
+__all__ = ["schema_of", "state_of"]
 
 from typing import Any
 
 from beliefnets.data.schema import Schema
 from beliefnets.models.base import Model
 from beliefnets.tabular.table import table_of
+
+
+def state_of(module: Model, state: dict[str, Any], version: int) -> dict[str, Any]:
+    """In version 3, the model file beside a table's checkpoint also held a profile that is no part of that model."""
+    if version > 3 or table_of(module) is not None:
+        return state
+    return {name: tensor for name, tensor in state.items() if not name.startswith("profile.")}
 
 
 def schema_of(module: Model, about: dict[str, Any]) -> Schema:

@@ -114,8 +114,9 @@ class LastCheckpoint(Checkpoint):
         for checkpoint in copies:
             write_tensors(self.path, checkpoint)
             if self.with_model:
-                state = {name.removeprefix("model."): value for name, value in checkpoint["state_dict"].items()}
-                extra = json.loads(bytes(state.pop("_extra_state").tolist()))
+                whole = checkpoint["state_dict"]
+                state = {name[len("model.") :]: value for name, value in whole.items() if name.startswith("model.")}
+                extra = json.loads(bytes(whole["_extra_state"].tolist()))
                 write_parts(self.path.with_name(MODEL_FILE), extra["model"], state, extra["about"])
 
 

@@ -112,6 +112,7 @@ def arff_table(source: str, lines: Callable[[], Iterable[str]], form: Form) -> T
         "line",
         aside={len(names)} if weighted else set(),
         delimiter=",",
+        has_nulls=True,
         declared={column: each.values for column, each in enumerate(attributes) if each.kind == "nominal"},
         types={column: _TYPES[each.kind] for column, each in enumerate(attributes) if each.kind != "nominal"},
         weight=len(names) if weighted else None,

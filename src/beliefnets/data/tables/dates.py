@@ -18,14 +18,18 @@ _EPOCH, _DAY_LENGTH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), dateti
 _TIME_NAME = re.compile(r"date|time|day|stamp|epoch|(\b|_)(ts|at|on|dt)$", re.IGNORECASE)
 # Unix time from 1990 to 2050.
 _FIRST_SECOND, _LAST_SECOND = 6.3e8, 2.5e9
+# A spreadsheet's days from 1910 to 2050.
+_FIRST_DAY, _LAST_DAY, _DATE_NAME = 3650, 54_800, re.compile(r"(\b|_)date|Date|DATE|^dob$")
 
 
 def are_numbered_dates(name: str, values: NDArray[np.float64]) -> bool:
-    """Whether whole numbers are dates such as 20241231, or Unix times in a column that is named for them."""
+    """Whether whole numbers are dates like 20241231, or a computer's days or seconds in a column named for them."""
     least, most = np.nanmin(values), np.nanmax(values)
     if 19_000_101 <= least < most <= 21_001_231:
         months, days = np.divmod(values[~np.isnan(values)] % 10_000, 100)
         return bool(((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all())
+    if least >= _FIRST_DAY and most <= _LAST_DAY:
+        return _DATE_NAME.search(name) is not None
     is_unix = any(least / unit >= _FIRST_SECOND and most / unit <= _LAST_SECOND for unit in (1, 1e3, 1e6, 1e9))
     return is_unix and _TIME_NAME.search(name) is not None
 

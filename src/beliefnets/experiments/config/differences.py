@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from beliefnets.settings.boltzmann import Dbn
-from beliefnets.settings.files import MISSING_CATEGORIES, TableData
+from beliefnets.settings.files import MISSING_CATEGORIES, FolderData, TableData
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.limits import CLASSES
 from beliefnets.settings.pbn import TunedPbn
@@ -52,6 +52,9 @@ def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
             settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
     if release in ("0.1.0", "0.2.0", "0.3.0") and isinstance(settings.data, TableData):
         settings.data.split_ids = True
+    if release in ("0.1.0", "0.2.0", "0.3.0") and isinstance(data := settings.data, FolderData):
+        data.colour, data.white_level, data.split_repeats = bool(data.colour), data.white_level or 65535, True
+        data.pixels = 1024 / 3 if data.colour else 1024.0
 
 
 def _decisive(config: dict[str, Any]) -> dict[str, Any]:
@@ -70,5 +73,6 @@ def _changes(key: str, before: Any, now: Any, strict: bool) -> Iterator[str]:
         for name in before | now if strict else before:
             # A label such as NA needed no key in earlier releases. The digests still hold the job to its data.
             settles = not strict and f"{key}.{name}" == "data.not_missing"
+            settles |= not strict and f"{key}.{name}" in ("data.colour", "data.white_level") and now.get(name) is None
             if not settles and (name in before or f"{key}.{name}" not in _ADDED):
                 yield from _changes(f"{key}.{name}", before.get(name), now.get(name), strict)
