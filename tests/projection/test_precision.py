@@ -1,4 +1,4 @@
-"""The solver's own precision, under a caller's TF32."""
+"""Our own precision, under a caller's TF32 and under cuDNN's."""
 
 import threading
 from functools import partial
@@ -9,7 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from beliefnets import log_projection
 from beliefnets.projection import curvature, newton
-from beliefnets.projection.precision import full_precision
+from beliefnets.projection.precision import exact_convolutions, full_precision
+from tests.processes import start
 
 BACKENDS = torch.backends
 WAYS = {
@@ -91,6 +92,32 @@ def test_a_backend_that_inherited_its_setting_still_does():
     log_projection(torch.rand(3, 9), torch.randn(9, 2), "unit")
     BACKENDS.fp32_precision = "ieee"
     assert settings()[:3] == ["ieee"] * 3
+
+
+def convolutions_in_a_fresh_process():
+    """cuDNN's default is a state that no setter gives back, so each of these steps builds on the one before."""
+    cudnn = BACKENDS.cudnn
+
+    def said():
+        return [*settings(), cudnn.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision]
+
+    def inherits():
+        with BACKENDS.flags(fp32_precision="ieee"):
+            return cudnn.conv.fp32_precision == "ieee"
+
+    for way in (lambda: None, partial(setattr, cudnn, "allow_tf32", True), WAYS["everything"], WAYS["high"]):
+        way()
+        before = said(), inherits()
+        assert cudnn.conv.fp32_precision == "tf32"
+        for suspended in (exact_convolutions, full_precision):
+            with suspended(torch.device("cuda")), full_precision(torch.device("cpu")):
+                assert cudnn.conv.fp32_precision == "ieee"
+            assert (said(), inherits()) == before
+
+
+def test_cudnns_tf32_is_suspended_and_put_back_as_it_was():
+    code, output = start(convolutions_in_a_fresh_process).end()
+    assert code == 0, output
 
 
 def test_it_is_put_back_when_the_last_thread_leaves():

@@ -15,6 +15,7 @@ from beliefnets.models.sequential import Layer, agree, keeping_buffers
 from beliefnets.models.steps import Elementwise, Projecting, Step, naming, read_steps
 from beliefnets.projection.frame import Frame
 from beliefnets.projection.maps import Dense, WithSum
+from beliefnets.projection.precision import full_precision
 
 _MOST_CONVOLUTION_ELEMENTS = 2**21
 _USE_PBN = "Use beliefnets.PBN, which takes it."
@@ -24,7 +25,7 @@ _USE_PBN = "Use beliefnets.PBN, which takes it."
 def pbn_from_sequential(network: nn.Module, layers: Sequence[Layer], x: Tensor) -> PBN:
     """A PBN with copies of the network's weights, checked on x. Its top features are the top activation's input."""
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
-    with keeping_buffers(network):
+    with full_precision(x.device), keeping_buffers(network):
         steps, _, output = read_steps(network, layers, x, dtype)
         pairs = _pairs(steps)
         copies = [_copy(*pair, pair is pairs[-1], dtype) for pair in pairs]
@@ -78,7 +79,9 @@ def _copy(linear: Projecting, after: Elementwise | None, is_top: bool, dtype: to
 
 
 def _one_leak(step: Elementwise) -> float:
-    leaks = torch.as_tensor(step.reading.activation.leak, dtype=torch.float64, device="cpu").unique()
+    if not isinstance(leak := step.reading.activation.leak, Tensor):
+        return float(leak)
+    leaks = leak.unique()
     if len(leaks) > 1:
         raise BeliefnetsError(f"{step.name} has a slope for each channel, and dual stores only one. {_USE_PBN}")
     return float(leaks)

@@ -12,6 +12,7 @@ from torch import Generator, Tensor, nn
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model
 from beliefnets.models.images import as_images, image_sizes
+from beliefnets.projection.precision import exact_convolutions
 
 _ACTIVATIONS = {"sigmoid": torch.sigmoid, "relu": torch.relu}
 
@@ -90,7 +91,8 @@ class CNN(Model):
     def _convolve(self, x: Tensor) -> Tensor:
         x = as_images(x, self.shape)
         for layer in self.layers:
+            with exact_convolutions(x.device):
+                x = nn.functional.conv2d(x, layer.weight, layer.bias)
             # On a CPU, pooling is several times faster with the channels last in memory.
-            x = nn.functional.conv2d(x, layer.weight, layer.bias).contiguous(memory_format=torch.channels_last)
-            x = nn.functional.max_pool2d(x, 2, ceil_mode=True).relu()
+            x = nn.functional.max_pool2d(x.contiguous(memory_format=torch.channels_last), 2, ceil_mode=True).relu()
         return x.flatten(1)

@@ -80,7 +80,7 @@ class PBN(nn.Module):
             self.register_parameter(name, nn.Parameter(like.new_zeros(sides)) if sides else None)
         # Every call checks the network. Where that can be done now, a mistake shows at the line that made it.
         if (shape := assumed_shape(layers)) and not (like.is_meta or any(layer.is_training for layer in layers)):
-            with suppress(ShapeError), torch.no_grad(), keeping_buffers(network):
+            with suppress(ShapeError), torch.no_grad(), full_precision(like.device), keeping_buffers(network):
                 shapes_through(layers, shape)
                 checked_output(network, layers, probe(layers[0].data_range, shape, like))
 

@@ -115,6 +115,8 @@ class Manifolds:
     ) -> Tensor:
         """One x for each chosen row, all of which must have been found. ``energy`` is that of the chosen rows."""
         check_method(method)
+        # MPS has no float64, so its saddle points are on the CPU.
+        rows = rows.to(self._h.device) if isinstance(rows, Tensor) else rows
         a = self._basis.expand(self._h[rows]) + self._offset
         if method == "mean" or len(a) == 0:
             x = self._unit.mean(a)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import torch
-from torch import Tensor
+from pytorch_lightning.strategies import DDPStrategy
+from torch import Tensor, nn
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
@@ -36,13 +37,14 @@ from beliefnets.training.measured import MeasuredModule
 from beliefnets.training.pictures import Grid
 from beliefnets.training.starting import check_start
 from beliefnets.training.tables import count_gaps, fit_profile
-from beliefnets.training.trainer import fit_fold
+from beliefnets.training.trainer import fit_fold, leave_mps
 from beliefnets.version import __version__
 
 S = TypeVar("S", bound=ModelSettings)
 
 _FORMAT, _SOURCE = Format("module", 2), Path("The checkpoint")
 _OWN = "model", "profile"
+_PLACEHOLDER = "ddp_placeholder"
 _FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
 
 
@@ -66,6 +68,8 @@ class ModelModule(MeasuredModule, Generic[S]):
     ``STAGE/train_NAME``. Each validation also logs the whole model's metrics, such as ``validation/error``. The stage
     changes in ``on_train_epoch_end``, and ``trainer.optimizers`` changes with it. A callback that defines
     ``on_stage_start(trainer, module, stage)`` or ``on_stage_end`` is told of each change.
+
+    Apple's GPU has no float64, so a Trainer that has picked MPS is moved to the CPU.
 
     What a model cannot honour raises an error that names it:
 
@@ -183,6 +187,7 @@ class ModelModule(MeasuredModule, Generic[S]):
         return assemble(*unpack(pack(self.model, self.about | {"origin": origin}), _SOURCE))
 
     def setup(self, stage: str) -> None:
+        leave_mps(self.trainer)
         if stage != "fit":
             return
         if type(self).configure_optimizers is not ModelModule.configure_optimizers:
@@ -211,11 +216,16 @@ class ModelModule(MeasuredModule, Generic[S]):
             warn(f"{self.settings.name} cannot sum out missing values, so {gaps:,} were filled in for training.")
         origin = {"model": self.settings.name, "seed": self.seed, "trained_on": sorted(digests), "by": __version__}
         self.about = TrainedModel(self.model, splits.classes, splits.shape, origin, splits.schema).about()
+        if isinstance(self.strategy, DDPStrategy) and not any(weight.requires_grad for weight in self.parameters()):
+            # torch's wrapper refuses a module with nothing to differentiate. This lasts only until it is wrapped.
+            self.register_parameter(_PLACEHOLDER, nn.Parameter(torch.zeros(1)))
 
     def prepare(self, x: Tensor) -> Tensor:
         return model.prepare(x) if isinstance(model := unwrapped(self.model), Pipeline) else x.float()
 
     def on_fit_start(self) -> None:
+        if hasattr(self, _PLACEHOLDER):
+            delattr(self, _PLACEHOLDER)
         super().on_fit_start()
         if (key := self.settings.needs_validation()) and not self._has_validation():
             raise BeliefnetsError(f"model.{key} needs a validation set. Give the data one, and let the Trainer use it.")
@@ -299,6 +309,8 @@ class ModelModule(MeasuredModule, Generic[S]):
         if "beliefnets" not in checkpoint:
             raise BeliefnetsError("This checkpoint is not of a beliefnets module. Give one that such a module saved.")
         self.load_progress(checkpoint["beliefnets"])
+        if hasattr(self, _PLACEHOLDER):
+            checkpoint["state_dict"][_PLACEHOLDER] = torch.zeros(1)
 
     def get_extra_state(self) -> Tensor:
         """The model's structure and settings, as JSON in a tensor, so that ``load_state_dict`` can build it."""

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
+from beliefnets.projection.precision import exact_convolutions
 from beliefnets.training.batches import Batch, Batches, WholeEpoch
 from beliefnets.training.collectives import Strategy, average_gradients, broadcast_state
 from beliefnets.training.history import History
@@ -204,7 +205,8 @@ class StagedModule(pl.LightningModule):
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         if self.stage.takes_gradients:
-            super().backward(loss, *args, **kwargs)
+            with exact_convolutions(self.device):
+                super().backward(loss, *args, **kwargs)
             if self.strategy.world_size > 1:
                 average_gradients(self.strategy, self.stage.parameters())
 
@@ -247,7 +249,8 @@ class StagedModule(pl.LightningModule):
             # Lightning's own count of steps is short by those that it was not shown.
             step = {"step": self.stage.origin["updates"] + self.stage.step} if self.lean and self._stages else {}
             for name, value in (row | step if row and trainer.state.fn == "fit" else row).items():
-                number = torch.tensor(value, dtype=torch.float64)
+                # Lightning reduces it where it lies, and NCCL takes no tensor from the CPU.
+                number = torch.tensor(value, dtype=torch.float64, device=self.strategy.root_device)
                 shown = name in ("train/loss", "validation/loss")
                 self.log(name, number, prog_bar=shown, reduce_fx="max", sync_dist=True, batch_size=1)
 

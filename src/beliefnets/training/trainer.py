@@ -1,6 +1,6 @@
 """The Trainer as the command and the estimators make it: silent, and honest about signals."""
 
-__all__ = ["fit_fold", "make_trainer", "quietly", "torch_threads"]
+__all__ = ["fit_fold", "leave_mps", "make_trainer", "quietly", "torch_threads"]
 
 import logging
 import signal
@@ -13,8 +13,11 @@ from typing import Any, cast
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.accelerators import CPUAccelerator
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import SingleDeviceStrategy
+from pytorch_lightning.utilities import rank_zero_info
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
@@ -71,6 +74,18 @@ def fit_fold(module: StagedModule, data: DataModule, parent: pl.Trainer, name: s
     with quietly():
         trainer = make_trainer(data, JobStrategy(parent.strategy.root_device), last, **arguments)
         trainer.fit(module, data, ckpt_path=last[0].saved(trainer) if last else None)
+
+
+def leave_mps(trainer: pl.Trainer) -> None:
+    """Move a Trainer from Apple's GPU, which Lightning picks by default on a Mac, to the CPU.
+
+    MPS has no float64, in which every model sums its metrics, and most keep a part of their state.
+    """
+    strategy = trainer.strategy
+    if isinstance(strategy, SingleDeviceStrategy) and strategy.root_device.type == "mps":
+        # Lightning has no public way to change the device, so pyproject.toml pins its minor version.
+        strategy.accelerator, strategy._root_device = CPUAccelerator(), torch.device("cpu")
+        rank_zero_info("MPS has no float64, which beliefnets needs, so this Trainer runs on the CPU.")
 
 
 @contextmanager

@@ -60,4 +60,5 @@ class AlignmentStage(DescentStage):
             y, windows = known(batch.y), self.model.log_windows(batch.x, random_moves(self, batch), self.shift)
         scores = torch.stack([layer.mean(1) for layer in windows], 2) / self.softness + self.model.log_priors[:, None]
         self.record("error_fraction", (scores.sum(2).argmax(1) != y).float().mean(), batch)
-        return nn.functional.cross_entropy(scores, y[:, None].expand(-1, len(windows)))
+        # Not cross_entropy, which has no deterministic CUDA kernel for three dimensions.
+        return -scores.log_softmax(1).gather(1, y[:, None, None].expand(-1, 1, len(windows))).mean()
