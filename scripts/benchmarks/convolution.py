@@ -7,12 +7,13 @@ import torch
 from torch import nn
 
 import beliefnets
-from beliefnets.lightning import DataModule
-from benchmarks.measuring import heading, row, timed, working_memory
+from beliefnets.projection.precision import full_precision
+from benchmarks.measuring import QUICK, heading, row, timed, working_memory
+from benchmarks.trained import mnist
 
 # The shape of one input, and the rows of a batch.
 CASES = ((1, 14, 14), 32), ((1, 28, 28), 32), ((1, 64, 64), 4), ((1, 4096), 4), ((1, 65536), 4)
-MOST_DENSE_INPUTS = 4096
+MOST_DENSE_INPUTS = 784 if QUICK else 4096
 LONG_SECONDS = 2
 
 
@@ -25,7 +26,8 @@ def inputs(digits, shape, rows):
 
 @torch.no_grad()
 def as_linear(convolution, x):
-    matrix = convolution(torch.eye(x[0].numel(), device=x.device).view(-1, *x.shape[1:])).flatten(1)
+    with full_precision(x.device):
+        matrix = convolution(torch.eye(x[0].numel(), device=x.device).view(-1, *x.shape[1:])).flatten(1)
     linear = nn.Linear(*matrix.shape, bias=False, device=x.device)
     linear.weight.copy_(matrix.T)
     return linear
@@ -54,7 +56,7 @@ def measure(layers, data_range, x, repeats):
 
 
 def run(device, repeats):
-    digits = DataModule("mnist").splits.test.x.view(-1, 1, 28, 28).to(device)
+    digits = mnist().splits.test.x.view(-1, 1, 28, 28).to(device)
     heading("Input", "Range", "Batch", "ms", "Dense ms", "Times as fast", "Working MB", "Dense MB", "Gap, nats")
     for shape, rows in CASES:
         torch.manual_seed(0)

@@ -13,6 +13,9 @@ from pathlib import Path
 
 import torch
 
+QUICK = False
+"""Set by ``--quick``, before any part is imported."""
+
 
 def timed(function, device, clock=time.perf_counter):
     """The seconds that a call takes, and what it returns."""

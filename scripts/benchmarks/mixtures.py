@@ -49,7 +49,7 @@ def run(device, repeats):
     with warnings.catch_warnings(action="ignore"):
         for network in model.model.networks:
             features = network.encode(x).detach().to(device)
-            samples = [features[splits.train.y == label] for label in range(10)]
+            samples = [features[splits.train.y == label] for label in range(len(splits.classes))]
             samples, values = [(z - z.mean(0)) / z.std(0, correction=0) for z in samples], {}
             for name, prepare in contenders.items():
                 time, values[name] = timed(prepare(samples, device), device)
@@ -58,6 +58,9 @@ def run(device, repeats):
             likelihood["Ours"] += sum(float(values["Ours"].log_prob(z)[:, k].mean()) for k, z in enumerate(samples))
         heading("Fit", "Seconds", "Times as fast", "Log-likelihood, nats a sample", "Working MB")
         for name, prepare in contenders.items():
-            fit = (f"{likelihood[name] / 100:.2f}", working_memory(prepare(samples[:2], device), device))
+            fit = (
+                f"{likelihood[name] / len(splits.classes) ** 2:.2f}",
+                working_memory(prepare(samples[:2], device), device),
+            )
             speed = f"{seconds[name]:.1f}", f"{seconds['scikit-learn'] / seconds[name]:.1f}"
             row(name, *speed, *(fit if name in likelihood else ("", "")))

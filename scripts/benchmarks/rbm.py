@@ -19,9 +19,11 @@ from sklearn.neural_network import BernoulliRBM
 
 from beliefnets.cli.main import main
 from beliefnets.data.reading import read_data
+from beliefnets.data.splits import Split, Splits
 from beliefnets.settings.mnist import BinarizedMnist
 from beliefnets.training.history import History
-from benchmarks.measuring import heading, products, row, timed, working_memory
+from benchmarks.measuring import QUICK, heading, products, row, timed, working_memory
+from benchmarks.trained import mnist
 
 SAMPLES, INPUTS, HIDDEN, BATCH = 10_000, 784, 500, 100
 
@@ -66,7 +68,19 @@ def learnergy(x, device):
     return lambda: rbm.fit(torch.utils.data.TensorDataset(x, x[:, 0]), BATCH, epochs=1)
 
 
+def shipped_digits(*_):
+    x = mnist().splits.test.x
+    x = x[torch.randperm(len(x), generator=torch.Generator().manual_seed(0))].round()
+    return Splits(Split(x[:SAMPLES]), Split(x[-2:-1]), Split(x[-1:]), [], (28, 28), levels=1)
+
+
 def run(device, repeats):
+    reader = mock.patch("beliefnets.data.binarized_mnist.read_binarized_mnist", shipped_digits)
+    with reader if QUICK else contextlib.nullcontext():
+        measure(device, repeats)
+
+
+def measure(device, repeats):
     x = read_data(BinarizedMnist(train_samples=SAMPLES), 0).train.x
     up, down, outer = (BATCH, INPUTS, HIDDEN), (BATCH, HIDDEN, INPUTS), (INPUTS, BATCH, HIDDEN)
     five = products([up, down, up, outer, outer], device)

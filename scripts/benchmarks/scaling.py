@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 import beliefnets
-from benchmarks.measuring import heading, in_turn, row, working_memory
+from benchmarks.measuring import QUICK, heading, in_turn, row, working_memory
 from benchmarks.trained import SIZES, case
 
 SHAPES = [
@@ -36,12 +36,12 @@ def run(device, repeats):
     columns = "µs a sample", "With the gradient", "Working MB"
     x, weight = case(SIZES[0], 20_000, device)
     heading(f"Samples, at {SIZES[0]}", *columns)
-    for rows in (x[:2000], x, x.repeat(10, 1)):
+    for rows in (x[:2000], x) if QUICK else (x[:2000], x, x.repeat(10, 1)):
         row(f"{len(rows):,}", *measure(rows, weight, device, repeats))
 
     images = case(SIZES[1], 2000, device)[0].view(-1, 1, 28, 28)
     heading("N×M", *columns, "Gap, nats")
-    for inputs, features in SHAPES:
+    for inputs, features in SHAPES[::2] if QUICK else SHAPES:
         x = torch.nn.functional.interpolate(images, math.isqrt(inputs), mode="bilinear", antialias=True).flatten(1)
         weight = torch.svd_lowrank(x - 0.5, features)[2]
         x = x[: max(200, min(2000, 2**31 // (inputs * features**2)))]

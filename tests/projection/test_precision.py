@@ -99,20 +99,21 @@ def convolutions_in_a_fresh_process():
     cudnn = BACKENDS.cudnn
 
     def said():
-        return [*settings(), cudnn.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision]
-
-    def inherits():
+        found = [*settings(), cudnn.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision]
+        if BACKENDS.fp32_precision != "none":
+            return found
+        # A user who turns TF32 off for everything afterwards must reach the convolutions as before.
         with BACKENDS.flags(fp32_precision="ieee"):
-            return cudnn.conv.fp32_precision == "ieee"
+            return [*found, cudnn.conv.fp32_precision]
 
     for way in (lambda: None, partial(setattr, cudnn, "allow_tf32", True), WAYS["everything"], WAYS["high"]):
         way()
-        before = said(), inherits()
+        before = said()
         assert cudnn.conv.fp32_precision == "tf32"
         for suspended in (exact_convolutions, full_precision):
             with suspended(torch.device("cuda")), full_precision(torch.device("cpu")):
                 assert cudnn.conv.fp32_precision == "ieee"
-            assert (said(), inherits()) == before
+            assert said() == before
 
 
 def test_cudnns_tf32_is_suspended_and_put_back_as_it_was():
