@@ -3,6 +3,7 @@
 __all__ = ["pbn_from_sequential"]
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -79,9 +80,8 @@ def _copy(linear: Projecting, after: Elementwise | None, is_top: bool, dtype: to
 
 
 def _one_leak(step: Elementwise) -> float:
-    if not isinstance(leak := step.reading.activation.leak, Tensor):
-        return float(leak)
-    leaks = leak.unique()
+    leak = cast(float | Tensor, step.reading.activation.leak)
+    leaks = leak.unique().tolist() if isinstance(leak, Tensor) else [leak]
     if len(leaks) > 1:
         raise BeliefnetsError(f"{step.name} has a slope for each channel, and dual stores only one. {_USE_PBN}")
-    return float(leaks)
+    return float(leaks[0])

@@ -40,9 +40,8 @@ def join(strategy: Strategy, count: int, *parts: Tensor) -> tuple[Tensor, ...]:
 def all_sum(strategy: Strategy, *tensors: Tensor) -> None:
     """Replace each tensor by its sum over the processes, in one message."""
     # NCCL takes no tensor from the CPU.
-    flat = strategy.reduce(
-        torch.cat([tensor.flatten() for tensor in tensors]).to(strategy.root_device), reduce_op="sum"
-    )
+    own = torch.cat([tensor.flatten() for tensor in tensors]).to(strategy.root_device)
+    flat = strategy.reduce(own, reduce_op="sum")
     for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
         tensor.copy_(total.view_as(tensor))
 
