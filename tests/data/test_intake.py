@@ -203,6 +203,7 @@ def test_columns_of_two_values_get_binary_units(coding):
         (chains(2000, 0.05), False),
         (chains(300, 0.1, length=30), False),
         (chains(30, 0.5, length=16)[np.random.default_rng(0).integers(30, size=900)], False),
+        (np.random.default_rng(0).normal(size=(300, 3)) * (np.arange(300) % 3 > 0)[:, None], False),
         (np.tile(chains(200, 0.5), (3, 1)), True),
         (chains(200, 0.5, length=40)[np.r_[:200, :60]], True),
         (np.tile(np.c_[chains(200, 0.5, length=5), np.arange(200) / 7], (2, 1))[:300], True),

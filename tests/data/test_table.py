@@ -14,6 +14,7 @@ from beliefnets.data.schema import Schema
 from beliefnets.data.tables.base import Form
 from beliefnets.data.tables.opening import open_table
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.lightning import DataModule
 from beliefnets.settings.files import TableData
 
 
@@ -50,9 +51,14 @@ def test_labels_come_back_as_written(cells, written, classes):
     assert [str(splits.classes[index]) for index in splits.train.y] == written * 20
 
 
-def test_labels_that_differ_only_in_case_are_pointed_out(cells):
-    with pytest.warns(BeliefnetsWarning, match="'Yes', 'yes' are taken as different"):
-        assert read(cells.assign(kind=["Yes", "yes", "no"] * 20)).classes == ["Yes", "no", "yes"]
+def test_a_value_that_was_typed_in_several_ways_is_one(cells):
+    clean = cells.assign(kind=["yes", "yes", "no"] * 20, town=["New York", "Ulm"] * 30, sex=list("MFMM") * 15)
+    typed = clean.copy()
+    typed.loc[:8, "kind"], typed.loc[:2, "town"] = typed.kind[:9].str.upper(), ["new  york", "ULM", "NEW YORK"]
+    typed.loc[:19, "sex"] = typed.sex[:20].str.lower()
+    assert (read(typed).schema, read(typed).train.digest()) == (read(clean).schema, read(clean).train.digest())
+    with pytest.warns(BeliefnetsWarning, match="'AA', 'Aa', 'aa' are taken as different"):
+        assert read(cells.assign(kind=["AA", "Aa", "aa"] * 20)).classes == ["AA", "Aa", "aa"]
 
 
 def test_categories_follow_the_numbers_one_hot(cells):
@@ -186,12 +192,16 @@ def test_a_separate_test_file_is_matched_by_name(cells):
         read(cells, test_path="test.csv")
 
 
-def test_a_test_file_that_overlaps_the_training_file_is_pointed_out(cells):
-    with pytest.warns(BeliefnetsWarning) as caught:
-        read(cells.assign(patient=np.arange(60) // 30), test_path="t.csv", group="patient")
-    messages = " ".join(str(warning.message) for warning in caught)
-    assert "60 of the 60 test samples are equal" in messages
-    assert "share the groups '0', '1'" in messages
+def test_a_test_file_must_not_share_groups_with_the_training_file(cells):
+    frame = cells.assign(patient=np.arange(60) // 3, kind=np.arange(60) % 2)
+    for keys in ({}, {"group": "patient"}):
+        with refused("share the groups '0', '1'"):
+            read(frame, test_path="t.csv", **keys)
+    with pytest.warns(BeliefnetsWarning, match="60 of the 60 test samples are equal"):
+        read(frame, test_path="t.csv", split_ids=True)
+    x, y = frame.drop(columns="kind"), frame.kind
+    with refused("share the groups '16', so"):
+        DataModule.from_arrays(x[:50], y[:50], test=(x[50:], y[50:]))
 
 
 def frame_to_rows(frame, schema, source):

@@ -1,6 +1,14 @@
 """Arrays, tensors and data frames that a user already holds, as training data."""
 
-__all__ = ["array_split", "array_splits", "given_labels", "has_image_shape", "label_array", "plain_labels"]
+__all__ = [
+    "array_split",
+    "array_splits",
+    "check_ids_apart",
+    "given_labels",
+    "has_image_shape",
+    "label_array",
+    "plain_labels",
+]
 
 import dataclasses
 import math
@@ -12,15 +20,18 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from beliefnets.data.columns import DATES
+from beliefnets.data.columns import DATES, id_text
 from beliefnets.data.intake import Given, take_in
 from beliefnets.data.labels import check_classes, distinct, indices_of
+from beliefnets.data.overlap import check_groups_apart
 from beliefnets.data.pixels import PixelScale, as_images, is_eight_bit, look_like_images
 from beliefnets.data.roles import assign_roles, form_of, override
 from beliefnets.data.rows import as_rows, input_blocks
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits
+from beliefnets.data.tables.cells import cell_text
 from beliefnets.data.tables.frame import as_pandas, frame_table, is_frame, matrix_table
+from beliefnets.data.tables.names import Finder
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
 from beliefnets.settings.files import TableData
@@ -103,6 +114,16 @@ def array_split(x: Any, y: Any, classes: list[Any], shape: tuple[int, ...], sche
         return Split(rows)
     labels = [*map(str, plain_labels(_labels(y, count)))]
     return Split(rows, torch.from_numpy(indices_of(labels, classes, "y[{}]".format, "class")))
+
+
+def check_ids_apart(train: Any, test: Any, schema: Schema) -> None:
+    """For a training frame and a test frame."""
+    for name in schema.groups if is_frame(train) and is_frame(test) else ():
+        ids = []
+        for table in (frame_table(as_pandas(frame), "X") for frame in (train, test)):
+            columns = Finder(table).alike(name)[:1]
+            ids.append([id_text(cell_text(cell)) for c in columns for cell in next(table.read(columns)).columns[c]])
+        check_groups_apart(ids[0], ids[1], "split_ids=True")
 
 
 def given_labels(y: Any, x: Any) -> Given:

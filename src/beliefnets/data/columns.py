@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from beliefnets.data import ids
 from beliefnets.data.roles import Roles, override
+from beliefnets.data.spellings import unify
 from beliefnets.data.tables.base import Block, Cells, Table, listing
 from beliefnets.data.tables.cells import NumberReader, cell_text, is_missing, looks_numeric, read_texts
 from beliefnets.data.tables.dates import are_numbered_dates, days_of, looks_like_date
@@ -44,6 +45,8 @@ class Columns:
     decimal: str | None = None
     gap_texts: set[str] = field(default_factory=set)
     """The spellings of a missing value that the table uses, in lower case."""
+    respelt: dict[str, str] = field(default_factory=dict)
+    """The usual spelling of each category or label that was also typed in another way."""
 
     def keep(self, rows: NDArray[np.intp]) -> None:
         self.numbers = {column: cells[rows] for column, cells in self.numbers.items()}
@@ -64,6 +67,10 @@ def read_columns(table: Table, roles: Roles, y: NDArray[np.int64] | None, length
         if column not in table.declared and column not in table.types:
             _settle_type(column, found, reader)
     _blank_gaps(table, found, reader.gaps)
+    for column in (
+        column for column in (*roles.open, roles.label) if column is not None and column not in table.declared
+    ):
+        found.respelt |= unify(found.texts[column] if column == roles.label else found.categories.get(column, []))
     doubts: dict[int, tuple[int, str]] = {}
     for column in (*roles.open, *roles.index):
         if column in found.texts:

@@ -15,10 +15,10 @@ import torch
 from beliefnets.data.images import LEVELS, find_images, find_white_level, has_colour, image_size, read_image
 from beliefnets.data.labels import check_classes, distinct, indices_of, plain_values
 from beliefnets.data.overlap import (
+    check_groups_apart,
     count_repeats,
     number_groups,
     warn_of_copies,
-    warn_of_shared_groups,
     with_repeats_grouped,
 )
 from beliefnets.data.schema import Schema
@@ -67,7 +67,8 @@ def read_folder(settings: FolderData, seed: int) -> Splits:
         splits = with_test(splits, settings.test_fraction, seed)
     else:
         test_root, test_paths = _images_in(settings.test_path)
-        warn_of_shared_groups(names, _group_names(test_paths, settings.group))
+        if not settings.split_repeats:
+            check_groups_apart(names, _group_names(test_paths, settings.group), "data.split_repeats=true")
         splits = dataclasses.replace(splits, test=read(test_root, test_paths))
     warn_of_copies(splits)
     return splits

@@ -93,7 +93,7 @@ def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
         schema=schema,
         groups=None if groups is None else torch.from_numpy(groups),
         fences=torch.from_numpy(far.fences) if far.bounds else None,
-        notes=_notes(table, schema, columns, x, far, groups),
+        notes=_notes(table, roles, schema, columns, x, far, groups),
         row_names=names,
     )
     aside = {table.names[column]: cause for column, cause in columns.aside.items()}
@@ -210,7 +210,13 @@ def _warn_of_far_values(table: Table, columns: Columns, far: FarValues, numbers:
 
 
 def _notes(
-    table: Table, schema: Schema, columns: Columns, x: NDArray[Any], far: FarValues, groups: NDArray[Any] | None
+    table: Table,
+    roles: Roles,
+    schema: Schema,
+    columns: Columns,
+    x: NDArray[Any],
+    far: FarValues,
+    groups: NDArray[Any] | None,
 ) -> dict[str, Any]:
     firsts = np.cumsum([0, *[1] * len(schema.columns), *schema.sizes])[:-1]
     gaps = dict(zip([*columns.numbers, *columns.categories], np.isnan(x).sum(0)[firsts].tolist(), strict=True))
@@ -220,6 +226,8 @@ def _notes(
         "categorical columns": [f"{name} ({len(values)} values)" for name, values in schema.categories.items()],
         "columns set aside": [f"{table.names[column]} ({cause})" for column, cause in columns.aside.items()],
         "rows kept together by": groups is not None and [*schema.groups, f"in {len(np.unique(groups)):,} groups"],
+        "spellings taken as one": [f"{text!r} as {usual!r}" for text, usual in columns.respelt.items()],
+        "weights": roles.weight is not None and [table.names[roles.weight]],
         "decimal mark": schema.decimal == "," and ["comma"],
         "missing values": places and [f"{sum(gaps.values()):,} in all", *places],
         "codes for gaps": [f"{code:.10g}" for code in far.codes],

@@ -1,11 +1,11 @@
 """What held-out samples have in common with the training set, which would make their metrics too good."""
 
 __all__ = [
+    "check_groups_apart",
     "count_repeats",
     "number_groups",
     "number_rows",
     "warn_of_copies",
-    "warn_of_shared_groups",
     "with_own_test",
     "with_repeats_grouped",
 ]
@@ -24,10 +24,10 @@ from torch import Tensor
 from beliefnets.data import ids
 from beliefnets.data.splits import Split, Splits, with_test
 from beliefnets.data.tables.base import listing
-from beliefnets.errors import BeliefnetsWarning
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 
 # Small tables of rounded values have a few equal rows by chance.
-_TOLERATED = 0.05
+_TOLERATED, _UNGROUPED = 0.05, 0.01
 # Rows are taken for copies if equal pairs are this many times as common as independent columns would make them.
 _BEYOND_CHANCE, _LEAST_KINDS = 10, 20
 # Rows of few values that are each there this often are the patterns of their data, and no copies.
@@ -58,11 +58,20 @@ def with_own_test(splits: Splits, fraction: float, seed: int, *, split_repeats: 
 
 def with_repeats_grouped(splits: Splits, *, if_many: bool = False) -> Splits:
     """With each row in one group with its copies. Rows that repeat by nature, as new rows will too, are left apart."""
-    kinds = number_rows(splits.train)
-    if len(kinds) - (kinds.max() + 1) <= if_many * _TOLERATED * len(kinds) or _repeat_by_nature(splits, kinds):
+    kinds = _number_copies(splits)
+    if len(kinds) - (kinds.max() + 1) <= if_many * _UNGROUPED * len(kinds):
         return splits
     groups = kinds if splits.groups is None else ids.link(kinds, splits.groups.unique(return_inverse=True)[1].numpy())
     return dataclasses.replace(splits, groups=torch.from_numpy(groups).long())
+
+
+def _number_copies(splits: Splits) -> NDArray[np.int_]:
+    """An integer for each row, which its copies share. A row that is much of the data, as zeros may be, has none."""
+    kinds = number_rows(splits.train)
+    if kinds.max() + 1 == len(kinds) or _repeat_by_nature(splits, kinds):
+        return np.arange(len(kinds))
+    is_spike = (np.bincount(kinds) > max(2 * _OFTEN, _TOLERATED * len(kinds)))[kinds]
+    return np.unique(np.where(is_spike, len(kinds) + np.arange(len(kinds)), kinds), return_inverse=True)[1]
 
 
 def _repeat_by_nature(splits: Splits, kinds: NDArray[np.int_]) -> bool:
@@ -106,8 +115,9 @@ def warn_of_copies(splits: Splits) -> None:
     copies = sum(digest in seen for digest in _digests(splits.test))
     if copies <= _TOLERATED * len(splits.test):
         return
-    both = dataclasses.replace(splits, train=Split(torch.cat([splits.train.x, splits.test.x])))
-    if not _repeat_by_nature(both, number_rows(both.train)):
+    kinds = _number_copies(dataclasses.replace(splits, train=Split(torch.cat([splits.train.x, splits.test.x]))))
+    copies = int(np.isin(kinds[len(splits.train) :], kinds[: len(splits.train)]).sum())
+    if copies > _TOLERATED * len(splits.test):
         warnings.warn(
             f"{copies:,} of the {len(splits.test):,} test samples are equal to a training sample. If they are copies, "
             "the test metrics are too good: remove them, or keep them together with data.group.",
@@ -116,12 +126,12 @@ def warn_of_copies(splits: Splits) -> None:
         )
 
 
-def warn_of_shared_groups(train: Sequence[str], test: Sequence[str]) -> None:
-    if shared := sorted(set(train) & set(test)):
-        warnings.warn(
-            f"data.path and data.test_path share the groups {listing(shared, 5)}, so the test metrics may be too good.",
-            BeliefnetsWarning,
-            stacklevel=2,
+def check_groups_apart(train: Sequence[str], test: Sequence[str], remedy: str) -> None:
+    """For a test set that the user gives. ``remedy`` is the key that allows it."""
+    if shared := sorted({*map(str.casefold, train)} & {*map(str.casefold, test)} - {""}):
+        raise BeliefnetsError(
+            f"The training set and the test set share the groups {listing(shared, 5)}, so the test metrics would be "
+            f"too good. Keep each group in one set, or give {remedy} if the model will meet the same ones again."
         )
 
 

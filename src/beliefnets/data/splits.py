@@ -272,14 +272,18 @@ def _hold_out(splits: Splits, counts: list[int], key: str, generator: Generator)
 
 def _take_groups(split: Split, groups: Tensor, counts: list[int], generator: Generator) -> Tensor:
     """A mask of whole groups. In random order, each is taken if it brings a new class, or the counts nearer."""
-    members = groups.unique(return_inverse=True)[1]
-    labels = split.labels
-    contents = labels[members.argsort()].split(torch.bincount(members).tolist())
-    sizes, wanted = torch.bincount(labels), torch.tensor(counts)
-    held, chosen = torch.zeros_like(sizes), torch.zeros(len(contents), dtype=torch.bool)
+    members, classes = groups.unique(return_inverse=True)[1], len(counts)
+    pairs, sizes = (members * classes + split.labels).unique(return_counts=True)
+    contents: list[list[tuple[int, int]]] = [[] for _ in range(int(members.max()) + 1)]
+    for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True):
+        contents[pair // classes].append((pair % classes, size))
+    totals, held, chosen = torch.bincount(split.labels).tolist(), [0] * classes, [False] * len(contents)
     for group in torch.randperm(len(contents), generator=generator).tolist():
-        more = held + torch.bincount(contents[group], minlength=len(sizes))
-        nearer = (((more - wanted).abs() - (held - wanted).abs()) / sizes).sum() < 0
-        if (sizes - more >= LEAST_PER_CLASS).all() and (nearer or more.count_nonzero() > held.count_nonzero()):
-            held, chosen[group] = more, True
-    return chosen[members]
+        own = contents[group]
+        farther = sum((abs(held[c] + n - counts[c]) - abs(held[c] - counts[c])) / totals[c] for c, n in own)
+        can_spare = all(totals[c] - held[c] - n >= LEAST_PER_CLASS for c, n in own)
+        if can_spare and (farther < 0 or any(not held[c] for c, _ in own)):
+            chosen[group] = True
+            for label, size in own:
+                held[label] += size
+    return torch.tensor(chosen)[members]

@@ -12,7 +12,7 @@ from beliefnets.data.columns import id_text
 from beliefnets.data.intake import Given, Intake, take_in
 from beliefnets.data.matching import Wanted, expected_names, table_batches
 from beliefnets.data.on_disk import is_too_large, sampled
-from beliefnets.data.overlap import warn_of_copies, warn_of_shared_groups, with_own_test
+from beliefnets.data.overlap import check_groups_apart, warn_of_copies, with_own_test
 from beliefnets.data.pixels import PixelScale, as_images
 from beliefnets.data.roles import assign_roles, form_of
 from beliefnets.data.splits import Split, Splits
@@ -28,7 +28,7 @@ def read_table(settings: TableData, seed: int) -> Splits:
     intake = read_whole_table(settings, seed)
     if settings.test_path is None:
         return with_own_test(intake.splits, settings.test_fraction, seed, split_repeats=settings.split_repeats)
-    test = _read_test(Path(settings.test_path).expanduser(), form_of(settings), intake)
+    test = _read_test(Path(settings.test_path).expanduser(), form_of(settings), intake, settings.split_ids)
     warn_of_copies(splits := dataclasses.replace(intake.splits, test=test))
     return splits
 
@@ -57,7 +57,7 @@ def read_whole_table(settings: TableData, seed: int = 0) -> Intake:
     return intake._replace(splits=splits)
 
 
-def _read_test(path: Path, form: Form, intake: Intake) -> Split:
+def _read_test(path: Path, form: Form, intake: Intake, may_share: bool) -> Split:
     schema, classes, parts, found = intake.splits.schema, intake.splits.classes, [], list[str]()
     inputs, scale = intake.splits.train.x.shape[1], PixelScale(schema)
     with open_table(path, form, expected_names(schema, Wanted())) as table:
@@ -67,7 +67,7 @@ def _read_test(path: Path, form: Form, intake: Intake) -> Split:
             parts.append(batch)
             found += map(id_text, batch.carried.get(group or "", ()))
             limits.check_values(sum(len(part.x) for part in parts), inputs, path)
-    warn_of_shared_groups([*filter(None, intake.ids.get(group or "", ()))], found)
+    check_groups_apart(() if may_share else intake.ids.get(group or "", ()), found, "data.split_ids=true")
     y = torch.from_numpy(np.concatenate([part.y for part in parts if part.y is not None])) if classes else None
     x = scale(torch.from_numpy(np.concatenate([part.x for part in parts])))
     scale.warn_if_clipped()

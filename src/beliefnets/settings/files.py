@@ -71,9 +71,9 @@ class TableData(FileData):
     and numbers such as 999 that are no codes for a gap."""
     split_ids: bool = False
     """Lets the rows that share an id fall on both sides of a split, for a model that will meet the same patients
-    again. It does not affect ``group``."""
+    again. A ``group`` is still kept together, but ``test_path`` may then share some with ``path``."""
     split_repeats: bool = False
-    """Lets the copies of a repeated row fall on both sides of the test split. Otherwise they stay together if over 5%
+    """Lets the copies of a repeated row fall on both sides of the test split. Otherwise they stay together if over 1%
     of the rows are copies. Rows that repeat by nature, as binary rows do, are not taken for copies."""
 
     delimiter: str | None = None

@@ -87,7 +87,8 @@ class DataModule(pl.LightningDataModule):
             >>> [len(part) for part in (data.splits.train, data.splits.validation, data.splits.test)]
             [114, 28, 36]
         """
-        from beliefnets.data.arrays import array_split, array_splits, given_labels  # pandas is slow to import
+        # pandas is slow to import.
+        from beliefnets.data.arrays import array_split, array_splits, check_ids_apart, given_labels
 
         if not (0 <= validation < 1 and 0 <= test_fraction < 1):
             raise BeliefnetsError("validation and test_fraction are fractions. Give each at least 0 and below 1.")
@@ -95,6 +96,8 @@ class DataModule(pl.LightningDataModule):
         if test is None:
             splits = with_own_test(splits, test_fraction, seed)
         else:
+            if not keys.get("split_ids"):
+                check_ids_apart(X, test[0], splits.schema)
             held = array_split(*test, splits.classes, splits.shape, splits.schema)
             splits = dataclasses.replace(splits, test=Split(held.x.to(splits.train.x.dtype), held.y))
         return cls.from_splits(with_validation(splits, validation, seed), seed=seed, batch_size=batch_size)
