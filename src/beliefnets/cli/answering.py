@@ -1,6 +1,6 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches", "write_each", "write_flagged", "write_like_inputs"]
+__all__ = ["answer", "batches", "form_of", "write_each", "write_flagged", "write_like_inputs"]
 
 import dataclasses
 import math
@@ -28,8 +28,11 @@ Method = Callable[[NDArray[Any]], NDArray[Any]]
 def batches(arguments: Namespace, model: TrainedModel, wanted: Wanted | None = None) -> Iterator[Batch]:
     wanted = wanted or Wanted(id=arguments.id, ignore=arguments.ignore)
     wanted = dataclasses.replace(wanted, most_rows=rows_at_once(model.module, math.prod(model.shape)))
-    form = dataclasses.replace(Form.of(arguments, "--{key} {value}"), missing=tuple(arguments.missing))
-    return read_inputs(arguments.input, model.schema, model.shape, form, wanted)
+    return read_inputs(arguments.input, model.schema, model.shape, form_of(arguments), wanted)
+
+
+def form_of(arguments: Namespace) -> Form:
+    return dataclasses.replace(Form.of(arguments, "--{key} {value}"), missing=tuple(arguments.missing))
 
 
 def answer(method: Method, batch: Batch) -> NDArray[Any]:

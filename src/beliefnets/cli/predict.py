@@ -13,6 +13,7 @@ __all__ = ["add_arguments", "run"]
 from argparse import ArgumentParser, Namespace
 
 from beliefnets.cli.options import add_input, add_model, add_novelty, add_output
+from beliefnets.errors import BeliefnetsError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,6 +31,11 @@ def run(arguments: Namespace) -> None:
     from beliefnets.storage.trained import load
 
     model = load(arguments.model)
+    if not len(model.classes_):
+        raise BeliefnetsError(
+            "This model has no classes, so it cannot classify. `beliefnets score` gives each row's log-density, and "
+            "with --false-alarm-rate flags the odd ones. To classify, train with data.label."
+        )
     target = check_target(arguments, TEXT_ENDINGS, model)
     if (rate := arguments.false_alarm_rate) is not None:
         model.check_false_alarm_rate(rate)

@@ -1,15 +1,15 @@
 """Where a command's output goes: never over what it reads, and with nothing left behind if it is stopped."""
 
-__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_target", "input_layout", "write", "write_grid", "write_table"]
+__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_target", "input_layout", "opened", "write", "write_grid"]
 
 import signal
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -17,9 +17,13 @@ from numpy.typing import NDArray
 
 from beliefnets.data.pixels import PixelScale
 from beliefnets.errors import BeliefnetsError
+from beliefnets.experiments.inputs import digest_of
 from beliefnets.reporting.images import image_grid
-from beliefnets.storage.answers import Answers, Layout, write_answers, write_rows
+from beliefnets.storage.answers import Answers, Layout, whole_output, write_answers
 from beliefnets.storage.atomic import atomic_write
+from beliefnets.storage.launch import JOB_FILE, LAUNCH_FILE, Launch
+from beliefnets.storage.predictions import PREDICTIONS_FILE
+from beliefnets.storage.results import CURVES_FILE, RESULT_FILE, Result
 from beliefnets.storage.trained import TrainedModel
 
 GRID_ENDING = ".png"
@@ -39,6 +43,8 @@ def check_target(arguments: Namespace, endings: Sequence[str], model: TrainedMod
             raise BeliefnetsError(
                 f"The output {target} would replace {source}, which is being read. Name another file."
             )
+    if target.is_file():
+        _check_not_of_training(target, arguments.model, model)
     if ending not in endings:
         raise BeliefnetsError(f"The ending of {target} sets its format. Use one of: {', '.join(endings)}.")
     if ending == GRID_ENDING:
@@ -52,24 +58,38 @@ def check_target(arguments: Namespace, endings: Sequence[str], model: TrainedMod
     return target
 
 
+def _check_not_of_training(target: Path, place: Path, model: TrainedModel) -> None:
+    """The training files are known by their content wherever they lie, and by their paths in a job's folder."""
+    digests, folder = {*model.origin.get("files", ())}, (place if place.is_dir() else place.parent).resolve()
+    paths = [folder / name for name in (RESULT_FILE, CURVES_FILE, JOB_FILE, LAUNCH_FILE, PREDICTIONS_FILE)]
+    with suppress(BeliefnetsError, OSError, StopIteration):
+        files = Result.read(folder).file_digests
+        digests |= {*files.values()}
+        launched = Launch.read(next(path for path in (folder, *folder.parents) if (path / LAUNCH_FILE).is_file()))
+        paths += [Path(launched.working_dir, Path(name).expanduser()) for name in files]
+    is_job = (folder / JOB_FILE).is_file()
+    if (is_job and any(path.exists() and target.samefile(path) for path in paths)) or digest_of(target) in digests:
+        raise BeliefnetsError(
+            f"The output {target} would replace the model's training data, or a file of its job. Name another file."
+        )
+
+
 def input_layout(model: TrainedModel) -> Layout:
     """For values that are like the model's inputs."""
     return Layout("x", model.schema.columns, categories=model.schema.categories, dates=model.schema.dates)
 
 
 def write(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> None:
-    _announced(target, lambda: write_answers(target, blocks, layout))
-
-
-def write_table(target: Path | None, blocks: Iterable[Iterable[Sequence[str]]]) -> None:
-    _announced(target, lambda: write_rows(target, blocks))
-
-
-def _announced(target: Path | None, write_all: Callable[[], int]) -> None:
     with _unwinding_on_termination():
-        count = write_all()
+        count = write_answers(target, blocks, layout)
     if target is not None:
         print(f"Wrote {count:,} row{'s' * (count != 1)} to {target}.", file=sys.stderr)
+
+
+@contextmanager
+def opened(target: Path | None) -> Iterator[IO[bytes]]:
+    with _unwinding_on_termination(), whole_output(target) as file:
+        yield file
 
 
 def write_grid(target: Path, images: NDArray[Any], model: TrainedModel, columns: int | None) -> None:

@@ -1,10 +1,11 @@
 """New data for a trained model, from tables, image files or folders, read a batch at a time."""
 
-__all__ = ["read_inputs"]
+__all__ = ["open_input", "read_inputs"]
 
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from beliefnets.data.labels import indices_of
 from beliefnets.data.matching import Batch, Wanted, expected_names, table_batches
 from beliefnets.data.pixels import PixelScale
 from beliefnets.data.schema import Schema
-from beliefnets.data.tables.base import Form, block_rows
+from beliefnets.data.tables.base import Form, Table, block_rows
 from beliefnets.data.tables.cells import cell_text
 from beliefnets.data.tables.opening import open_table
 from beliefnets.errors import BeliefnetsError
@@ -43,9 +44,16 @@ def read_inputs(
         yield from _image_batches(paths, schema, shape, wanted)
 
 
+def open_input(
+    path: Path, schema: Schema, shape: tuple[int, ...], form: Form, wanted: Wanted
+) -> AbstractContextManager[Table]:
+    form = dataclasses.replace(form, sample_shape=shape, missing=(*form.missing, *schema.missing))
+    return open_table(path, form, expected_names(schema, wanted))
+
+
 def _table_batches(path: Path, schema: Schema, shape: tuple[int, ...], form: Form, wanted: Wanted) -> Iterator[Batch]:
-    form, scale = dataclasses.replace(form, sample_shape=shape), PixelScale(schema)
-    with open_table(path, form, expected_names(schema, wanted)) as table:
+    scale = PixelScale(schema)
+    with open_input(path, schema, shape, form, wanted) as table:
         if (
             len(shape) > 1
             and len(table.sample_shape) > 1

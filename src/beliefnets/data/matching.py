@@ -27,10 +27,11 @@ if TYPE_CHECKING:
 class Source(NamedTuple):
     """The cells that a batch was read from."""
 
-    table: Table
     block: Block
     columns: list[int]
     """The table's index of each of the model's columns."""
+    decimal: str | None
+    """The table's decimal mark, if its numbers have shown one."""
 
 
 class Batch(NamedTuple):
@@ -54,7 +55,7 @@ class Wanted:
     id: str | None = None
     ignore: Sequence[str] = ()
     carry: bool = True
-    everything: bool = False
+    source: bool = False
     """Whether each batch keeps its ``Source``."""
     gaps: bool = False
     """Whether an image may have missing pixels. In an image file those are the transparent ones."""
@@ -87,8 +88,7 @@ def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> 
     dates = [column for column, name in zip(numeric, schema.columns, strict=False) if name in schema.dates]
     sizes, empty, unseen = dict(zip(numeric, schema.magnitudes, strict=False)), True, dict[int, tuple[str, int]]()
     numbers = NumberReader(table, numeric, dates=dates, trained_mark=schema.decimal, magnitudes=sizes)
-    others = [label, identifier, *(table.main_columns() if wanted.everything else ())]
-    blocks = table.read(sorted(used | {column for column in others if column is not None}))
+    blocks = table.read(sorted(used | {column for column in (label, identifier) if column is not None}))
     for block in (part for whole in blocks for part in whole.split(wanted.most_rows)):
         if label is not None and not (block := _labelled(table, block, label)).rows:
             continue
@@ -106,7 +106,7 @@ def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> 
         if label is not None:
             place = partial(_place, table, block.rows, label)
             y = indices_of(read_texts(table, block, label), wanted.classes, place, "class")
-        source = Source(table, block, [*numeric, *categorical]) if wanted.everything else None
+        source = Source(block, [*numeric, *categorical], numbers.mark) if wanted.source else None
         yield Batch(
             np.hstack(parts) if categorical else parts[0], carried, partial(_place, table, block.rows, None), y, source
         )

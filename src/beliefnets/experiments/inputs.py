@@ -1,6 +1,6 @@
 """Fingerprints of what a job reads, which tell whether other jobs and later attempts read the same."""
 
-__all__ = ["changed_data", "data_paths", "file_digests", "split_digests"]
+__all__ = ["changed_data", "data_paths", "digest_of", "file_digests", "split_digests"]
 
 import hashlib
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ def file_digests(settings: JobSettings) -> dict[str, str]:
         with suppress(OSError):
             # Reading a pipe here would leave nothing for the reader.
             if path.is_file() or path.is_dir():
-                digests[name] = _digest(path)
+                digests[name] = digest_of(path)
     return digests
 
 
@@ -55,7 +55,7 @@ def _start_file(start_from: str) -> Path:
     return path / MODEL_FILE if path.is_dir() else path
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     """Of a file, or of the names and contents of a folder's files that are not hidden."""
     names = [file.relative_to(path) for file in path.rglob("*")] if path.is_dir() else [Path()]
     digest = hashlib.sha256()

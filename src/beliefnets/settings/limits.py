@@ -6,6 +6,7 @@ __all__ = [
     "CHAINS",
     "CLASSES",
     "COMPONENTS",
+    "DRAWS",
     "FEATURES",
     "FOLDS",
     "IMAGE_PIXELS",
@@ -46,6 +47,8 @@ BLANK_LINES = 2_000_000
 """More than a text file has of other lines. Excel may save a whole sheet of them."""
 SAMPLES = 100_000_000
 """That one command draws for each class."""
+DRAWS = 1_000
+"""Completed copies of one table."""
 
 UNITS = 65_536
 """Of one layer."""

@@ -1,6 +1,6 @@
 """A model's answers as a CSV, TSV, npy or npz file, written block by block and either whole or not at all."""
 
-__all__ = ["ARRAY_ENDINGS", "TEXT_ENDINGS", "Answers", "Layout", "write_answers", "write_rows"]
+__all__ = ["ARRAY_ENDINGS", "TEXT_ENDINGS", "Answers", "Layout", "whole_output", "write_answers"]
 
 import itertools
 import json
@@ -9,7 +9,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -54,7 +54,7 @@ class Layout:
 def write_answers(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> int:
     """Write one block or more in the format of the target's ending, or CSV to stdout. Returns the number of rows."""
     ending = ".csv" if target is None else target.suffix.lower()
-    with _whole_stdout() if target is None else atomic_write(target) as file:
+    with whole_output(target) as file:
         if ending == ".npy":
             return _write_npy(file, (block.values for block in blocks))
         if ending == ".npz":
@@ -62,15 +62,9 @@ def write_answers(target: Path | None, blocks: Iterable[Answers], layout: Layout
         return _write_text(file, blocks, layout, "\t" if ending == ".tsv" else ",")
 
 
-def write_rows(target: Path | None, blocks: Iterable[Iterable[Sequence[str]]]) -> int:
-    """The same for a text file of rows of text, of which the first is the header."""
-    count, delimiter = -1, "\t" if target and target.suffix.lower() == ".tsv" else ","
-    with _whole_stdout() if target is None else atomic_write(target) as file:
-        for block in blocks:
-            rows = [[*map(as_text, row)] for row in block]
-            file.write(csv_text(rows, delimiter).encode(errors="backslashreplace"))
-            count += len(rows)
-    return count
+def whole_output(target: Path | None) -> AbstractContextManager[IO[bytes]]:
+    """The file, or stdout, which gets all that is written or nothing."""
+    return _whole_stdout() if target is None else atomic_write(target)
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from typing import Any
 
 # East Asian editions of Excel take the full-width signs too.
 _STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
-_HARMLESS = re.compile(r"[+-]|[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
+_HARMLESS = re.compile(r"[+-]|\+\d[\d ()/-]{6,}|[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
 def as_text(value: Any) -> Any:
-    """The value, with a leading apostrophe if a spreadsheet would run it. It would not run -1, or a lone sign."""
+    """The value, with a leading apostrophe if a spreadsheet would run it. -1 and a phone number call nothing."""
     if isinstance(value, str) and value.lstrip().startswith(_STARTS) and not _HARMLESS.fullmatch(value):
         return f"'{value}"
     return value

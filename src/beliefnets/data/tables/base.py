@@ -7,6 +7,7 @@ __all__ = [
     "Form",
     "RowFilter",
     "Table",
+    "Text",
     "block_rows",
     "listing",
     "numbered_names",
@@ -16,7 +17,7 @@ __all__ = [
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +79,13 @@ class Block(NamedTuple):
             yield Block(columns, self.rows[rows], None if self.matrix is None else self.matrix[rows])
 
 
+class Text(NamedTuple):
+    """A text file just as it is, with any byte-order mark and its own line ends."""
+
+    open: Callable[[], IO[str]]
+    encoding: str
+
+
 @dataclass
 class Table:
     source: str
@@ -112,6 +120,12 @@ class Table:
 
     seeks: bool = True
     """Whether ``scan`` shuffles short runs of rows. Otherwise it shuffles only parts that may be the whole file."""
+
+    format: Literal["text", "workbook", "parquet", "other"] = "other"
+    """Those that can be written again in their own form."""
+    text: Text | None = None
+    sheet: str = ""
+    """The member of a workbook's archive that holds the table."""
 
     def part(self, keep: RowFilter, generator: np.random.Generator | None = None) -> "Table":
         scan = self.scan

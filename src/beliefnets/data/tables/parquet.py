@@ -54,7 +54,9 @@ def open_parquet(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Ta
     with closing(file):
         limits.check_features(len(names), path)
         length = file.metadata.num_rows
-        table = Table(str(path), names, read, form, length=length, has_nulls=True, scan=scan, seeks=False)
+        table = Table(
+            str(path), names, read, form, length=length, has_nulls=True, scan=scan, seeks=False, format="parquet"
+        )
         with refusing_damage(path, _KIND):
             _declare(table, parquet.read_schema(path))
         yield table

@@ -16,7 +16,7 @@ from typing import IO, Any, BinaryIO
 import charset_normalizer
 
 from beliefnets.data.tables.arff import arff_table, is_arff
-from beliefnets.data.tables.base import Form, Table, refusing_damage
+from beliefnets.data.tables.base import Form, Table, Text, refusing_damage
 from beliefnets.data.tables.grid import HEAD_ROWS, Record, count_matches, grid_table, usual
 from beliefnets.data.tables.names import name_key
 from beliefnets.errors import BeliefnetsError, warn
@@ -53,7 +53,10 @@ def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table
             head[0] = "\n"
         delimiter = _given_delimiter(form) or (declared[1] if declared else _find_delimiter(head, expected))
         records = _records(itertools.chain(head, lines), delimiter, path)
-        yield grid_table(str(path), records, form, expected, delimiter)
+        table = grid_table(str(path), records, form, expected, delimiter)
+        table.format = "text"
+        table.text = Text(lambda: io.TextIOWrapper(_open_bytes(path), encoding, newline=""), encoding)
+        yield table
 
 
 def _open_bytes(path: Path) -> BinaryIO:

@@ -54,7 +54,9 @@ def open_workbook(path: Path, form: Form, expected: Sequence[str]) -> Iterator[T
                 with reader.archive.open(part) as content:
                     layout = _Layout(content, stale=stale)
             records = _merged_down(_records(sheet, path, layout.unsaved), layout.merged)
-            yield _refusing_unknowns(grid_table(f"{path}, sheet {sheet.title!r}", records, form, expected))
+            table = grid_table(f"{path}, sheet {sheet.title!r}", records, form, expected)
+            table.format, table.sheet = "workbook", part
+            yield _refusing_unknowns(table)
 
 
 class _Layout:

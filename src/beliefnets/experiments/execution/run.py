@@ -157,6 +157,7 @@ def _start_again(job: Job, record: JobRecord, release: str | None) -> None:
 def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[str, Picture]:
     """Returns the model's pictures."""
     model, pictures = module.to_model(), {}
+    model.origin["files"] = sorted(result.file_digests.values())
     model.save(job.folder / MODEL_FILE)
     result.chosen, result.config["model"] = model.origin["chosen"], dataclasses.asdict(module.settings)
     result.confusion = module.confusion
