@@ -72,6 +72,7 @@ nav:
   - Reference:
       - reference/glossary.md
       - reference/commands.md
+      - reference/intake.md
       - reference/config.md
       - reference/python.md
       - reference/outputs.md
