@@ -216,7 +216,7 @@ def test_rows_that_repeat_by_nature_are_no_copies(rows, are_copies):
 
 
 def test_flat_rows_are_images_only_if_they_look_it():
-    digits = load_digits().data / 16
+    digits = load_digits(n_class=3).data / 16
     assert DataModule.from_arrays(digits).splits.schema.modality == "image"
     assert DataModule.from_arrays(np.random.default_rng(0).permutation(digits.T).T).splits.schema.modality == "table"
 

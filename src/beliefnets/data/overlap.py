@@ -77,7 +77,7 @@ def _number_copies(splits: Splits) -> NDArray[np.int_]:
 def _repeat_by_nature(splits: Splits, kinds: NDArray[np.int_]) -> bool:
     """Whether equal rows are what columns of few values give by themselves, be they independent or not."""
     rows, sizes = len(kinds), np.bincount(kinds)
-    equal, is_few = (sizes * (sizes - 1)).sum(), rows - len(sizes) <= _TOLERATED * rows
+    equal, is_few = (sizes * (sizes - 1)).sum(), rows - len(sizes) <= _UNGROUPED * rows
     if splits.is_table:
         chance = np.prod([((np.unique(cells, return_counts=True)[1] / rows) ** 2).sum() for cells in _columns(splits)])
         if equal <= _BEYOND_CHANCE * chance * rows**2 or len(sizes) < _LEAST_KINDS:
