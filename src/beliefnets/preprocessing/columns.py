@@ -64,9 +64,9 @@ class Independent(Transform):
         if collinear:
             places, scale = [self.dropped.index(column) for column in collinear], kept.std(0)
             targets = (dropped - dropped.mean(0))[:, places]
-            self.slopes[:, places] = (
-                torch.linalg.lstsq((kept - kept.mean(0)) / scale, targets).solution / scale[:, None]
-            )
+            # The last digits of the default driver's solution differ from run to run.
+            solved = torch.linalg.lstsq((kept - kept.mean(0)) / scale, targets, driver="gelsd")
+            self.slopes[:, places] = solved.solution / scale[:, None]
         self.intercepts.copy_((dropped - kept @ self.slopes).median(0).values)
         return self
 
