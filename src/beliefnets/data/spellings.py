@@ -3,6 +3,7 @@
 __all__ = ["unify"]
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 
 # In a value of fewer letters the case may be the point, as in the genotypes AA, Aa and aa.
@@ -14,7 +15,8 @@ def unify(cells: list[str]) -> dict[str, str]:
     """Gives every cell, in place, the commonest spelling of its value. Returns what each other spelling became."""
     counts, alike = Counter(filter(None, cells)), defaultdict(list)
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        alike[re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(text.casefold().split()))].append(text)
+        words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+        alike[re.sub(r"^(-?\d+)\.0+$", r"\1", words)].append(text)
     new = {
         text: usual
         for key, (usual, *others) in alike.items()
