@@ -68,7 +68,10 @@ def test_arrays_of_pixels_must_fit(cli, bars):
     np.save("turned.npy", bars.x.swapaxes(1, 2))
     cli("predict", bars.job, "turned.npy", error="holds images of shape (8, 6), but the model takes (6, 8)")
     np.save("bytes.npy", np.rint(255 * bars.x).astype(np.uint8))
-    cli("predict", bars.job, "bytes.npy", error="takes pixels from 0 to 1")
+    np.save("fractions.npy", np.rint(255 * bars.x.astype(float)) / 255)
+    assert cli("predict", bars.job, "bytes.npy").out == cli("predict", bars.job, "fractions.npy").out
+    np.save("words.npy", np.rint(4095 * bars.x))
+    cli("predict", bars.job, "words.npy", error="takes 0 for black and 1 for white")
     np.save("one.npy", bars.x[0])
     assert cli("predict", bars.job, "one.npy").out.splitlines()[1].startswith("across,")
 
