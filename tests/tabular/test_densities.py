@@ -87,7 +87,7 @@ def test_the_density_integrates_to_one_sums_out_gaps_and_is_what_is_sampled(prof
     assert density(NAN, NAN, NAN, NAN, NAN) == pytest.approx(1)
     assert density(NAN, NAN, 0, 1, 0) == pytest.approx(masses[1].sum().item(), abs=0.005)
     assert density(a[150], NAN, NAN, NAN, NAN) == pytest.approx(float(masses[:, 150].sum() / (a[1] - a[0])), rel=0.02)
-    drawn = profile.inverse(profile.mixture.sample(20_000, None, seeded()))
+    drawn = profile.cells.likeliest(profile.sample(20_000, None, seeded())[0])
     np.testing.assert_allclose(drawn[:, 2:].mean(0), masses.sum((1, 2)), atol=0.015)
     corner = (drawn[:, 0] < 1.025) & (drawn[:, 1] < 1.2625) & (drawn[:, 2] == 1)
     assert corner.double().mean().item() == pytest.approx(masses[0, a < 1.025][:, b < 1.2625].sum().item(), abs=0.015)

@@ -1,15 +1,18 @@
 """Draw new samples from a model.
 
-The sampler's efficiency, the fraction of its draws that gave a sample, is printed at the end.
+A table's samples hold only values that its columns can hold, keep the rules that held in every training row, and
+come with their label. How near such samples came to the training rows is printed at the end, and so is the
+sampler's efficiency, the fraction of its draws that gave a sample.
 
 examples:
   beliefnets sample outputs/JOB --count 64 -o samples.png
   beliefnets sample outputs/JOB --label 3 --label 8 --count 10 --method mean -o means.png
-  beliefnets sample outputs/JOB --count 1000 --seed 1 -o samples.csv
+  beliefnets sample outputs/JOB --count 1000 --seed 1 --gaps -o samples.csv
 """
 
 __all__ = ["add_arguments", "run"]
 
+import dataclasses
 import math
 import sys
 from argparse import ArgumentParser, Namespace
@@ -29,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--label", action="append", help="a class to draw from; may be repeated (default: all, in their proportions)"
     )
+    parser.add_argument("--gaps", action="store_true", help="leave cells empty, as those of the training table were")
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same samples (default: 0)")
     parser.add_argument(
         "--method", help="for a PBN: exact, asymptotic or mean; for a DBN: gibbs (default), mean or unguarded"
@@ -42,6 +46,7 @@ def run(arguments: Namespace) -> None:
     from beliefnets.data.splits import seeded_generator
     from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers
     from beliefnets.storage.trained import load
+    from beliefnets.tabular.table import table_of
 
     count, labels = arguments.count, list(dict.fromkeys(arguments.label or [None]))
     if not 1 <= count <= SAMPLES:
@@ -50,18 +55,25 @@ def run(arguments: Namespace) -> None:
     target = check_target(arguments, (*TEXT_ENDINGS, *ARRAY_ENDINGS, GRID_ENDING), model)
     size, draws = max(1, _BLOCK_VALUES // math.prod(model.shape)), []
 
+    table, layout = table_of(model.module), input_layout(model)
+    labels_all = model.schema.modality == "table" and model.draws_labels
+    if table is not None and table.profile.rules is not None:
+        layout = dataclasses.replace(layout, whole=table.profile.rules.support.whole_steps().nonzero()[:, 0].tolist())
+
     def blocks() -> Iterator[Answers]:
         for label in labels:
             for first in range(0, count, size):
                 seed = seeded_generator(arguments.seed, "sample", label, first).initial_seed()
-                x, efficiency = model.sample(min(size, count - first), label, seed=seed, method=arguments.method)
-                draws.append(len(x) / efficiency)
-                text = {} if label is None else {model.schema.label or "label": [label] * len(x)}
-                yield Answers(x.reshape(-1, *model.shape), {**text})
+                asked = {"method": arguments.method, "gaps": arguments.gaps, "return_y": labels_all}
+                drawn = model.sample(min(size, count - first), label, seed=seed, **asked)
+                draws.append(len(drawn.x) / drawn.efficiency)
+                own = [*map(str, drawn.y.tolist())] if labels_all else [label] * len(drawn.x)
+                text = {model.schema.label or "label": own} if labels_all or label is not None else {}
+                yield Answers(drawn.x.reshape(-1, *model.shape), {**text})
 
     total = count * len(labels)
     if target is None or target.suffix.lower() != GRID_ENDING:
-        write(target, blocks(), input_layout(model))
+        write(target, blocks(), layout)
     elif total > GRID_LIMIT:
         raise BeliefnetsError(
             f"A grid holds {GRID_LIMIT:,} images, not {total:,}. Lower --count, or write a .npy file."
@@ -69,4 +81,11 @@ def run(arguments: Namespace) -> None:
     else:
         images = np.concatenate([block.values for block in blocks()])
         write_grid(target, images, model, count if len(labels) > 1 else None)
+    if near := model.nearness:
+        print(
+            f"Nearness: in training, a sample lay nearer to a training row than those do to each other "
+            f"{near['nearer']:.0%} of the time, where new rows give 50% and copies 100%. {near['equal']:.1%} of the "
+            f"samples were equal to a training row, as {near['equal_in_training']:.1%} of those rows are to another.",
+            file=sys.stderr,
+        )
     print(f"Efficiency: {total / sum(draws):.1%} of the sampler's draws gave a sample.", file=sys.stderr)

@@ -47,7 +47,8 @@ def like_frame(
             column = pd.Series(pd.to_timedelta(values[:, 0], "D").round("ms"), frame.index).astype(given.dtype)
         elif given.dtype.kind in "iu":
             bounds = np.iinfo(f"{given.dtype.kind}{getattr(given.dtype, 'itemsize', 8) or 8}")
-            column = pd.Series(values[:, 0].round().clip(bounds.min, bounds.max), frame.index).astype(given.dtype)
+            column = pd.Series(values[:, 0].round().clip(bounds.min, bounds.max), frame.index)
+            column = column.astype(_nullable(given.dtype) if column.hasnans else given.dtype)
         else:
             column = pd.Series(values[:, 0], frame.index, given.dtype if given.dtype.kind == "f" else None)
         if masks is not None:
@@ -109,14 +110,23 @@ def _by_column(rows: NDArray[Any], schema: Schema, frame: pd.DataFrame) -> list[
 def _categories(scores: NDArray[Any], texts: list[str], given: pd.Series) -> pd.Series:
     """The best category of each row, as the value that the frame has for it."""
     own = given.cat.categories if isinstance(given.dtype, pd.CategoricalDtype) else given.dropna()
-    values = dict(zip(_TRUTHS, (False, True), strict=True)) if texts == _TRUTHS else {}
+    values: dict[str, Any] = dict(zip(_TRUTHS, (False, True), strict=True)) if texts == _TRUTHS else {}
     values |= {cell_text(value): value for value in own}
-    column = pd.Series(np.array([values.get(text, text) for text in texts], object)[scores.argmax(1)], dtype=object)
+    if given.dtype.kind in "iuf" and all(map(looks_numeric, texts)):
+        values = {text: float(text) for text in texts}
+    cells = np.array([values.get(text, text) for text in texts], object)[scores.argmax(1)]
+    column = pd.Series(np.where(np.isnan(scores[:, 0]), None, cells), dtype=object)
     if isinstance(given.dtype, pd.CategoricalDtype):
         return column.astype(given.cat.add_categories([text for text in texts if text not in values]).dtype)
+    kind = _nullable(given.dtype) if column.hasnans else given.dtype
     if given.dtype.kind in "iuf" and all(map(looks_numeric, texts)):
-        return column.astype(float)
-    return column.astype(given.dtype) if given.dtype.kind in "bO" else column.infer_objects()
+        return column.astype(kind if given.dtype.kind == "f" or not any(v % 1 for v in values.values()) else float)
+    return column.astype(kind) if given.dtype.kind in "bOU" else column.infer_objects()
+
+
+def _nullable(kind: Any) -> Any:
+    """The dtype, or its twin that can hold a gap."""
+    return pd.array(np.empty(0, kind)).dtype if isinstance(kind, np.dtype) and kind.kind in "biu" else kind
 
 
 def _holds(kind: Any, given: Any) -> bool:

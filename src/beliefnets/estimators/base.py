@@ -71,6 +71,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     model_: TrainedModel
     _frame: Any = None
     """No rows, but the columns of a training X that held more than numeric features."""
+    _numbers: Any = None
+    """The same, of a training frame that held only numeric features, and not all of them floats."""
     _image: tuple[int, ...] | None = None
     """The shape of one image, if X held images."""
 
@@ -95,13 +97,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Train on X. ``y`` is not used."""
         return self._train(self._take_in(X, Given()))
 
-    def sample(self, n_samples: int = 1, *, random_state: int | None = None) -> Any:
+    def sample(self, n_samples: int = 1, *, gaps: bool = False, random_state: int | None = None) -> Any:
         """(n_samples, inputs) draws from the model. They follow the estimator's ``random_state`` unless given one.
 
-        If X was a data frame that held more than numbers, they are a data frame with its columns. If it held images,
-        they have an image's shape.
+        If X was a data frame that held more than floats, they are a data frame with its columns and dtypes. If it held
+        images, they have an image's shape. With ``gaps``, a table's samples have missing values as X had.
         """
-        return self._sample(n_samples, None, random_state)
+        return self._sample(n_samples, None, random_state, gaps=gaps)[0]
 
     def reconstruct(self, X: ArrayLike) -> Any:
         """What the model makes of each row's code: a data frame, if X is one that holds more than numbers."""
@@ -113,10 +115,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         frame = by_parts(lambda part: like_frame(self.model_.reconstruct(part), schema, part), frame, schema.inputs)
         return like_given(frame, X)
 
-    def impute(self, X: ArrayLike) -> Any:
-        """X with each missing value filled in from the rest of its row or image. A data frame gives a data frame."""
+    def impute(self, X: ArrayLike, *, draws: int | None = None, random_state: int | None = None) -> Any:
+        """X with each missing value filled in from the rest of its row or image. A data frame gives a data frame.
+
+        With ``draws``, a table gives a list of so many completed copies, each a draw, for multiple imputation. They
+        follow the estimator's ``random_state`` unless given one.
+        """
         rows = self._rows(X)
-        return _like(self.model_.impute(rows), X)
+        if draws is None:
+            return _like(self.model_.impute(rows), X)
+        return [_like(copy, X) for copy in self.model_.impute(rows, draws=draws, random_state=self._seed(random_state))]
 
     def explain(self, X: ArrayLike) -> Any:
         """How odd each cell or pixel is, in the shape of X: about its standard deviations from what is expected."""
@@ -160,7 +168,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _take_in(self, X: Any, given: Given) -> Splits:
         # First of all, so that a fit that fails cannot leave the last model beside what was learnt of other data.
         self.__dict__.pop("model_", None)
-        self._frame = self._image = None
+        self._frame = self._numbers = self._image = None
         keys = {
             key.removeprefix("data."): part for key, part in (self.options or {}).items() if key.startswith("data.")
         }
@@ -173,6 +181,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self._image = splits.shape
         elif splits.schema.categories or splits.shape != x.shape[1:] or _has_times(x):
             self._frame = no_rows(X if is_frame(X) else x)
+        elif is_frame(X) and any(kind.kind != "f" for kind in x.dtypes):
+            self._numbers = no_rows(X)
         return splits
 
     def _rows(self, X: Any) -> Any:
@@ -191,17 +201,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rows = validate_data(self, X, dtype="numeric", ensure_all_finite="allow-nan", reset=False)
         return rows if template is None else pd.DataFrame(rows, columns=template.columns)
 
-    def _sample(self, count: int, label: Any, random_state: int | None) -> Any:
+    def _sample(self, count: int, label: Any, random_state: int | None, **asked: Any) -> tuple[Any, Any]:
+        """The samples in the form of X, and the model's own answer."""
         check_is_fitted(self, "model_")
-        rows = self.model_.sample(
-            count, label, seed=seed_of(self.random_state if random_state is None else random_state)
-        )
+        drawn = self.model_.sample(count, label, seed=self._seed(random_state), **asked)
         if self._image is not None:
-            return rows.x.reshape(-1, *self._image)
-        if self._frame is None:
-            return rows.x
-        template = pd.DataFrame(as_pandas(self._frame)).reset_index(drop=True)
-        return like_given(like_frame(rows.x, self.model_.schema, template, blank=True), self._frame)
+            return drawn.x.reshape(-1, *self._image), drawn
+        if (frame := self._numbers if self._frame is None else self._frame) is None:
+            return drawn.x, drawn
+        template = pd.DataFrame(as_pandas(frame)).reset_index(drop=True)
+        return like_given(like_frame(drawn.x, self.model_.schema, template, blank=True), frame), drawn
+
+    def _seed(self, random_state: int | None) -> int:
+        return seed_of(self.random_state if random_state is None else random_state)
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -251,8 +263,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row."""
         rows = self._rows(X)
-        order = (stored := self.model_.classes_).argsort()
-        return self.classes_[order[stored.searchsorted(self.model_.predict(rows), sorter=order)]]
+        return self._as_given(self.model_.predict(rows))
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray[Any]:
         """The logarithm of each class's probability, (rows, classes)."""
@@ -267,11 +278,28 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         logarithms = self.predict_log_proba(X)
         return np.exp(logarithms, out=logarithms)
 
-    def sample(self, n_samples: int = 1, *, label: Any = None, random_state: int | None = None) -> Any:
-        """(n_samples, inputs) draws from one class, or from all in their training proportions."""
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        label: Any = None,
+        return_y: bool = False,
+        gaps: bool = False,
+        random_state: int | None = None,
+    ) -> Any:
+        """(n_samples, inputs) draws from one class, or from all in their training proportions.
+
+        With ``return_y`` it gives (X, y). The other arguments are as for a density's ``sample``.
+        """
         check_is_fitted(self, "model_")
         stored = dict(zip(pd.Index(self.classes_), self.model_.classes_.tolist(), strict=True))
-        return self._sample(n_samples, stored.get(label, label), random_state)
+        x, drawn = self._sample(n_samples, stored.get(label, label), random_state, gaps=gaps, return_y=return_y)
+        return (x, self._as_given(drawn.y)) if return_y else x
+
+    def _as_given(self, labels: NDArray[Any]) -> NDArray[Any]:
+        """The model's labels as those of y."""
+        order = (stored := self.model_.classes_).argsort()
+        return self.classes_[order[stored.searchsorted(labels, sorter=order)]]
 
 
 class Density(DensityMixin, Estimator):  # type: ignore[misc]

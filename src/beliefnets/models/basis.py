@@ -18,8 +18,8 @@ class Basis:
     """The base measure, the columns and the preprocessing behind a model's log-density.
 
     Pixels take few values, so a density can gain any amount by a peak on each of them. How much it gains is decided
-    by the preprocessing, unless the pixels are dequantised. A table's numeric columns are taken as continuous, so
-    there any scaling whose Jacobian is included gives a figure that compares.
+    by the preprocessing, unless the pixels are dequantised. Where a table's numeric columns are taken as
+    continuous, any scaling whose Jacobian is included gives a figure that compares.
     """
 
     counted: Literal["none", "categories", "all"] = "none"
@@ -39,6 +39,8 @@ class Basis:
     has_fractions: bool = False
     """Whether the data has values between those that ``counted`` or ``states`` allows."""
     has_gaps: bool = False
+    has_atoms: bool = False
+    """Whether a table's whole numbers, allowed values and spikes get a probability, and not a density."""
 
     def but(self, **changes: object) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
@@ -46,7 +48,7 @@ class Basis:
     def seeing(self, x: Tensor) -> Self:
         """With what these rows show of the data. Pixels lie in [0, 1]."""
         fractions = False
-        if self.counted == "all":
+        if self.counted == "all" and not self.has_atoms:
             scaled = x * ((self.states or 2) - 1)
             fractions = bool(((scaled - scaled.round()).abs() > _WHOLE).any())
         return self.but(has_fractions=self.has_fractions or fractions, has_gaps=self.has_gaps or bool(x.isnan().any()))
@@ -80,6 +82,8 @@ class Basis:
             words = "log-density of the dequantised pixels"
         elif names is None:
             words = f"log-density of the pixels{' after ' * bool(self.steps)}{', '.join(self.steps)}"
+        elif self.has_atoms:
+            words = "log-density of the continuous cells plus log-probability of the discrete ones"
         elif self.counted == "categories":
             words = "log-density of the numeric columns plus log-probability of the categories"
         else:

@@ -252,7 +252,7 @@ class TunedPbn(GenerativePbn):
     windows: int | None = setting(None, at_least=0, at_most=200)
     """For a table, how many windows of each size are drawn. 0 trains the CSFM alone. Null is 24, or 0 if you give
     ``layers``, ``steps``, ``joint.steps`` or a bounded ``data_range``. Any ``hidden``, ``components`` and
-    ``variance_floor`` that you give also set the rank, the components and the floor of the table's density."""
+    ``variance_floor`` that you give also shape the table's mixtures: their rank, their components and their floor."""
 
 
 @dataclass

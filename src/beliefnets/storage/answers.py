@@ -49,6 +49,8 @@ class Layout:
     """One-hot groups that follow ``columns``. A text file holds each group's largest member, by name."""
     dates: Sequence[str] = ()
     """The columns that a text file holds as dates."""
+    whole: Sequence[int] = ()
+    """The places of the columns that it holds without decimals."""
 
 
 def write_answers(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> int:
@@ -86,12 +88,21 @@ def _write_text(file: IO[bytes], blocks: Iterable[Answers], layout: Layout, deli
         columns = [list(map(as_text, cells)) for cells in text.values()]
         # NumPy prints the shortest digits that give a float32 back, where Python would print seventeen.
         columns += (values[:, :width].T if values.dtype == np.float64 else values[:, :width].T.astype(str)).tolist()
-        first = width
+        for place in layout.whole:
+            columns[len(text) + place] = np.nan_to_num(values[:, place]).astype(np.int64).tolist()
+        for place in map(layout.columns.index, layout.dates):
+            times = times_of(np.nan_to_num(values[:, place]))
+            columns[len(text) + place] = (
+                times.astype("M8[D]" if place in layout.whole else "M8[s]").astype(str).tolist()
+            )
+        first, gaps = width, [*np.isnan(values[:, :width]).T] if values.dtype.kind == "f" else []
         for members in layout.categories.values():
             columns.append([as_text(members[best]) for best in values[:, first : first + len(members)].argmax(1)])
+            gaps.append(np.isnan(values[:, first]))
             first += len(members)
-        for place in (len(text) + layout.columns.index(name) for name in layout.dates):
-            columns[place] = times_of(values[:, place - len(text)]).astype(str).tolist()
+        for cells, missing in zip(columns[len(text) :], gaps, strict=False):
+            for row in np.flatnonzero(missing):
+                cells[row] = ""
         columns += [list(map(as_text, cells)) for cells in (last or {}).values()]
         rows: list[Iterable[Any]] = []
         if not count:

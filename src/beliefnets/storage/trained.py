@@ -9,6 +9,7 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ from beliefnets.settings import limits
 from beliefnets.storage.migrations import schema_of
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
 from beliefnets.storage.reliability import doubt_message, doubt_of
+from beliefnets.storage.sampling import NEARNESS, labelled_sample, with_gaps
+from beliefnets.tabular.synthesis import drawn_into
 from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
@@ -48,6 +51,12 @@ class Draws(NamedTuple):
     x: NDArray[Any]
     efficiency: float
     """The fraction of draws that gave a sample."""
+
+
+class LabelledDraws(NamedTuple):
+    x: NDArray[Any]
+    y: NDArray[Any]
+    efficiency: float
 
 
 class TrainedModel:
@@ -164,19 +173,34 @@ class TrainedModel:
         rows = self._apply(self.module.reconstruct, x, sums_out=False, like_input=True)
         return rows if len(self.shape) == 1 else rows.reshape(np.shape(x))
 
-    def impute(self, x: ArrayLike) -> Any:
+    def impute(self, x: ArrayLike, *, draws: int | None = None, random_state: int | None = None) -> Any:
         """x with each missing value filled in, from the rest of its row. A data frame gives a data frame.
 
-        A number gets about its expected value, and a category its likeliest one. Every other cell stays as it is.
-        In an image, each pixel that is NaN gets about its expected value.
+        A number gets the nearest value to its expected one that its column can hold, and a category its likeliest one.
+        Every other cell stays as it is. In an image, each pixel that is NaN gets about its expected value.
+
+        Args:
+            x: the rows.
+            draws: for a table, gives a list of so many completed copies instead, for multiple imputation. Each is drawn
+                from another of the models that the training rows allow.
+            random_state: the same seed gives the same draws; by default each call gives new ones.
         """
-        if self.schema.modality != "table":
+        if draws is not None:
+            profile, seeds = self._table("draw missing values").profile, _seeded(random_state)
+            _check_count(draws, "draws")
+            limits.check_draws(draws * len(x), math.prod(self.shape))  # type: ignore[arg-type]
+            models = range(first := 2 * int(torch.randint(2**30, (), generator=seeds)), first + int(draws))
+            return [self._filled(x, partial(drawn_into, profile, generator=seeds, model_seed=own)) for own in models]
+        if self.schema.modality == "table":
+            return self._filled(x, self._table("fill in missing values").profile.impute)
 
-            def keep_given(filled: Tensor, given: Tensor) -> Tensor:
-                return given.where(~given.isnan(), filled)
+        def keep_given(filled: Tensor, given: Tensor) -> Tensor:
+            return given.where(~given.isnan(), filled)
 
-            pixels = self._apply(self._inpaint, x, torch.float64, then=keep_given, quiet=True, like_input=True)
-            return pixels.reshape(np.shape(x))
+        pixels = self._apply(self._inpaint, x, torch.float64, then=keep_given, quiet=True, like_input=True)
+        return pixels.reshape(np.shape(x))
+
+    def _filled(self, x: ArrayLike, complete: Callable[[Tensor], Tensor]) -> Any:
         profile, left = self._table("fill in missing values").profile, list[bool]()
         known = torch.cat([profile.watch.counts > 0, torch.ones(sum(profile.cells.sizes), dtype=torch.bool)])
 
@@ -185,16 +209,16 @@ class TrainedModel:
             return rows.where(given.isnan() & known, given)
 
         def fill_frame(frame: Any) -> Any:
-            def with_gaps(rows: Tensor, given: Tensor) -> Tensor:
+            def with_mask(rows: Tensor, given: Tensor) -> Tensor:
                 return torch.stack([fill(rows, given).nan_to_num(), given.isnan() & known], 1)
 
-            rows, gaps = self._apply(profile.impute, frame, torch.float64, then=with_gaps, quiet=True).swapaxes(0, 1)
+            rows, gaps = self._apply(complete, frame, torch.float64, then=with_mask, quiet=True).swapaxes(0, 1)
             return _frames().like_frame(rows, self.schema, frame, gaps=gaps > 0)
 
         if (frame := as_frame(x, self.schema)) is not None:
             result = _frames().like_given(_frames().by_parts(fill_frame, frame, math.prod(self.shape)), x)
         else:
-            result = self._apply(profile.impute, x, torch.float64, then=fill, quiet=True).reshape(np.shape(x))
+            result = self._apply(complete, x, torch.float64, then=fill, quiet=True).reshape(np.shape(x))
         if any(left):
             warn("A column had no values in training, so its gaps stay as they are.")
         return result
@@ -232,7 +256,16 @@ class TrainedModel:
             raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}{remedy}")
         return table
 
-    def sample(self, count: int, label: Any = None, *, seed: int | None = None, method: str | None = None) -> Draws:
+    def sample(
+        self,
+        count: int,
+        label: Any = None,
+        *,
+        seed: int | None = None,
+        method: str | None = None,
+        return_y: bool = False,
+        gaps: bool = False,
+    ) -> Any:
         """``count`` samples, (count, N), and the sampler's efficiency.
 
         Args:
@@ -243,25 +276,60 @@ class TrainedModel:
                 tuned PBN's images. For the RBM family, "gibbs" (the default) gives the ends of chains of 500 sweeps,
                 and "mean" leaves out their last draw. A classifying DBN also takes "unguarded". A reducing DBN decodes
                 codes from a Gaussian fitted to the training codes, or with "gibbs" from its top harmonium.
+            return_y: gives (x, y, efficiency), where y has each sample's label.
+            gaps: gives a table's samples missing values, where and as often as the training rows had them.
         """
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise BeliefnetsError(f"The number of samples is {count!r}. Ask for a whole number, at least 1.")
+        _check_count(count, "samples")
         labels = [str(known) for known in self.classes_]
         if label is not None and str(label) not in labels:
             raise BeliefnetsError(f"The model has no class {label!r}. Its classes are: {', '.join(labels) or 'none'}.")
-        generator = torch.Generator().manual_seed(int.from_bytes(os.urandom(7)) if seed is None else seed % 2**63)
-        index, count, draws = None if label is None else labels.index(str(label)), int(count), list[float]()
+        if return_y and not self.draws_labels:
+            raise NotOfferedError("This model's samples have no labels. Train a classifier, or leave out return_y.")
+        index, count, generator = None if label is None else labels.index(str(label)), int(count), _seeded(seed)
         limits.check_draws(count, math.prod(self.shape))
         size = max(_LEAST_DRAWN_AT_ONCE, rows_at_once(self.module, math.prod(self.shape)))
+        draws, classes = list[float](), list[Tensor]()
+        # A table's rows are the same whether their labels are asked for or not.
+        is_labelled = return_y or (self.schema.modality == "table" and self.draws_labels)
 
         @torch.no_grad()
         def blocks() -> Iterator[NDArray[Any]]:
-            for first in range(0, count, size):
-                samples = self.module.sample(min(size, count - first), index, generator, method)
-                draws.append(len(samples.x) / samples.efficiency)
-                yield self.schema.from_fractions(samples.x).numpy()
+            for rows in (min(size, count - first) for first in range(0, count, size)):
+                if is_labelled:
+                    samples, y = labelled_sample(self.module, self.origin, rows, index, generator, method)
+                else:
+                    samples, y = self.module.sample(rows, index, generator, method), torch.zeros(rows, dtype=torch.long)
+                draws.append(rows / samples.efficiency)
+                classes.append(y)
+                x = with_gaps(self.module, samples.x, y, generator) if gaps else samples.x
+                yield self.schema.from_fractions(x).numpy()
 
-        return Draws(collect(blocks(), count), count / sum(draws))
+        x, efficiency = collect(blocks(), count), count / sum(draws)
+        if return_y:
+            return LabelledDraws(x, self.classes_[torch.cat(classes).numpy()], efficiency)
+        return Draws(x, efficiency)
+
+    @property
+    def draws_labels(self) -> bool:
+        """Whether ``sample`` can give each sample's label, as a classifier's can."""
+        if len(self.classes_) < 2:
+            return False
+        try:
+            with torch.no_grad():
+                self.module.class_scores(torch.empty(0, math.prod(self.shape), dtype=input_dtype(self.module)))
+        except NotOfferedError:
+            return False
+        return True
+
+    @property
+    def nearness(self) -> dict[str, float] | None:
+        """How near a table's samples came to its training rows, if training measured that.
+
+        ``nearer`` is the chance that a sample lies nearer to a training row than a training row does to another: 0.5
+        for rows as new as real ones, and 1 for copies. ``equal`` is the share of samples that equal a training row, and
+        ``equal_in_training`` the share of training rows that equal another.
+        """
+        return self.origin.get(NEARNESS)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``beliefnets.load`` opens."""
@@ -334,6 +402,17 @@ def input_dtype(model: Model) -> torch.dtype:
     """A table's preprocessing takes float64, and so does a network whose weights are."""
     wide = any(isinstance(part, Standardise) for part in model.modules())
     return torch.float64 if wide or any(part.dtype == torch.float64 for part in model.parameters()) else torch.float32
+
+
+def _check_count(count: Any, what: str) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise BeliefnetsError(f"The number of {what} is {count!r}. Ask for a whole number, at least 1.")
+
+
+def _seeded(seed: int | None) -> torch.Generator:
+    if not isinstance(seed, int | np.integer | None):
+        raise BeliefnetsError(f"The seed is {seed!r}. Give a whole number, or None.")
+    return torch.Generator().manual_seed(int.from_bytes(os.urandom(7)) if seed is None else int(seed) % 2**63)
 
 
 def _frames() -> Any:

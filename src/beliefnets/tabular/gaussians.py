@@ -17,6 +17,7 @@ from torch.linalg import vector_norm
 from beliefnets.models.base import Storable
 from beliefnets.models.blocks import by_class
 from beliefnets.projection.frame import row_blocks
+from beliefnets.tabular.conditionals import conditionals, lots_of
 
 RANK = 64
 _MOST_BASIS_ROWS = 4000
@@ -39,11 +40,19 @@ class Moments(NamedTuple):
         counts = shares.sum(0).clamp(min=1e-9)
         means, features = shares.T @ z / counts[:, None], z @ basis
         rest, covariances = z - features @ basis.T, []
-        for weights, mean in zip((shares / counts).T, means @ basis, strict=True):
-            centred = (features - mean)[members := weights > 0]
-            covariances.append(centred.T * weights[members] @ centred)
+        for weights, mean in zip((shares / counts).T.contiguous(), means @ basis, strict=True):
+            centred = features.index_select(0, members := weights.nonzero()[:, 0]).sub_(mean)
+            covariances.append((centred * weights[members, None]).T @ centred)
         rests = (shares.T @ rest.square() - (shares.T @ rest).square() / counts[:, None]) / counts[:, None]
         return cls(counts, means, basis, torch.stack(covariances), rests.clamp(min=0))
+
+    @classmethod
+    def of_products(cls, z: Tensor, products: Tensor, shares: Tensor) -> "Moments":
+        """The same at full rank, from the products of each row's pairs of cells."""
+        counts, columns = shares.sum(0).clamp(min=1e-9), z.shape[1]
+        means, squares = (shares.T @ part / counts[:, None] for part in (z, products))
+        covariances = squares.view(len(counts), columns, columns) - means[..., None] * means[:, None]
+        return cls(counts, means, torch.eye(columns, dtype=z.dtype), covariances, torch.zeros_like(means))
 
     @classmethod
     def of_classes(cls, z: Tensor, y: Tensor, basis: Tensor) -> "Moments":
@@ -152,15 +161,20 @@ class Gaussians(Storable):
         whiteners = torch.linalg.solve_triangular(factor, scaled.mT, upper=False)
         log_det = self.noise.log().sum(1) + 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
         shifts = (whiteners @ self.means[..., None])[..., 0]
-        for rows in row_blocks(len(z), 4 * count * (columns + rank), z.device):
+        precisions = self.noise.reciprocal().expand(count, -1)
+        pulls = self.means * precisions
+        for rows in row_blocks(len(z), 4 * (count * rank + columns), z.device):
             white = (z[rows] @ whiteners.flatten(0, 1).T).unflatten(1, whiteners.shape[:2]) - shifts
-            plain = (z[rows, None] - self.means).mul_(self.noise.rsqrt())
-            squares = vector_norm(plain, dim=2).square() - vector_norm(white, dim=2).square()
+            plain = z[rows].square() @ precisions.T - 2 * z[rows] @ pulls.T + (self.means * pulls).sum(1)
+            squares = plain - vector_norm(white, dim=2).square()
             yield squares.clamp(min=0), log_det.expand(len(squares), count)
 
     def _solve(self, z: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """By blocks of rows: squared distances and log-determinants, (B, K), and the factors' means, (B, K, rank)."""
         (count, columns), rank = self.means.shape, self.loadings.shape[-1]
+        if columns <= rank and len(self.noise) == count and z.isnan().any():
+            yield from self._solve_dense(z)
+            return
         scaled, identity = self.loadings / self.noise[..., None], torch.eye(rank, dtype=z.dtype, device=z.device)
         usual = torch.linalg.cholesky(self.loadings.mT @ scaled + identity)
         work = count * columns + (len(self.noise) * rank * (rank + columns) if z.isnan().any() else 0)
@@ -179,6 +193,18 @@ class Gaussians(Storable):
                 log_det[gaps] += 2 * (own.diagonal(dim1=2, dim2=3) / usual.diagonal(dim1=1, dim2=2)).log().sum(2)
             squares = (centred.square() / self.noise[:, None]).sum(2) - (projected * factors).sum(2)
             yield squares.T.clamp(min=0), log_det.expand(-1, count), factors.transpose(0, 1)
+
+    def _solve_dense(self, z: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """The same at full rank, where a system as small as a row's gaps takes the place of one as large as the row."""
+        covariances = self.loadings @ self.loadings.mT + self.noise.diag_embed()
+        gains = torch.linalg.solve(covariances, self.loadings)
+        for rows in row_blocks(len(z), self.means.numel() // 8 + 1, z.device):
+            squares, log_det = z.new_empty(2, len(z[rows]), len(self.means))
+            factors = z.new_empty(*squares.shape, gains.shape[-1])
+            for given in conditionals(lots_of(z[rows], len(self.means)), self.means, covariances):
+                squares[given.lot.rows], log_det[given.lot.rows] = given.squares.clamp(min=0), given.log_det
+                factors[given.lot.rows] = (given.centred @ gains).transpose(0, 1)
+            yield squares, log_det, factors
 
 
 def principal_basis(z: Tensor, rank: int = RANK) -> Tensor:

@@ -15,13 +15,14 @@ from beliefnets.tabular.members import Members
 from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.strangeness import Strangeness
+from beliefnets.tabular.synthesis import mended
 from beliefnets.tabular.table import Table
 
 _REACH, _TAILS = 8.0, 20.0
 
 
 class TablePBN(Table):
-    """``model`` is the CSFM, which also gives the codes. The density and the samples are the profile's mixture.
+    """``model`` is the CSFM, which also gives the codes. The density and the samples are the profile's.
 
     Without classes there are no ``members`` and no ``weighing``.
     """
@@ -55,7 +56,7 @@ class TablePBN(Table):
     ) -> "TablePBN":
         """Around a CSFM of the same rows. All families have the same weight, until ``weigh`` is called."""
         profile = Profile.fit(x, y, cells, generator, shape)
-        whole, members, weighing = profile.impute(x), None, None
+        whole, members, weighing = profile.fill(x), None, None
         if windows:
             members = Members.fit(x, whole, y, cells, windows, generator)
             weighing = Weighing([*members.families(), 1, 1], int(y.max()) + 1)
@@ -77,7 +78,7 @@ class TablePBN(Table):
         assert self.members is not None
         mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
         # The CSFM cannot sum a cell out. It gets the row filled in, and counts for the share of it that is there.
-        whole, present = self.profile.impute(x), 1 - self.profile.cells.by_column(x).isnan().double().mean(1, True)
+        whole, present = self.profile.fill(x), 1 - self.profile.cells.by_column(x).isnan().double().mean(1, True)
         numeric = self.profile.cells.numeric
         whole = torch.cat([self.profile.watch.confine(whole[:, :numeric], 1), whole[:, numeric:]], 1)
         own = mixture.by_class(mixture.log_joint(z, _TAILS)) - self._log_priors()
@@ -91,10 +92,10 @@ class TablePBN(Table):
         return torch.cat([self.weighing(self.evidence(x[rows])) for rows in blocks])
 
     def log_density(self, x: Tensor) -> Tensor:
-        return self.profile.log_joint(x).logsumexp(1)
+        return self.profile.exact_log_joint(x).logsumexp(1)
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        assessment = Assessment.of_classes(self.profile.log_joint(x) - self._log_priors(), self._log_priors(), y)
+        assessment = Assessment.of_classes(self.profile.exact_log_joint(x) - self._log_priors(), self._log_priors(), y)
         if self.weighing is not None:
             assessment.scores, assessment.calibrated = self.class_scores(x), self.is_calibrated
             assessment.other_scores = super().assess(x, y).other_scores
@@ -103,21 +104,31 @@ class TablePBN(Table):
     def basis(self) -> Basis:
         profile = self.profile
         counted = Basis("categories" if profile.cells.numeric else "all") if profile.cells.sizes else Basis()
+        if profile.density is not None:
+            support = profile.density.margins.support
+            is_counted = support.closed | (support.whole_steps() > 0)
+            if (is_counted | support.atoms[:, 0].isfinite()).any():
+                counted = counted.but(counted="all" if is_counted.all() else counted.counted, has_atoms=True)
         return counted.but(dropped=tuple(profile.watch.independent.dropped), sums_out=True)
 
     def measures(self, x: Tensor) -> Tensor:
         """Those that ``strangeness`` judges by."""
-        return self.strangeness.measure(self.profile.impute(x), self.profile)
+        return self.strangeness.measure(self.profile.fill(x), self.profile)
 
     def typicality(self, x: Tensor) -> Tensor:
         return -self.strangeness(self.measures(x)) - self.breach_cost(x)
 
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
+        return self.labelled_sample(count, label, generator, method)[0]
+
+    def labelled_sample(
+        self, count: int, label: int | None, generator: Generator, method: str | None = None
+    ) -> tuple[Samples, Tensor]:
+        """Also the class of each."""
         if method not in (None, "exact", "asymptotic", "mean"):
             raise BeliefnetsError(f"There is no sampling method {method!r}. Choose exact, asymptotic or mean.")
-        return Samples(
-            self.profile.inverse(self.profile.mixture.sample(count, label, generator, means=method == "mean"))
-        )
+        x, y = self.profile.sample(count, label, generator, means=method == "mean")
+        return Samples(mended(self.profile, x, None, y, generator)), y
 
     def _log_priors(self) -> Tensor:
         return self.profile.mixture.by_class(self.profile.mixture.log_weights[None])

@@ -7,9 +7,14 @@ from torch import Generator, Tensor
 
 from beliefnets.models.base import Storable
 from beliefnets.tabular.cells import Cells
+from beliefnets.tabular.density import TableDensity
+from beliefnets.tabular.density_fit import fit_density
 from beliefnets.tabular.gaussians import Gaussians, Moments, principal_basis
+from beliefnets.tabular.missingness import Missingness
 from beliefnets.tabular.mixture import MixedMixture, Shape
+from beliefnets.tabular.rules import Rules
 from beliefnets.tabular.scores import NormalScores
+from beliefnets.tabular.support import Support
 from beliefnets.tabular.watch import Watch
 
 _LINEAR_SHARE = 0.5
@@ -18,25 +23,50 @@ _FILLING_STEPS, _MOST_FILLING_ROWS = 4, 8000
 _REACH = 8.0
 # The oddness of a cell that breaks a rule begins here, above any other.
 _BREACH, _UNSEEN = 20.0, 30.0
+_MOST_DENSE_COLUMNS, _MOST_DENSE_CLASSES = 256, 64
+_BEYOND_CHANCE = 10
 _TEMPER = 2.0
 _MIXTURE_SHARE = 0.7
 
 
 class Profile(Storable):
-    """``mixture`` is the density. ``linear`` is one Gaussian on all inputs, which steadies it where rows are few.
+    """``mixture`` is a smooth density that is quick to fit, so that every fold of a calibration can have its own. It
+    judges rows and cells. ``linear`` is one Gaussian on all inputs, which steadies it where rows are few. Both see the
+    normal scores of the numeric columns that ``watch`` keeps, and the categories.
 
-    Both see the normal scores of the numeric columns that ``watch`` keeps, and the categories.
+    A ``refined`` profile also knows the table's ``rules`` and its ``missingness``, and has a ``density`` of the columns
+    as they are. Without one, as in a very wide table, the mixture is what is sampled and what fills the gaps.
     """
 
     kind = "profile"
 
-    def __init__(self, watch: Watch, scores: NormalScores, linear: Gaussians, mixture: MixedMixture) -> None:
-        super().__init__(watch=watch, scores=scores, linear=linear, mixture=mixture)
+    def __init__(
+        self,
+        watch: Watch,
+        scores: NormalScores,
+        linear: Gaussians,
+        mixture: MixedMixture,
+        rules: Rules | None = None,
+        missingness: Missingness | None = None,
+        density: TableDensity | None = None,
+    ) -> None:
+        refinements = {"rules": rules, "missingness": missingness, "density": density}
+        super().__init__(watch=watch, scores=scores, linear=linear, mixture=mixture, **refinements)
         self.watch, self.scores, self.linear, self.mixture = watch, scores, linear, mixture
+        self.rules, self.missingness, self.density = rules, missingness, density
         self.cells, self.kept = Cells(watch.independent.inputs, mixture.cells.sizes), watch.independent.kept
 
     @classmethod
-    def fit(cls, x: Tensor, y: Tensor, cells: Cells, generator: Generator, shape: Shape | None = None) -> "Profile":
+    def fit(
+        cls,
+        x: Tensor,
+        y: Tensor,
+        cells: Cells,
+        generator: Generator,
+        shape: Shape | None = None,
+        copies: Tensor | None = None,
+    ) -> "Profile":
+        """``copies`` has a number for each row, which near copies share."""
         x = cells.known(x.double())
         watch = Watch.fit(x[:, : cells.numeric])
         numbers = x[:, watch.independent.kept]
@@ -44,8 +74,37 @@ class Profile(Storable):
         z, inner = torch.cat([scores(numbers)[0], x[:, cells.numeric :]], 1), Cells(numbers.shape[1], cells.sizes)
         linear = _fit_linear(z[torch.randperm(len(z), generator=generator)[:_MOST_FILLING_ROWS]])
         doubt = (z.isnan().double().mean(0) / linear.precision_diagonal()[0])[: inner.numeric]
-        mixture = MixedMixture.fit(_fill(linear, z, inner), doubt, y, inner, shape or Shape(), generator)
+        repeats = x.new_ones(len(x)) if copies is None else _repeats(x, copies, cells)
+        mixture = MixedMixture.fit(_fill(linear, z, inner), doubt, y, repeats, inner, shape or Shape(), generator)
         return cls(watch, scores, linear, mixture)
+
+    def refined(
+        self,
+        x: Tensor,
+        y: Tensor,
+        copies: Tensor,
+        generator: Generator,
+        shape: Shape | None = None,
+        *,
+        dense: bool = True,
+    ) -> "Profile":
+        """From the rows that it was fitted to. The density has classes only if the mixture has."""
+        x, inner = self.cells.known(x.double()), self.mixture.cells
+        repeats = _repeats(x, copies, self.cells)
+        support, density = Support.fit(x[:, : self.cells.numeric], 1 / repeats), None
+        labels = y * bool(self.mixture.labels.any())
+        if dense and inner.numeric <= _MOST_DENSE_COLUMNS and labels.max() < _MOST_DENSE_CLASSES:
+            own = support.select(self.kept)
+            density = fit_density(self._inner(x), labels, repeats, inner, own, shape or Shape(), generator)
+            support.bounds[:, self.kept] = own.bounds
+        rules = Rules.fit(x, 1 / repeats, self.cells, support)
+        missingness, gaps = Missingness([], 0), self.cells.by_column(x).isnan()
+        if gaps.any():
+            rows = torch.randperm(len(x), generator=generator)[:_MOST_FILLING_ROWS]
+            z, classes = _fill(self.linear, self(x[rows])[0], inner), min(int(y.max()) + 1, _MOST_DENSE_CLASSES)
+            owners = self._inner(self.cells.owners(x)[None])[0]
+            missingness = Missingness.fit(z, y[rows], classes, gaps[rows], owners)
+        return Profile(self.watch, self.scores, self.linear, self.mixture, rules, missingness, density)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The rows as the mixture sees them, and the log-Jacobian of the cells that are present."""
@@ -54,16 +113,56 @@ class Profile(Storable):
         return torch.cat([z, hot], 1), log_slopes.masked_fill(z.isnan(), 0).sum(1)
 
     def log_joint(self, x: Tensor) -> Tensor:
-        """log p(the cells that are present, class), in the table's own units: (B, classes)."""
+        """The mixture's log p(the cells that are present, class), in the table's own units: (B, classes)."""
         z, log_det = self(x)
         return self.mixture.by_class(self.mixture.log_joint(z)) + log_det[:, None]
 
+    def exact_log_joint(self, x: Tensor) -> Tensor:
+        """The same for what is sampled."""
+        if self.density is None:
+            return self.log_joint(x)
+        return self.density.log_joint(self._inner(self.cells.known(x.double())))
+
     def inverse(self, z: Tensor) -> Tensor:
-        numbers = self.watch.independent.inverse(self.scores.inverse(z[:, : len(self.kept)]))
-        return torch.cat([numbers, z[:, len(self.kept) :]], 1)
+        return self._outer(torch.cat([self.scores.inverse(z[:, : len(self.kept)]), z[:, len(self.kept) :]], 1))
+
+    def sample(
+        self, count: int, label: int | None, generator: Generator, *, means: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Rows that may yet break a rule, with their categories as scores, and their classes."""
+        rows, y = (self.density or self.mixture).sample(count, label, generator, means=means)
+        return self._outer(rows) if self.density else self.inverse(rows), y
+
+    def draw(self, x: Tensor, y: Tensor | None, generator: Generator, model_seed: int | None = None) -> Tensor:
+        """x with such a draw in each gap. A seed picks another model, among those that the training rows allow.
+
+        The seeds 2n and 2n + 1 depart from the fitted model in opposite ways, which steadies the mean of a few draws.
+        """
+        other = None if model_seed is None else torch.Generator().manual_seed(model_seed // 2)
+        sign = (-1) ** ((model_seed or 0) % 2)
+        if self.density is not None:
+            density = self.density if other is None else self.density.perturbed(other, sign)
+            return self._outer(density.draw(self._inner(x), y, generator)).where(x.isnan(), x)
+        z = self.mixture.draw(self(x)[0].clamp(-_REACH, _REACH), y, generator)
+        if other is not None:
+            errors = (self.watch.counts[self.kept] * self.linear.precision_diagonal()[0, : len(self.kept)]).rsqrt()
+            z[:, : len(self.kept)] += sign * errors * torch.randn(len(self.kept), generator=other).to(errors)
+        return self.inverse(z).where(x.isnan(), x)
 
     def impute(self, x: Tensor) -> Tensor:
-        """x with a number, or the likeliest category, in each gap. An unseen category counts as a gap."""
+        """x with the best guess that keeps the rules in each gap. An unseen category counts as a gap."""
+        x = self.cells.known(x.double())
+        if self.rules is None or not (rows := x.isnan().any(1)).any():
+            return self.fill(x)
+        given = x[rows]
+        guess = self._outer(self.density.expected(self._inner(given))) if self.density else self.fill(given)
+        guess = self.rules.kept(
+            guess.where(given.isnan(), given), self.cells.by_column(given).isnan(), self.watch.independent
+        )
+        return x.index_put((rows,), guess.where(given.isnan(), given))
+
+    def fill(self, x: Tensor) -> Tensor:
+        """x with the mixture's guess in each gap: about a number's mean, or the likeliest category."""
         x = self.cells.known(x.double())
         if not (rows := x.isnan().any(1)).any():
             return x
@@ -95,11 +194,32 @@ class Profile(Storable):
         found[:, self.kept], found[:, self.cells.numeric :] = numbers, (2 * surprise.clamp(min=1).log()).sqrt()
         return torch.maximum(_BREACH * (found / _BREACH).tanh(), self.breaches(x))
 
+    def _inner(self, x: Tensor) -> Tensor:
+        """Without the numeric columns that the others determine."""
+        return torch.cat([x[:, self.kept], x[:, self.cells.numeric :]], 1)
+
+    def _outer(self, x: Tensor) -> Tensor:
+        return torch.cat([self.watch.independent.inverse(x[:, : len(self.kept)]), x[:, len(self.kept) :]], 1)
+
     def _expected(self, z: Tensor) -> Tensor:
         if not z.isnan().any():
             return z
         mixed = self.mixture.expected(z, (self.mixture.log_joint(z) / _TEMPER).softmax(1))
         return _fill(self.linear, z, self.mixture.cells).lerp(mixed, _MIXTURE_SHARE)
+
+
+def _repeats(x: Tensor, copies: Tensor, cells: Cells) -> Tensor:
+    """Each row counted with its near copies, unless independent columns would make many rows equal to it."""
+    repeats = copies.bincount()[copies].double()
+    if (repeats > 2).any():
+        chance = torch.ones_like(repeats)
+        # Weighted by its place, a one-hot group adds up to a number for its category.
+        places = torch.arange(cells.inputs).where(cells.owners(x) >= cells.numeric, 1)
+        for column in cells.by_column(x * places).nan_to_num(torch.inf).T:
+            _, kinds, counts = column.unique(return_inverse=True, return_counts=True)
+            chance *= counts[kinds] / len(x)
+        repeats.masked_fill_(_BEYOND_CHANCE * chance * len(x) > repeats, 1)
+    return repeats
 
 
 def _fit_linear(z: Tensor) -> Gaussians:

@@ -2,7 +2,9 @@
 
 __all__ = ["NormalScores"]
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from beliefnets.models.base import Storable
@@ -10,6 +12,7 @@ from beliefnets.models.base import Storable
 _KNOTS = 17
 # No knot lies beyond this score, so that the outermost rests on several rows if there are many.
 _REACH = 2.75
+_SHARES = torch.special.ndtr(torch.linspace(-_REACH, _REACH, _KNOTS, dtype=torch.float64)).numpy()
 # The scale of a constant column, as a fraction of its size.
 _CONSTANT = 1e-3
 
@@ -34,17 +37,17 @@ class NormalScores(Storable):
 
     def fit(self, x: Tensor, linear: float = 0.0) -> "NormalScores":
         """``linear`` is the share of plain standardising in the map. That part keeps how far a rare value lies out."""
-        for column, cells in enumerate(x.double().T):
-            cells = cells[~cells.isnan()].sort().values
+        for column, cells in enumerate(np.sort(x.double().numpy().T)):
+            cells = cells[~np.isnan(cells)]
             values, scores = _knots(cells)
             if linear and len(cells) and cells[0] < cells[-1]:
-                scores = scores.lerp((values - cells.mean()) / cells.std(), linear)
+                scores = scores + linear * ((values - cells.mean()) / cells.std(ddof=1) - scores)
             # Ties leave fewer knots. More on the last segment change nothing.
-            steps = torch.linspace(0, 1, _KNOTS - len(values) + 2, dtype=torch.float64)
             for knots, found in ((self.values, values), (self.scores, scores)):
-                knots[column] = torch.cat([found[:-2], found[-2].lerp(found[-1], steps)])
+                last = np.linspace(found[-2], found[-1], _KNOTS - len(found) + 2)
+                knots.numpy()[column] = np.concatenate([found[:-2], last])
             inner = min(3, len(values) - 1)
-            self.tails[column] = (values[[inner, -1]] - values[[0, -1 - inner]]) / (
+            self.tails.numpy()[column] = (values[[inner, -1]] - values[[0, -1 - inner]]) / (
                 scores[[inner, -1]] - scores[[0, -1 - inner]]
             )
         return self
@@ -63,20 +66,19 @@ class NormalScores(Storable):
         return x + torch.where(beyond < 0, self.tails[:, 0], self.tails[:, 1]) * beyond.sinh()
 
 
-def _knots(cells: Tensor) -> tuple[Tensor, Tensor]:
+def _knots(cells: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Distinct quantiles of sorted values, and the normal score of each one's middle rank."""
     if not len(cells) or cells[0] == cells[-1]:
-        centre, signs = cells[0] if len(cells) else cells.new_zeros(()), cells.new_tensor([-1.0, 1.0])
-        return centre + signs * _CONSTANT * (centre.abs() + 1), signs
-    places = torch.special.ndtr(torch.linspace(-_REACH, _REACH, _KNOTS, dtype=torch.float64)) * len(cells)
-    values = cells[places.long().clamp(max=len(cells) - 1)].unique()
+        centre, signs = cells[0] if len(cells) else 0.0, np.array([-1.0, 1.0])
+        return centre + signs * _CONSTANT * (abs(centre) + 1), signs
+    values = np.unique(cells[(_SHARES * len(cells)).astype(int).clip(max=len(cells) - 1)])
     values = values if len(values) > 1 else cells[[0, -1]]
     # Knots that differ only by rounding would give a segment too short to divide.
-    values = values[torch.cat([torch.tensor([True]), values.diff() > 1e-12 * values.abs()[1:]])]
+    values = values[np.append(True, np.diff(values) > 1e-12 * np.abs(values[1:]))]
     if len(values) == 1:
         return _knots(values)
-    ranks = torch.searchsorted(cells, values) + torch.searchsorted(cells, values, right=True)
-    return values, torch.special.ndtri(ranks.double() / (2 * len(cells)))
+    ranks = cells.searchsorted(values) + cells.searchsorted(values, "right")
+    return values, torch.special.ndtri(torch.from_numpy(ranks / (2 * len(cells)))).numpy()
 
 
 def _interpolate(x: Tensor, knots: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:

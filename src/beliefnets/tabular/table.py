@@ -1,4 +1,4 @@
-"""What every model of a table gets: its gaps filled, its columns watched, and its samples kept in bounds."""
+"""What every model of a table gets: its gaps filled, its columns watched, and its samples kept valid."""
 
 __all__ = ["Table", "table_of"]
 
@@ -9,6 +9,7 @@ from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.combination import Combination
 from beliefnets.models.wrapper import Wrapper, find_wrapper
 from beliefnets.tabular.profile import Profile
+from beliefnets.tabular.synthesis import mended
 
 # It puts a row that breaks a rule below any that keeps them.
 _BREACH_COST = 1e6
@@ -55,14 +56,22 @@ class Table(Wrapper):
         return self.model.reconstruct(self._whole(x))
 
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
-        """Undoing the scaling of a table's tails can throw a draw far out, so each is held near the training range."""
+        """The model knows nothing of what the columns can hold, so its draws are made to keep the profile's rules."""
         samples, profile = self.model.sample(count, label, generator, method), self.profile
         numbers, hot = samples.x.double().split([profile.cells.numeric, sum(profile.cells.sizes)], 1)
+        # Undoing the scaling of a table's tails can throw a draw far out, so each is held near the training range.
         held = profile.watch.confine(numbers, _MARGIN)
         if profile.watch.independent.dropped:
             moved = (held != numbers)[:, profile.kept].any(1, keepdim=True)
             held = torch.where(moved, profile.watch.independent.inverse(held[:, profile.kept]), numbers)
-        return samples._replace(x=profile.cells.likeliest(torch.cat([held, hot], 1)).to(samples.x.dtype))
+        if profile.rules is not None and profile.rules.paired:
+            # Where the category that was drawn is forbidden, the others must not tie.
+            hot = hot + 1e-6 * torch.rand(hot.shape, generator=generator).to(hot)
+        return samples._replace(x=mended(profile, torch.cat([held, hot], 1), None, None, generator))
+
+    def refine(self, profile: Profile) -> None:
+        """Takes a profile that was refined from its own."""
+        self.profile = self.arguments["profile"] = profile
 
 
 def table_of(model: Model) -> Table | None:

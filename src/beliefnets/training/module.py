@@ -28,6 +28,7 @@ from beliefnets.settings.options import changed_keys, plain, with_options
 from beliefnets.storage.formats import Format
 from beliefnets.storage.model_file import describe, pack, rebuild, unpack
 from beliefnets.storage.trained import TrainedModel, assemble, load
+from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.table import Table
 from beliefnets.training.calibration import calibrate
@@ -36,7 +37,7 @@ from beliefnets.training.evaluation import Metric
 from beliefnets.training.measured import MeasuredModule
 from beliefnets.training.pictures import Grid
 from beliefnets.training.starting import check_start
-from beliefnets.training.tables import count_gaps, fit_profile
+from beliefnets.training.tables import count_gaps, finish_table, fit_profile
 from beliefnets.training.trainer import fit_fold, leave_mps
 from beliefnets.version import __version__
 
@@ -154,6 +155,10 @@ class ModelModule(MeasuredModule, Generic[S]):
     def sums_out(self) -> bool:
         """Whether the finished model sums out a table's missing values, and does not fill them."""
         return False
+
+    def density_shape(self) -> Shape:
+        """What the user has asked of a table's density."""
+        return Shape()
 
     def complete_model(self, folds: int) -> Model:
         """The trained model with all that it gets from held-out samples."""
@@ -365,6 +370,8 @@ class ModelModule(MeasuredModule, Generic[S]):
             self.finish_model()
             model, shift = self.complete_model(self._count_folds()), self.splits.prior_shift
             self.model = (model if shift is None else Reweighted(model, shift.tolist())).eval()
+            found = finish_table(self.model, self.unfilled, self.density_shape(), self.generator("density"))
+            self.about["origin"] |= found
         self._status, self._unfinished = _Status.CALIBRATED, None
 
     def _count_folds(self) -> int:

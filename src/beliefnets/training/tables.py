@@ -1,16 +1,27 @@
-"""Readying a table for any model: wild cells set aside, repeated rows grouped, and gaps filled."""
+"""Readying a table for any model: wild cells set aside, repeated rows grouped, gaps filled, and its density fitted."""
 
-__all__ = ["cells_of", "count_gaps", "fit_profile", "screen", "screened"]
+__all__ = ["cells_of", "count_gaps", "finish_table", "fit_profile", "screen", "screened"]
 
 import dataclasses
+from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
 from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError
+from beliefnets.models.base import Model
+from beliefnets.storage.sampling import CLASS_SHARES, NEARNESS
 from beliefnets.tabular.cells import Cells
+from beliefnets.tabular.copies import near_copies
+from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.profile import Profile
+from beliefnets.tabular.synthesis import nearness
+from beliefnets.tabular.table import table_of
+
+_SAMPLES = 200
 
 
 def cells_of(splits: Splits) -> Cells:
@@ -39,7 +50,26 @@ def screen(x: Tensor, fences: Tensor | None) -> Tensor:
 
 
 @torch.no_grad()
-def fit_profile(splits: Splits, generator: Generator, rows: Tensor | slice = slice(None)) -> Profile:
-    """It knows nothing of the labels, so that what it fills in cannot give them away."""
-    x = splits.train.x[rows]
-    return Profile.fit(x, torch.zeros(len(x), dtype=torch.long), cells_of(splits), generator)
+def fit_profile(splits: Splits, generator: Generator, rows: Tensor | None = None) -> Profile:
+    """Of all training rows, or of a fold's. It has no classes, so that what it fills in cannot give them away."""
+    x, cells = splits.train.x.double(), cells_of(splits)
+    if rows is not None:
+        return Profile.fit(x[rows], torch.zeros(len(x), dtype=torch.long)[rows], cells, generator)
+    copies, y = near_copies(x, generator.clone_state()), torch.zeros(len(x), dtype=torch.long)
+    return Profile.fit(x, y, cells, generator, copies=copies).refined(x, y, copies, generator, dense=False)
+
+
+@torch.no_grad()
+def finish_table(model: Model, splits: Splits, shape: Shape, generator: Generator) -> dict[str, Any]:
+    """Give a table's finished model its density. Returns what the model's origin is to say of its samples."""
+    x, y, found = splits.train.x.double(), splits.train.labels, dict[str, Any]()
+    if len(splits.classes) > 1:
+        found[CLASS_SHARES] = (y.bincount().double() / len(y)).tolist()
+    if (table := table_of(model)) is None:
+        return found
+    copies = near_copies(x, generator.clone_state())
+    table.refine(table.profile.refined(x, y, copies, generator, shape))
+    # A model need not offer samples.
+    with suppress(BeliefnetsError):
+        found[NEARNESS] = nearness(table.profile, model.sample(_SAMPLES, None, generator).x, x, copies, generator)
+    return found

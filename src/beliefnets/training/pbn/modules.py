@@ -295,10 +295,14 @@ class TunedPBNModule(GenerativePBNModule):
             self.notes = {heading: names for heading, names in numeric.items() if names}
         return model
 
+    def density_shape(self) -> Shape:
+        asked = self.requested
+        return Shape(asked.hidden, asked.components, asked.variance_floor) if self.sums_out else Shape()
+
     def complete_model(self, folds: int) -> Model:
         if not self.sums_out or self.profile is None:
             return super().complete_model(folds)
-        shape = Shape(self.requested.hidden, self.requested.components, self.requested.variance_floor)
+        shape = self.density_shape()
         windows, csfm = known(cast(TunedPbn, self.settings).windows), unwrapped(self.model).eval()
         return fit_table_pbn(csfm, self.refit, self.unfilled, windows, shape, folds, self.strategy, self.generator)
 
