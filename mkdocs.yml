@@ -53,6 +53,7 @@ nav:
       - tutorials/lightning.md
   - How to:
       - how-to/data.md
+      - how-to/synthetic.md
       - how-to/large-data.md
       - how-to/configs.md
       - how-to/cluster.md
