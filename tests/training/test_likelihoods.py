@@ -10,7 +10,15 @@ import torch
 from scipy import stats
 
 import beliefnets
-from beliefnets.lightning import DataModule, DBNModule, GenerativePBNModule, GMMModule, RBMModule, TunedPBNModule
+from beliefnets.lightning import (
+    ConvolutionalPBNModule,
+    DataModule,
+    DBNModule,
+    GenerativePBNModule,
+    GMMModule,
+    RBMModule,
+    TunedPBNModule,
+)
 from beliefnets.models.base import Model
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.preprocessing.shaping import Normalise
@@ -90,6 +98,26 @@ def test_dequantising_makes_densities_with_other_preprocessing_compare():
 
     assert len(bases("test/log_density")) == 4
     assert bases("test/bits_per_dim", dequantise=True) == {"code length of the pixels"}
+
+
+@pytest.mark.parametrize(
+    ("module", "keys"),
+    [
+        (GenerativePBNModule, {"hidden": 3, "steps": 0}),
+        (TunedPBNModule, {"starts": 1}),
+        (ConvolutionalPBNModule, {"cells": 4, "filters": 2, "components": 1, "steps": 0}),
+        (GMMModule, {"covariance": "diagonal"}),
+        (RBMModule, {"hidden": 2, "epochs": 1, "visible_unit": "gaussian"}),
+    ],
+)
+def test_by_default_every_model_codes_dequantised_pixels_in_far_less_than_a_byte(module, keys):
+    metrics = fitted(module(calibration_folds=0, **keys), DataModule("mnist389r", **FEW, dequantise=True))
+    assert metrics["test/bits_per_dim"].value < 5
+
+
+def test_a_squeeze_that_is_asked_for_is_kept_and_costs_its_bits():
+    module = GenerativePBNModule(hidden=3, steps=0, squeeze=0.04, calibration_folds=0)
+    assert fitted(module, DataModule("mnist389r", **FEW, dequantise=True))["test/bits_per_dim"].value > 7
 
 
 def test_a_tables_basis_names_its_columns_its_categories_and_its_gaps():

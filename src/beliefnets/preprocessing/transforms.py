@@ -1,6 +1,6 @@
 """Element-wise transforms. Each gives its Jacobian, so that a density can be reported in the data's own units."""
 
-__all__ = ["Dither", "Logit", "Rescale", "Squeeze", "Transform", "dequantisation"]
+__all__ = ["Dither", "Logit", "Rescale", "Squeeze", "Transform", "dequantisation", "dequantised_logits", "margin_of"]
 
 import math
 
@@ -10,6 +10,8 @@ from torch import Tensor
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Storable
 from beliefnets.models.basis import Basis
+
+_DEQUANTISED_MARGIN = 1e-6
 
 
 class Transform(Storable):
@@ -122,6 +124,20 @@ class Rescale(Transform):
 def dequantisation(levels: int | None, wanted: bool) -> list[Transform]:
     """The first transforms of any model that gives pixels a density."""
     return [Dither(levels)] if levels is not None and wanted else []
+
+
+def dequantised_logits(levels: int) -> list[Transform]:
+    """For a density on the whole real line. On the pixels themselves, much of it would lie below black."""
+    return [Dither(levels), Squeeze(_DEQUANTISED_MARGIN), Logit()]
+
+
+def margin_of(squeeze: float, default: float, dequantised: bool) -> float:
+    """A model's default squeeze gives way for dequantised pixels, which are off the edges already.
+
+    A density spreads into the margin, where no pixel lies. At 0.05 it is 14 grey levels wide, beside the one level that
+    holds all the black pixels.
+    """
+    return _DEQUANTISED_MARGIN if dequantised and squeeze == default else squeeze
 
 
 def _constant(x: Tensor, slope: float) -> Tensor:

@@ -40,9 +40,11 @@ class Gmm(Layerless):
     least_variance: float = setting(0.1, above=0)
     """In that floor, no feature's variance counts as less than this fraction of the features' mean variance."""
     transform: str = setting("none", choices=("none", "logit"))
-    """``logit`` takes the logit of each pixel first, which the paper calls expanded data."""
+    """``logit`` takes the logit of each pixel first, which the paper calls expanded data. With ``data.dequantise``
+    that is always done."""
     squeeze: float = setting(0.05, above=0, below=0.5)
-    """How far pixels of 0 and 1 are moved inward before the logit. The paper's δ."""
+    """How far pixels of 0 and 1 are moved inward before the logit. The paper's δ. With ``data.dequantise`` the
+    default gives way to 1e-6."""
 
 
 @dataclass

@@ -84,7 +84,8 @@ class Pbn(PbnStage, ModelSettings):
     """The sizes of the layers below the top one. Each must be smaller than the one before it."""
     data_range: str | None = setting(None, choices=("unit", "positive", "real", "truncated_gaussian"))
     """Where the inputs lie: in [0, 1], above 0, anywhere, or above 0 with a deviation of about 1. Null is ``unit`` for
-    pixels and ``real`` for tables. Values outside the training range still get an answer."""
+    pixels, and ``real`` for tables and with ``data.dequantise``. Values outside the training range still get an
+    answer."""
     activation: str = setting("sigmoid", choices=("sigmoid", "ted", "softplus", "linear", "smooth_relu", "monotone"))
     """The function after each layer. ``monotone`` trains a function of its own for each feature."""
     form: int = setting(1, at_least=1, at_most=2)
@@ -96,12 +97,13 @@ class Pbn(PbnStage, ModelSettings):
     """What is done to the inputs first. ``logit`` gives the paper's expanded pixels. ``sqrt`` is 2(√(1 + x/δ) − 1), for
     pixels. ``learned`` is Yeo and Johnson's power with the likeliest exponent from 0.2 to 1.8 for each column, for
     tables. ``auto`` is ``logit`` for pixels on the real range and otherwise ``none``, but in ``pbn_tuned`` it is
-    ``sqrt`` or ``learned``."""
+    ``sqrt`` or ``learned`` unless the pixels are dequantised."""
     normalise: float | None = setting(0.0, at_least=0, at_most=0.9)
     """Each row is divided by this power of its length. At 0.8 little is left of an image's brightness, but enough to
     undo the step. It needs the real range."""
     squeeze: float = setting(0.05, at_least=0, below=0.5)
-    """How far pixels of 0 and 1 are moved inward, as x → δ + (1 − 2δ)x, so that their density is finite."""
+    """How far pixels of 0 and 1 are moved inward, as x → δ + (1 − 2δ)x, so that their density is finite. With
+    ``data.dequantise`` the default gives way to 1e-6."""
     dither: bool = False
     """Whether each pixel gets uniform noise as wide as the step between two grey levels, as with
     ``data.dequantise``."""
@@ -217,7 +219,7 @@ class TunedPbn(GenerativePbn):
     Below, n is the size of the smallest class, where on a table a class under a tenth of the largest does not count.
     Null is ``real`` for ``data_range`` and 0 for ``steps``, so the networks stay at PCA, unless they are deep or on
     another range. It is 0.25 for ``variance_floor``. For ``hidden`` it is at most 40, below n/2 and below the number of
-    inputs. For ``components`` it is √(n/5), at most n/20 and 32.
+    inputs. For ``components`` it is √(n/5), at most n/20 and 32, and 1 beside windows.
 
     Undoing ``normalise`` would make samples range from nearly black to nearly white. So ``sample`` keeps a drawn
     image's direction, and gives it the length that training images of the same sparseness have. The method ``exact``

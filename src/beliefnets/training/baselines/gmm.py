@@ -15,7 +15,7 @@ from beliefnets.models.base import Model
 from beliefnets.models.gmm import GMM, DiagonalMixtures
 from beliefnets.models.mixture import GaussianMixtures
 from beliefnets.models.pca import PCA
-from beliefnets.preprocessing.transforms import Logit, Squeeze, Transform, dequantisation
+from beliefnets.preprocessing.transforms import Logit, Squeeze, Transform, dequantisation, margin_of
 from beliefnets.settings import limits
 from beliefnets.settings.baselines import Gmm
 from beliefnets.training.baselines.layerless import LayerlessModule
@@ -46,11 +46,11 @@ class GMMModule(LayerlessModule[Gmm]):
 
     def transforms(self, splits: Splits) -> list[Transform]:
         first = dequantisation(splits.levels, splits.dequantise)
-        if self.settings.transform == "none":
+        if self.settings.transform == "none" and not splits.dequantise:
             return first
         if splits.is_table:
             raise BeliefnetsError("model.transform=logit needs pixels, and this data is a table. Set it to none.")
-        return [*first, Squeeze(self.settings.squeeze), Logit()]
+        return [*first, Squeeze(margin_of(self.settings.squeeze, Gmm.squeeze, splits.dequantise)), Logit()]
 
     def fit_scaled(self, x: Tensor, splits: Splits, start: Model | None) -> Model:
         y = splits.train.labels

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from beliefnets.data.splits import Splits
 from beliefnets.models.unit_groups import Side, UnitGroup
 from beliefnets.preprocessing.columns import Leading, Squash, Standardise
+from beliefnets.preprocessing.pipeline import apply_transforms
 from beliefnets.preprocessing.quantise import Quantise
 from beliefnets.preprocessing.tables import SCALINGS, into_range
-from beliefnets.preprocessing.transforms import Rescale, Transform, dequantisation
+from beliefnets.preprocessing.transforms import Rescale, Transform, dequantisation, dequantised_logits
 from beliefnets.preprocessing.two_states import TwoStates, has_two_states
 from beliefnets.settings.boltzmann import Boltzmann
 from beliefnets.settings.rules import known
@@ -63,6 +64,9 @@ def prepare_inputs(settings: Boltzmann, splits: Splits) -> Inputs:
     if not splits.is_table:
         # The units' noise has a deviation of 1, so pixels are given the same.
         first = dequantisation(splits.levels, splits.dequantise and not support.discrete)
+        if unbounded and splits.dequantise:
+            first = dequantised_logits(known(splits.levels))
+            x = apply_transforms(first, x)[0]
         return Inputs([*first, *([Rescale().fit(x, 1.0)] if unbounded or truncated else quantise)], groups, 0.0, 1.0)
 
     groups += [UnitGroup("softmax", 1, size) for size in sizes]

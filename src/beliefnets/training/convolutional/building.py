@@ -22,7 +22,7 @@ from beliefnets.models.pbn import PBN
 from beliefnets.models.shared import SharedPBN
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.preprocessing.shaping import Power
-from beliefnets.preprocessing.transforms import Squeeze, dequantisation
+from beliefnets.preprocessing.transforms import Squeeze, Transform, dequantised_logits
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.options import fill_nulls
 from beliefnets.settings.rules import known
@@ -82,7 +82,7 @@ def build_views(settings: ConvolutionalPbn, splits: Splits) -> list[View]:
 
 
 def build_density(settings: ConvolutionalPbn, splits: Splits, sizes: Tensor) -> Pipeline:
-    """A linear PBN on the square roots of the pixels."""
+    """A linear PBN on the square roots of the pixels, or on their logits if they are dequantised."""
     inputs, hidden = splits.train.x.shape[1], known(settings.hidden)
     if hidden >= inputs:
         raise BeliefnetsError(
@@ -91,7 +91,9 @@ def build_density(settings: ConvolutionalPbn, splits: Splits, sizes: Tensor) -> 
     network = PBN([ProjectedLayer(inputs, hidden, "real", "linear")])
     components = max(1, min(round(math.sqrt(sizes.min() / 5)), int(sizes.min()) // 20, _MOST_COMPONENTS))
     mixtures = GaussianMixtures(len(sizes), components, network.features, _DENSITY_TAILS)
-    transforms = [*dequantisation(splits.levels, splits.dequantise), Squeeze(_SQUEEZE), Power(inputs, _SQUEEZE)]
+    transforms: list[Transform] = [Squeeze(_SQUEEZE), Power(inputs, _SQUEEZE)]
+    if splits.dequantise:
+        transforms = dequantised_logits(known(splits.levels))
     return Pipeline(transforms, SharedPBN(network, mixtures), 0.0, 1.0)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.layer import make_activation
+from beliefnets.preprocessing.transforms import margin_of
 from beliefnets.projection.ranges import range_named
 from beliefnets.settings.options import fill_nulls
 from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, UNBOUNDED, Pbn
@@ -37,12 +38,15 @@ _TUNED_MIXTURE_VALUES = 25_000_000
 
 
 def choose_range(settings: P, splits: Splits) -> P:
-    """Pixels have the unit range, unless they are transformed. A table's columns have no known bounds."""
+    """Pixels have the unit range, unless they are transformed or dequantised. A table has no known bounds."""
     pixels = not splits.is_table
     unbounded = not pixels or settings.tuned or settings.transform in UNBOUNDED or settings.normalise
-    settings = fill_nulls(settings, {"data_range": "real" if unbounded else "unit"})
+    settings = dataclasses.replace(
+        settings, squeeze=margin_of(settings.squeeze, type(settings).squeeze, splits.dequantise)
+    )
+    settings = fill_nulls(settings, {"data_range": "real" if unbounded or splits.dequantise else "unit"})
     shaped = settings.tuned and range_named(known(settings.data_range)).has_energy
-    if shaped and settings.transform == "auto":
+    if shaped and settings.transform == "auto" and not splits.dequantise:
         settings = dataclasses.replace(settings, transform="sqrt" if pixels else "learned")
     return fill_nulls(settings, {"normalise": _NORMALISE if shaped and pixels else 0.0})
 
@@ -95,7 +99,8 @@ def choose_rest(settings: P, splits: Splits, inputs: int) -> P:
     # The more samples, the more components, and the less their covariances need a floor.
     components = min(round(math.sqrt(smallest / 5)), smallest // 20, _MOST_TUNED_COMPONENTS)
     room_for = max(1, _TUNED_MIXTURE_VALUES // (mixtures * (hidden + 1) ** 2))
-    components = settings.components or max(1, min(components, room_for))
+    # One of several components may settle on one patient's rows. Beside windows, other members give that detail.
+    components = settings.components or (1 if windows else max(1, min(components, room_for)))
     few_images = not (table or splits.copies) and smallest in _STROKE_SAMPLES and inputs <= _STROKE_INPUTS
     choices |= {
         "hidden": hidden,
