@@ -96,14 +96,11 @@ def test_gaps_are_summed_out():
     assert fitted.impute(new).shape == fitted.explain(new).shape == new.shape
 
 
-def test_the_file_is_bounded_and_holds_no_training_row(monkeypatch):
+def test_the_file_is_bounded(monkeypatch):
     monkeypatch.setattr("beliefnets.training.pbn.table._MOST_REFERENCES", 1000)
     X, y = blobs(6000, 4)
     small, large = (classifier().fit(X[:rows], y[:rows]) for rows in (2000, 6000))
     assert len(pickle.dumps(large)) < 1.03 * len(pickle.dumps(small))
-    strangeness = small.model_.module.model.strangeness
-    prototypes = (strangeness.prototypes[0] * strangeness.columns[1] + strangeness.columns[0]).numpy()
-    assert np.abs(prototypes[:, None] - X[:2000]).max(2).min() > 1e-3
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {1: 5}])

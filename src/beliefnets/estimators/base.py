@@ -269,6 +269,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The logarithm of each class's probability, (rows, classes)."""
         rows = self._rows(X)
         scores = self.model_.decision_function(rows)
+        self.model_.warn_if_uncalibrated()
         for block in torch.from_numpy(scores).split(_ROWS_AT_ONCE):
             block.copy_(block.log_softmax(1))
         return scores

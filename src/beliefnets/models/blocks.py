@@ -1,8 +1,9 @@
 """How many rows a model is given at once, so that its working memory does not depend on how many there are."""
 
-__all__ = ["by_class", "rows_at_once"]
+__all__ = ["by_class", "class_by_class", "rows_at_once"]
 
-from torch import Tensor, nn
+import torch
+from torch import Generator, Tensor, nn
 
 _VALUES, _MOST_ROWS = 2**21, 2**14
 
@@ -17,3 +18,10 @@ def rows_at_once(model: nn.Module, inputs: int) -> int:
 def by_class(rows: Tensor, y: Tensor, classes: int) -> tuple[Tensor, ...]:
     """Each class's rows, in their order. A mask for each class would take time in the square of the classes."""
     return rows[y.argsort(stable=True)].split(y.bincount(minlength=classes).tolist())
+
+
+def class_by_class(y: Tensor, generator: Generator) -> Tensor:
+    """A random order of the rows in which the classes take turns, so that any first part keeps all of a rare class."""
+    order, sizes = torch.randperm(len(y), generator=generator), y.bincount()
+    turns = torch.arange(len(y)) - (sizes.cumsum(0) - sizes).repeat_interleave(sizes)
+    return order[torch.empty_like(turns).scatter_(0, y[order].argsort(stable=True), turns).argsort(stable=True)]

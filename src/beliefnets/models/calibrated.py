@@ -1,6 +1,8 @@
 """A classifier whose scores are turned into calibrated log-probabilities."""
 
-__all__ = ["Calibrated", "Reweighted"]
+__all__ = ["Calibrated", "Reweighted", "credence"]
+
+import math
 
 import torch
 from torch import Tensor
@@ -10,6 +12,16 @@ from beliefnets.models.wrapper import Wrapper
 
 _MOST_SAMPLES_TIMES_CLASSES = 200_000
 _GRID, _ZOOMS = 9, 8
+_CHANCE_GAIN = 4.0
+
+
+def credence(gain: float) -> float:
+    """How far to believe scores that predict held-out labels better than the priors do, by ``gain`` nats in all.
+
+    It is the posterior probability that they mean anything, from prior odds of e⁻⁴. On pure noise, cross-validation
+    often gains a nat or two.
+    """
+    return 1 / (1 + math.exp(_CHANCE_GAIN - max(gain, 0)))
 
 
 class Calibrated(Wrapper):
@@ -36,13 +48,17 @@ class Calibrated(Wrapper):
         return True
 
     @torch.no_grad()
-    def fit(self, scores: Tensor, y: Tensor, priors: Tensor) -> "Calibrated":
-        """Choose β and τ for the least log-loss on held-out scores."""
+    def fit(self, scores: Tensor, y: Tensor, priors: Tensor, worth: float = 1.0) -> "Calibrated":
+        """Choose β and τ for the least log-loss on held-out scores, and lower β as far as the gain could be chance.
+
+        ``worth`` is how much a sample counts: less than 1 if samples are grouped.
+        """
         self.log_priors.copy_(priors.log())
         stride = -(-scores.numel() // _MOST_SAMPLES_TIMES_CLASSES)
         gaps, y = self._gaps(scores[::stride].double()), y[::stride]
         # Platt's targets: n samples cannot show an error rate below about 1/(n + 2), even when none is wrong.
-        doubt = 1 / (len(y) + 2)
+        worth = min(1.0, worth * stride)
+        doubt = 1 / (worth * len(y) + 2)
         targets = torch.full_like(gaps, doubt / (gaps.shape[1] - 1)).scatter_(1, y[:, None], 1 - doubt)
 
         def loss(point: Tensor) -> float:
@@ -53,7 +69,8 @@ class Calibrated(Wrapper):
         for _ in range(_ZOOMS):
             steps = torch.linspace(-reach, reach, _GRID, dtype=torch.float64)
             best, reach = min(best + torch.cartesian_prod(steps, steps), key=loss), reach / 2.5
-        self.slope.copy_(best[0].exp())
+        gain = -float((targets * self.log_priors).sum()) - loss(best)
+        self.slope.copy_(best[0].exp() * credence(worth * gain))
         self.knee.copy_(best[1].exp())
         return self
 

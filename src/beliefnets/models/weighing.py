@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from beliefnets.models.base import Storable
+from beliefnets.models.calibrated import credence
 
 _KNEE = 10.0
 _FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
 # Tried in turn, for as long as cross-validation gains a nat by the next.
 _MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
+_CONVINCED = 0.95
 _NEAR_RIVALS, _FAR_RIVALS = 8, 3
 
 
@@ -28,7 +30,7 @@ class Rivals(NamedTuple):
     """(B, R): how many classes each of them stands for."""
     y: Tensor
 
-    def rows(self, mask: Tensor) -> "Rivals":
+    def rows(self, mask: Tensor | slice) -> "Rivals":
         return Rivals(*(part[mask] for part in self))
 
     @classmethod
@@ -91,22 +93,32 @@ class Weighing(Storable):
     def fit(self, rivals: Rivals, folds: Tensor, worth: float) -> "Weighing":
         """For the least log-loss, with a ridge toward the present weights and biases.
 
-        ``folds`` numbers each row's fold, and ``worth`` is how much a row counts: less than 1 if rows are repeated.
+        ``folds`` numbers each row's fold, and ``worth`` is how much a row counts: less than 1 if rows are grouped.
+        The weights then shrink toward none, as far as their cross-validated gain could be chance.
         """
         masks, priors = folds == folds.unique()[:, None], rivals.counts * self.biases.softmax(0)[rivals.classes]
         # Platt's targets: n rows cannot show an error rate below about 1/(n + 2), even when none is wrong.
         truth, doubt = (rivals.classes == rivals.y[:, None]).double(), 1 / (worth * len(folds) + 2)
         targets = truth.lerp(priors / priors.sum(1, keepdim=True), doubt)
-        best, least, points = _MEMBER_RIDGES[0], torch.inf, [self.point] * len(masks)
-        for ridge in _MEMBER_RIDGES if len(masks) > 1 else ():
-            loss = 0.0
+        blank, points = F.pad(self.biases, (sum(self.parts[:2]), 0)), [self.point] * len(masks)
+
+        def loss(rows: Tensor | slice, point: Tensor) -> float:
+            return -worth * float((targets[rows] * self._log_probabilities(rivals.rows(rows), point)).sum())
+
+        def held_out_loss(ridge: float) -> float:
             for fold, held in enumerate(masks):
-                points[fold] = self._minimise(rivals.rows(~held), targets[~held], ridge, worth, points[fold])
-                loss -= worth * float((targets[held] * self._log_probabilities(rivals.rows(held), points[fold])).sum())
-            if loss > least - 1:
+                seen = ~held if len(masks) > 1 else held
+                points[fold] = self._minimise(rivals.rows(seen), targets[seen], ridge, worth, points[fold])
+            return sum(map(loss, masks, points))
+
+        best, least = _MEMBER_RIDGES[0], held_out_loss(_MEMBER_RIDGES[0])
+        belief = credence(loss(slice(None), blank) - least)
+        # On noise, some of many members are wrong in every fold, and a weight of their own would seem to gain by it.
+        for ridge in _MEMBER_RIDGES[1:] if belief > _CONVINCED and len(masks) > 1 else ():
+            if (found := held_out_loss(ridge)) > least - 1:
                 break
-            best, least = ridge, loss
-        self.point = self._minimise(rivals, targets, best, worth, points[0])
+            best, least = ridge, found
+        self.point = blank.lerp(self._minimise(rivals, targets, best, worth, points[0]), belief)
         return self
 
     def _gaps(self, evidence: Tensor) -> Tensor:

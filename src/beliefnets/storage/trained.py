@@ -5,7 +5,6 @@ __all__ = ["TrainedModel", "assemble", "input_dtype", "load"]
 import dataclasses
 import importlib
 import math
-import numbers
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +24,7 @@ from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.novelty import NoveltyTest, novelty_test_of
+from beliefnets.models.novelty import NoveltyTest, check_rate, novelty_test_of
 from beliefnets.models.rbm import RBM
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
@@ -102,14 +101,18 @@ class TrainedModel:
     def predict_proba(self, x: ArrayLike) -> NDArray[Any]:
         """Each class's probability, (rows, classes). A model that was trained without calibration warns of it."""
         probabilities = self._classify(x, lambda scores: scores.double().softmax(1))
+        self.warn_if_uncalibrated()
+        return probabilities
+
+    def warn_if_uncalibrated(self) -> None:
+        """The warning that goes with the probabilities of a model that was trained without calibration."""
         if len(self.classes_) > 1 and not self.module.is_calibrated:
             warnings.warn(
                 "This model's probabilities are not calibrated, and are likely too confident. "
                 + (_MIDWAY if "midway" in self.origin else "Train it with calibration_folds=3."),
                 BeliefnetsWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return probabilities
 
     def decision_function(self, x: ArrayLike) -> NDArray[Any]:
         """Each class's score, (rows, classes): log-probabilities, up to a constant in each row."""
@@ -142,14 +145,13 @@ class TrainedModel:
         return self._apply(self._novelty_test().p_values, x)
 
     def is_novel(self, x: ArrayLike, false_alarm_rate: float = 0.05) -> NDArray[Any]:
-        """Whether each row is unlike every class. Of rows like the training data, about that share is flagged."""
+        """Whether each row is unlike every class. Of each class's ordinary rows, about that share is flagged."""
         self.check_false_alarm_rate(false_alarm_rate)
         return self.novelty_p_values(x) <= false_alarm_rate
 
     def check_false_alarm_rate(self, rate: float) -> None:
         """Raise unless the model can flag inputs at this rate."""
-        if not isinstance(rate, numbers.Real) or not 0 < rate < 1:
-            raise BeliefnetsError(f"The false-alarm rate is {rate!r}. Give a fraction between 0 and 1, such as 0.05.")
+        check_rate(rate)
         if rate < 1 / ((count := len(self._novelty_test().references)) + 1):
             raise BeliefnetsError(
                 f"With {count} held-out samples, no input could be flagged at a false-alarm rate of {rate:g}. Give a "

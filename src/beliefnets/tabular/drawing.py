@@ -7,12 +7,19 @@ from torch import Generator, Tensor
 
 from beliefnets.tabular.cells import Cells
 
-_SIZES, _WHOLE_WINDOWS = (2, 4, 8), 6
+_SIZES = 2, 4, 8
 _MOST_COLUMNS, _MOST_ROWS, _MOST_CLASSES, _BINS = 128, 5000, 50, 4
 
 
-def draw_windows(x: Tensor, y: Tensor, cells: Cells, count: int, generator: Generator) -> list[list[Tensor]]:
-    """By size: every column alone, ``count`` windows each of 2, 4 and 8 columns, and a few of all columns."""
+def draw_windows(
+    x: Tensor, y: Tensor, cells: Cells, count: int, generator: Generator, whole: int = 6
+) -> list[list[Tensor]]:
+    """By size: every column alone, ``count`` windows each of 2, 4 and 8 columns, and ``whole`` of all columns.
+
+    Each column has its own random numbers. So the same seed gives much the same windows from other rows of a table,
+    as far as those rows tell the same of the columns.
+    """
+    luck = torch.empty(sum(_SIZES), count, cells.columns).exponential_(generator=generator)
     if (classes := int(y.max()) + 1) > _MOST_CLASSES:
         # The rows that are looked at would leave too few of each class to count anything by.
         y = torch.randperm(classes, generator=generator)[y]
@@ -20,20 +27,21 @@ def draw_windows(x: Tensor, y: Tensor, cells: Cells, count: int, generator: Gene
     rows = torch.randperm(len(y), generator=generator)[:_MOST_ROWS]
     bins, members = _binned(x[rows], cells), torch.nn.functional.one_hot(y[rows]).float()
     alone = _information(torch.einsum("ncb,nk->cbk", bins, members))
-    best = alone.argsort(descending=True, stable=True)[:_MOST_COLUMNS]
+    best = alone.argsort(descending=True, stable=True)[:_MOST_COLUMNS].sort().values
     flat, alone = bins[:, best].flatten(1), alone[best].clamp(min=0)
     pairs = torch.stack([flat[own > 0].T @ flat[own > 0] for own in members.T], -1)
     pairs = pairs.view(len(best), _BINS, len(best), _BINS, -1).transpose(1, 2).flatten(2, 3)
     # added[i, j] is what column j tells beyond column i.
     added, least = (_information(pairs) - alone[:, None]).clamp(min=0), 0.1 * alone.mean() + 1e-6
-    drawn = [list(best[:, None])]
+    drawn, races = [list(best[:, None])], iter(luck[..., best])
     for size in (size for size in _SIZES if size < len(best)):
-        chosen = torch.multinomial((alone + added.amax(0) + least).expand(count, -1), 1, generator=generator)
+        # The largest of the odds over exponential numbers is a draw.
+        chosen = ((alone + added.amax(0) + least) / next(races)).argmax(1, keepdim=True)
         for _ in range(size - 1):
             odds = (added[chosen].mean(1) + least).scatter(1, chosen, 0)
-            chosen = torch.cat([chosen, torch.multinomial(odds, 1, generator=generator)], 1)
+            chosen = torch.cat([chosen, (odds / next(races)).argmax(1, keepdim=True)], 1)
         drawn.append(list(best[chosen]))
-    return [*drawn, [best] * _WHOLE_WINDOWS]
+    return [*drawn, [best] * whole]
 
 
 def _binned(x: Tensor, cells: Cells) -> Tensor:

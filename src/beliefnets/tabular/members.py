@@ -40,7 +40,14 @@ class Members(Storable):
 
     @classmethod
     def fit(
-        cls, x: Tensor, whole: Tensor, y: Tensor, cells: Cells, drawn: list[list[Tensor]], generator: Generator
+        cls,
+        x: Tensor,
+        whole: Tensor,
+        y: Tensor,
+        copies: Tensor,
+        cells: Cells,
+        drawn: list[list[Tensor]],
+        generator: Generator,
     ) -> "Members":
         """``whole`` is x with its gaps filled, and ``drawn`` the columns of each window, by size."""
         scores = NormalScores(cells.numeric).fit(x[:, : cells.numeric])
@@ -48,12 +55,14 @@ class Members(Storable):
         order = torch.randperm(len(y), generator=generator)
         places = by_class(torch.arange(len(y)), y[order], len(sizes))
         chosen = order[torch.cat([own[:_MOST_ROWS] for own in places]).sort().values]
-        windows = []
+        windows, repeats = [], copies[chosen].bincount()[copies[chosen]]
         for columns in drawn:
             blur, most = next(value for size, value in _SIZES.items() if len(columns[0]) <= size)
             most = min(most, _MOST_VALUES // (3 * len(columns) * max(map(cells.width, columns))))
             components = _share_out(sizes, most)
-            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator))
+            # A component of a narrow window holds too little of a row to give it away.
+            own = repeats if 2 * len(columns[0]) > len(drawn[-1][0]) else None
+            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator, own))
 
         filled = _scored(scores, cells, whole)
         basis, spread = principal_basis(filled), filled.var(0, correction=0).clamp(min=0.05)

@@ -13,6 +13,7 @@ from beliefnets.projection.frame import row_blocks
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.members import Members
 from beliefnets.tabular.mixture import Shape
+from beliefnets.tabular.novelty_score import NoveltyScore
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.strangeness import Strangeness
 from beliefnets.tabular.synthesis import mended
@@ -34,7 +35,7 @@ class TablePBN(Table):
         self,
         model: Model,
         profile: Profile,
-        strangeness: Strangeness,
+        strangeness: NoveltyScore | Strangeness,
         members: Members | None,
         weighing: Weighing | None,
         weighed: bool = False,
@@ -49,19 +50,23 @@ class TablePBN(Table):
         csfm: Model,
         x: Tensor,
         y: Tensor,
+        copies: Tensor,
         cells: Cells,
         windows: list[list[Tensor]],
         shape: Shape,
         generator: Generator,
     ) -> "TablePBN":
-        """Around a CSFM of the same rows. All families have the same weight, until ``weigh`` is called."""
+        """Around a CSFM of the same rows. All families have the same weight, until ``weigh`` is called.
+
+        ``copies`` has a number for each row, which near copies share.
+        """
         profile = Profile.fit(x, y, cells, generator, shape)
         whole, members, weighing = profile.fill(x), None, None
         if windows:
-            members = Members.fit(x, whole, y, cells, windows, generator)
+            members = Members.fit(x, whole, y, copies, cells, windows, generator)
             weighing = Weighing([*members.families(), 1, 1], int(y.max()) + 1)
             weighing.biases.copy_((y.bincount() / len(y)).log())
-        return cls(csfm, profile, Strangeness.fit(whole, profile, generator), members, weighing)
+        return cls(csfm, profile, NoveltyScore.fit(whole, y, copies, profile, generator), members, weighing)
 
     def weigh(self, rivals: Rivals, folds: Tensor, worth: float) -> None:
         """From held-out rows. See ``Weighing.fit``."""

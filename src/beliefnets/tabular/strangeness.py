@@ -1,16 +1,14 @@
-"""How unlike the training rows a row is, by its distance from prototypes and by its density."""
+"""The score of novelty in the model files of release 0.3.0. New models have a ``NoveltyScore``."""
 
 __all__ = ["Strangeness"]
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from beliefnets.models.base import Storable
 from beliefnets.projection.frame import row_blocks
 from beliefnets.tabular.profile import Profile
 
-_MOST_PROTOTYPES, _MOST_VALUES, _MOST_ROWS = 1000, 500_000, 3000
-_AVERAGED = 3
 # Each distance's view of the rows, its power, and how many of the nearest prototypes it averages.
 _DISTANCES = (0, 2, 1), (0, 1, 3), (1, 1, 3)
 _FARTHEST = 1e6
@@ -37,31 +35,6 @@ class Strangeness(Storable):
         self.register_buffer("prototypes", torch.zeros(2, count, inputs))
         self.register_buffer("columns", torch.ones(2, inputs, dtype=torch.float64))
         self.register_buffer("measures", torch.ones(2, len(_DISTANCES) + 1, dtype=torch.float64))
-
-    @classmethod
-    def fit(cls, whole: Tensor, profile: Profile, generator: Generator) -> "Strangeness":
-        """From rows without gaps."""
-        rows = whole[torch.randperm(len(whole), generator=generator)[:_MOST_ROWS]]
-        distinct = rows.unique(dim=0)
-        distinct, inputs = distinct[torch.randperm(len(distinct), generator=generator)], profile.mixture.cells.inputs
-        model, numbers = (
-            cls(min(len(distinct), _MOST_PROTOTYPES, _MOST_VALUES // inputs), inputs),
-            whole[:, profile.kept],
-        )
-        model.columns[0] = 0
-        model.columns[:, : numbers.shape[1]] = torch.stack(
-            [numbers.mean(0), (numbers - numbers.mean(0)).square().mean(0).sqrt()]
-        )
-        for prototypes, view in zip(model.prototypes, model._views(distinct, profile), strict=True):
-            nearest = torch.cdist(view[: len(prototypes)], view).topk(min(_AVERAGED, len(view)), largest=False).indices
-            prototypes.copy_(view[nearest].mean(1))
-        return model
-
-    def scale(self, measures: Tensor, *, density: bool) -> None:
-        """From the measures of held-out rows. Without ``density``, that measure is never the largest."""
-        low, high = measures.quantile(measures.new_tensor([0.5, 0.9]), 0)
-        low[-1] = low[-1] if density else torch.inf
-        self.measures = torch.stack([low, (high - low).clamp(min=0.1)])
 
     def forward(self, measures: Tensor) -> Tensor:
         return ((measures - self.measures[0]) / self.measures[1]).amax(1).asinh()

@@ -86,10 +86,12 @@ class Windows(Storable):
         components: list[int],
         blur: float,
         generator: Generator,
+        repeats: Tensor | None = None,
     ) -> "Windows":
         """From each window's columns, each class's number of components, and the deviation that blurs each number.
 
-        Every window starts its components from other rows, so that their errors average out.
+        Every window starts its components from other rows, so that their errors average out. ``repeats`` counts
+        each row with its near copies.
         """
         owners = cells.owners(z)
         inputs = [torch.isin(owners, columns).nonzero()[:, 0] for columns in windows]
@@ -99,21 +101,23 @@ class Windows(Storable):
         estimate, overall = _Estimate(model, cells, blur), model._sums(z)
         overall = estimate.smoothed(overall, estimate.vague, _PRIOR_ROWS)
         naturals, weights = [], []
-        for own, count in zip(by_class(z, y, len(components)), components, strict=True):
+        repeated = by_class(torch.ones(len(z)) if repeats is None else repeats.float(), y, len(components))
+        for own, times, count in zip(by_class(z, y, len(components)), repeated, components, strict=True):
             prior = estimate.smoothed(model._sums(own), overall, _PRIOR_ROWS)
             starts = torch.rand(len(windows), len(own), generator=generator).topk(count).indices
             sums = model._seeds(own, starts)
             log_weights = torch.zeros(len(windows), 1, count)
             natural = estimate.natural(estimate.smoothed(sums, prior, _LEANING / 4))
             for _ in range(_EM_STEPS):
-                sums, sizes = torch.zeros_like(natural), torch.zeros_like(log_weights)
+                sums, sizes, pairs = (torch.zeros_like(like) for like in (natural, log_weights, log_weights))
                 for rows in row_blocks(len(own), len(windows) * (count + natural.shape[1]), z.device):
                     statistics = model._statistics(own[rows])
                     shares = torch.baddbmm(log_weights, statistics, natural).softmax(2)
                     sums.baddbmm_(statistics.mT, shares)
                     sizes += shares.sum(1, keepdim=True)
-                # A component of one row would be that row. It becomes the class's broad one instead.
-                sums *= sizes > _LEAST_ROWS
+                    pairs += times[None, rows] @ shares
+                # A component of one row and its near copies would be that row. It becomes the class's broad one.
+                sums *= sizes.square() > _LEAST_ROWS * pairs
                 natural, log_weights = estimate.natural(estimate.smoothed(sums, prior, _LEANING)), (sizes + 0.1).log()
             naturals.append(natural)
             weights.append(log_weights.log_softmax(2))

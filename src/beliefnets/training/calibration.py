@@ -1,6 +1,6 @@
 """Calibrating a model's probabilities and its test of novelty, by cross-validation within the training data."""
 
-__all__ = ["calibrate", "folds_of", "gathered", "held_out", "held_out_rivals", "numbered"]
+__all__ = ["calibrate", "even_sample", "folds_of", "gathered", "held_out", "held_out_rivals", "numbered", "worth_of"]
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,9 +12,9 @@ from torch import Generator, Tensor
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.models.base import Model
-from beliefnets.models.blocks import rows_at_once
+from beliefnets.models.blocks import class_by_class, rows_at_once
 from beliefnets.models.calibrated import Calibrated
-from beliefnets.models.novelty import NoveltyTest
+from beliefnets.models.novelty import fit_novelty_test
 from beliefnets.models.weighing import Rivals, Weighing
 from beliefnets.storage.atomic import WriteError
 from beliefnets.storage.trained import input_dtype
@@ -35,6 +35,29 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
     order = torch.randperm(len(usual), generator=generator)
     order = order[usual[order].argsort(stable=True)]
     return torch.empty_like(order).scatter_(0, order, torch.arange(len(order)) % count)[groups]
+
+
+def worth_of(splits: Splits) -> float:
+    """How much one training sample counts as evidence: 1/(1 + (m − 1)ρ), for groups of m samples on average.
+
+    ρ is the labels' correlation within a group. So a patient whose rows all have one label counts as one row, and
+    each patient of a hospital counts in full. Distorted copies of images are left out, since they are never tested.
+    """
+    if splits.groups is None:
+        return 1.0
+    y = splits.train.labels[: len(splits.train) - splits.copies]
+    _, groups, sizes = splits.groups[: len(y)].unique(return_inverse=True, return_counts=True)
+    alike = (groups * (int(y.max()) + 1) + y).unique(return_counts=True)[1]
+    chance = float((y.bincount() / len(y)).square().sum())
+    if len(sizes) == len(y) or chance == 1:
+        return 1.0
+    agreement = int((alike * (alike - 1)).sum()) / int((sizes * (sizes - 1)).sum())
+    return 1 / (1 + (len(y) / len(sizes) - 1) * max(0.0, (agreement - chance) / (1 - chance)))
+
+
+def even_sample(y: Tensor, count: int, generator: Generator) -> Tensor:
+    """A mask of at most ``count`` samples, in which a rare class keeps all of its own."""
+    return torch.zeros(len(y), dtype=torch.bool).index_fill_(0, class_by_class(y, generator)[:count], True)
 
 
 def held_out(
@@ -119,12 +142,14 @@ def calibrate(
         if not folds:
             what = "probabilities" if wanted["class_scores"] else "test of novelty"
             warn(f"The {what} could not be calibrated: {cause}.")
-    if typical and "typicality" not in found and splits.validation is not None:
-        found["typicality"] = in_blocks(model.to(device).typicality, splits.validation.x.to(x.dtype), device)
+    sizes = torch.bincount(y) if holds_priors else torch.ones(len(splits.classes))
+    priors = sizes / sizes.sum() if wanted["class_scores"] else torch.ones(1)
+    if "class_scores" in found:
+        model = Calibrated(model, len(priors)).fit(found["class_scores"], found["y"], priors, worth_of(splits))
+    if typical and "typicality" not in found and (validation := splits.validation) is not None:
+        found["typicality"] = in_blocks(model.to(device).typicality, validation.x.to(x.dtype), device)
+        found["y"], priors = validation.labels, priors if validation.y is not None else torch.ones(1)
         model.cpu()
     if "typicality" in found:
-        model = NoveltyTest(model, len(found["typicality"])).fit(found["typicality"])
-    if "class_scores" in found:
-        sizes = torch.bincount(y) if holds_priors else torch.ones(len(splits.classes))
-        model = Calibrated(model, len(sizes)).fit(found["class_scores"], found["y"], sizes / sizes.sum())
+        model = fit_novelty_test(model, found["typicality"], found["y"], priors, graded=False)
     return model

@@ -11,18 +11,18 @@ import torch
 from torch import Tensor
 
 from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
-from beliefnets.data.overlap import count_repeats, with_repeats_grouped
+from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.novelty import NoveltyTest
+from beliefnets.models.novelty import fit_novelty_test
 from beliefnets.models.weighing import Rivals, Weighing
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known
-from beliefnets.training.calibration import held_out, numbered
+from beliefnets.training.calibration import even_sample, held_out, numbered, worth_of
 from beliefnets.training.convolutional.alignment import AlignmentStage
 from beliefnets.training.convolutional.building import build_density, build_views, choose_settings, count_distinct
 from beliefnets.training.convolutional.fitting import fit_density, fit_views
@@ -94,8 +94,10 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
         weighing = Weighing(core.families, core.classes, adds_first=False)
         weighing.biases.copy_(core.log_priors)
         weighed = _MOST_EVIDENCE // (sum(core.families) * weighing.rivals_per_row)
+        referred = even_sample(y[: len(y) - self.splits.copies], _MOST_REFERENCES, self.generator("references"))
+        referred = torch.nn.functional.pad(referred, (0, self.splits.copies))
 
-        def answer(rows: Tensor, held: Tensor) -> tuple[Rivals, Tensor]:
+        def answer(rows: Tensor, held: Tensor) -> tuple[Rivals, Tensor, Tensor]:
             fold = cast(ConvolutionalPBN, unwrapped(self.refit(rows))).to(device)
             scored, rivals, typicality = held & (ranks < weighed), [], []
             for part in scored.nonzero()[:, 0].split(rows_at_once(fold, x.shape[1])):
@@ -103,22 +105,21 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
                     evidence = fold.evidence(x[part].to(device))
                 rivals.append(weighing.rivals(evidence.cpu(), y[part]))
                 typicality.append(fold.typicality_from(evidence).cpu())
-            typicality.append(in_blocks(fold.typicality, x[held & ~scored & (ranks < _MOST_REFERENCES)], device))
+            others = held & ~scored & referred
+            typicality.append(in_blocks(fold.typicality, x[others], device))
             fold.cpu()
-            return Rivals.joined(rivals), torch.cat(typicality)
+            return Rivals.joined(rivals), torch.cat(typicality), torch.cat([y[scored], y[others]])
 
-        answers, cause = held_out(
-            with_repeats_grouped(self.splits), folds, self.generator("folds"), self.strategy, answer
-        )
+        grouped = with_repeats_grouped(self.splits)
+        answers, cause = held_out(grouped, folds, self.generator("folds"), self.strategy, answer)
         if not answers:
             warn(f"The {'probabilities' if core.classes > 1 else 'test of novelty'} could not be calibrated: {cause}.")
             return super().complete_model(0)
         model: Model = core
         if core.classes > 1:
-            worth = 1 - count_repeats(self.splits.train) / len(x)
-            model = Weighed(core, weighing.fit(*numbered([rivals for rivals, _ in answers]), worth))
-        references = torch.cat([typicality for _, typicality in answers])
-        return NoveltyTest(model, len(references), graded=True).fit(references)
+            model = Weighed(core, weighing.fit(*numbered([rivals for rivals, *_ in answers]), worth_of(grouped)))
+        references, labels = map(torch.cat, zip(*(own for _, *own in answers), strict=True))
+        return fit_novelty_test(model, references, labels, core.log_priors.exp(), graded=True)
 
     def pictures(self) -> dict[str, Grid]:
         samples = sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))
