@@ -3,6 +3,7 @@
 Usage: .venv/bin/python scripts/benchmark_peers.py classify FOLDER   # ARFF files, with the label last
        .venv/bin/python scripts/benchmark_peers.py missing FOLDER    # the same, with a fifth of the cells removed
        .venv/bin/python scripts/benchmark_peers.py novelty FOLDER    # npz files of X, and y with 1 for an anomaly
+       .venv/bin/python scripts/benchmark_peers.py outliers FOLDER   # the same, with the anomalies among the rows
        .venv/bin/python scripts/benchmark_peers.py speed
 
 docs/reference/results.md says where to get the tables, and gives the protocols.
@@ -25,7 +26,7 @@ from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
@@ -127,6 +128,27 @@ def novelty(path, seed):
     yield "false alarms at a rate of 5%, %", "PBN's p-values", 100 * np.mean(p_values[~truth] <= 0.05)
 
 
+def outliers(path, seed):
+    with np.load(path) as arrays:
+        rows = np.random.default_rng(seed).permutation(len(arrays["y"]))[:2000]
+        x, truth = arrays["X"][rows].astype(float), arrays["y"][rows] == 1
+    model, standardised = PBNDensity(random_state=seed, calibration_folds=0), StandardScaler().fit_transform(x)
+    flagged = model.fit_predict(x) == -1
+    scores = {
+        "PBN": model.outlier_scores_,
+        "isolation forest": -IsolationForest(random_state=seed).fit(x).score_samples(x),
+        "local outlier factor": -LocalOutlierFactor().fit(standardised).negative_outlier_factor_,
+        "the same, unscaled": -LocalOutlierFactor().fit(x).negative_outlier_factor_,
+    }
+    yield from (("AUROC, %", name, 100 * roc_auc_score(truth, score)) for name, score in scores.items())
+    yield "false alarms at a rate of 5%, %", "PBN", 100 * flagged[~truth].mean()
+    yield (
+        "flagged at a rate of 5% if the anomalies are left out, %",
+        "PBN",
+        100 * np.mean(model.fit_predict(x[~truth]) == -1),
+    )
+
+
 def speed():
     # The first fit imports Lightning, and is not shown.
     for number, rows in enumerate((100, 1000, 10_000, 100_000)):
@@ -138,7 +160,7 @@ def speed():
 
 
 def main():
-    tasks = {"classify": classify, "missing": missing, "novelty": novelty}
+    tasks = {"classify": classify, "missing": missing, "novelty": novelty, "outliers": outliers}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=[*tasks, "speed"])
     parser.add_argument("folder", type=Path, nargs="?")
@@ -149,7 +171,9 @@ def main():
     if arguments.task == "speed":
         return speed()
     paths = (
-        sorted(arguments.folder.glob("*.npz" if arguments.task == "novelty" else "*.arff*")) if arguments.folder else []
+        sorted(arguments.folder.glob("*.npz" if arguments.task in ("novelty", "outliers") else "*.arff*"))
+        if arguments.folder
+        else []
     )
     if not paths:
         parser.error("give a folder that holds the tables")
@@ -162,7 +186,7 @@ def main():
     for title, part in pd.DataFrame(rows, columns=["table", "title", "model", "value"]).groupby("title", sort=False):
         means = part.pivot_table("value", "table", "model", sort=False)
         means.loc["mean"] = means.mean()
-        print(f"\n{title}\n{means.round(3 if means.abs().max().max() < 4 else 1).to_string()}")
+        print(f"\n{title}\n{means.round(3 if means.abs().max().max() < 4 else 2).to_string()}")
     return None
 
 

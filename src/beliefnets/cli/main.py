@@ -16,7 +16,7 @@ from beliefnets.importing import import_for_good
 from beliefnets.version import __version__
 
 _ANSWERING = "predict", "score", "impute", "encode", "evaluate", "reconstruct", "sample"
-_COMMANDS = "check", "train", "resume", "report", *_ANSWERING, "data"
+_COMMANDS = "check", "outliers", "train", "resume", "report", *_ANSWERING, "data"
 
 
 def main(argv: Sequence[str] | None = None) -> None:

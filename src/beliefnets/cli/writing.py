@@ -1,6 +1,6 @@
 """Where a command's output goes: never over what it reads, and with nothing left behind if it is stopped."""
 
-__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_target", "input_layout", "opened", "write", "write_grid"]
+__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_output", "check_target", "input_layout", "opened", "write", "write_grid"]
 
 import signal
 import sys
@@ -30,24 +30,29 @@ GRID_ENDING = ".png"
 GRID_LIMIT = 1024
 
 
-def check_target(arguments: Namespace, endings: Sequence[str], model: TrainedModel) -> Path | None:
+def check_output(target: Path | None, sources: Iterable[Path], endings: Sequence[str]) -> Path | None:
     """The file to write, or None for stdout. It is checked before any work is done."""
-    target: Path | None = arguments.output
     if target is None or str(target) == "-":
         return None
     ending = target.suffix.lower()
     if target.is_dir():
         raise BeliefnetsError(f"{target} is a folder. Name a file, such as {target / ('output' + endings[0])}.")
-    for source in (arguments.model, *getattr(arguments, "input", ())):
+    for source in sources:
         if target.exists() and source.exists() and target.samefile(source):
             raise BeliefnetsError(
                 f"The output {target} would replace {source}, which is being read. Name another file."
             )
-    if target.is_file():
-        _check_not_of_training(target, arguments.model, model)
     if ending not in endings:
         raise BeliefnetsError(f"The ending of {target} sets its format. Use one of: {', '.join(endings)}.")
-    if ending == GRID_ENDING:
+    return target
+
+
+def check_target(arguments: Namespace, endings: Sequence[str], model: TrainedModel) -> Path | None:
+    """The same for a command that uses a model."""
+    target = check_output(arguments.output, (arguments.model, *getattr(arguments, "input", ())), endings)
+    if target is not None and target.is_file():
+        _check_not_of_training(target, arguments.model, model)
+    if target is not None and target.suffix.lower() == GRID_ENDING:
         if len(model.shape) == 1:
             raise BeliefnetsError(
                 f"This model is not of images, so it cannot draw {target}. Write a .csv or .npy file."

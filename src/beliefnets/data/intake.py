@@ -55,6 +55,8 @@ class Intake(NamedTuple):
     """What each column that is not learnt from was taken for."""
     far_cells: int
     """How many are taken as missing, as wild values or as codes for a gap."""
+    names: Sequence[str] = ()
+    """Each sample's id, if the table has a column of them."""
 
 
 def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
@@ -79,7 +81,10 @@ def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
     codes = far.codes | {code: [*range(len(numeric))] for code in numbers_among(table.form.missing)}
     repeating = [name for name, cells in ids.items() if len(set(cells) - {""}) < len(cells) - cells.count("")]
     schema = dataclasses.replace(schema, gap_codes=codes, wild=far.bounds, groups=repeating)
+    coded = np.column_stack([far.cells, numbers[tuple(far.cells.T)]])
+    coded = coded[~np.isin(coded[:, 2], [*numbers_among(table.form.missing)])]
     schema.blank_codes(x)
+    coded = coded[np.isnan(x[tuple(coded[:, :2].astype(int).T)])]
     schema = dataclasses.replace(schema, magnitudes=[_magnitudes(cells) for cells in numbers.T])
 
     names: dict[str, Sequence[Any]] = {"row": columns.rows}
@@ -93,11 +98,12 @@ def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
         schema=schema,
         groups=None if groups is None else torch.from_numpy(groups),
         fences=torch.from_numpy(far.fences) if far.bounds else None,
+        coded=torch.from_numpy(coded) if len(coded) else None,
         notes=_notes(table, roles, schema, columns, x, far, groups),
         row_names=names,
     )
     aside = {table.names[column]: cause for column, cause in columns.aside.items()}
-    return Intake(splits, columns.rows, ids, aside, len(far.cells))
+    return Intake(splits, columns.rows, ids, aside, len(far.cells), names.get("id", ()))
 
 
 def _labels_and_weights(

@@ -130,6 +130,8 @@ class Splits:
     """Inputs of none of the classes, on which to measure the test of novelty."""
     fences: Tensor | None = None
     """The least and the greatest ordinary value of a table's numeric columns, if it has wild ones: (2, columns)."""
+    coded: Tensor | None = None
+    """The row, the column and the value of each cell, as read, that was taken unasked for a gap's code: (count, 3)."""
     prior_shift: Tensor | None = None
     """What the weights add to each class's log-probability."""
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from beliefnets.data.intake import Given
+from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.estimators.base import Classifier, Density, Estimator, Reducer
+from beliefnets.estimators.base import Classifier, Density, Estimator, Reducer, seed_of
+from beliefnets.models.novelty import check_rate
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, TunedPbn
+from beliefnets.training.outliers import outliers_of
 
 _TRAININGS = {
     "generative": GenerativePbn,
@@ -32,7 +36,7 @@ class _Pbn(Estimator):
         return self.model_.novelty_p_values(rows)
 
     def is_novel(self, X: ArrayLike, false_alarm_rate: float = 0.05) -> NDArray[Any]:
-        """Whether each row is unlike every class. Of rows like the training data, about that share is flagged."""
+        """Whether each row is unlike every class. Of each class's ordinary rows, about that share is flagged."""
         rows = self._rows(X)
         return self.model_.is_novel(rows, false_alarm_rate)
 
@@ -130,6 +134,9 @@ class PBNDensity(Density, Reducer, _Pbn):
         options: any other config key below ``model``, such as ``{"windows": 0}``.
         random_state: the seed of the starting weights and of every draw.
 
+    Attributes:
+        outlier_scores_: after ``fit_predict``, each row's score. The higher it is, the stranger the row.
+
     Examples:
         >>> from sklearn.datasets import load_iris
         >>> density = PBNDensity(calibration_folds=2, random_state=0).fit(load_iris().data)
@@ -161,3 +168,23 @@ class PBNDensity(Density, Reducer, _Pbn):
         self.calibration_folds = calibration_folds
         self.options = options
         self.random_state = random_state
+
+    def fit_predict(self, X: ArrayLike, y: Any = None, *, false_alarm_rate: float = 0.05) -> NDArray[Any]:
+        """Train on X as ``fit`` does, and give −1 for each outlier of X itself and +1 for each other row.
+
+        No row vouches for itself, nor a cluster of under 8% of the rows for its members. About ``false_alarm_rate`` of
+        the ordinary rows is flagged too. ``is_novel`` is for rows that the model was not trained on.
+        """
+        from beliefnets.training.trainer import torch_threads  # late, as in _train
+
+        check_rate(false_alarm_rate)
+        splits = self._take_in(X, Given())
+        with torch_threads(1):
+            outliers = outliers_of(splits, false_alarm_rate, seed_of(self.random_state))
+        self._train(splits)
+        self.outlier_scores_ = outliers.scores.numpy()
+        return np.where(outliers.flags.numpy(), -1, 1)
+
+    def _take_in(self, X: Any, given: Given) -> Splits:
+        self.__dict__.pop("outlier_scores_", None)
+        return super()._take_in(X, given)
