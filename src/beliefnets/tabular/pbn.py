@@ -60,7 +60,7 @@ class TablePBN(Table):
 
         ``copies`` has a number for each row, which near copies share.
         """
-        profile = Profile.fit(x, y, cells, generator, shape)
+        profile = Profile.fit(x, y, cells, generator, shape, copies)
         whole, members, weighing = profile.fill(x), None, None
         if windows:
             members = Members.fit(x, whole, y, copies, cells, windows, generator)
