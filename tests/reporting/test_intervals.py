@@ -2,22 +2,27 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beliefnets.reporting.intervals import holm, paired_test, student_interval, wilson_interval
+from beliefnets.metrics import wilson_interval
+from beliefnets.reporting.intervals import holm, paired_test, student_interval
 
 
-@pytest.mark.parametrize("count", [2, 3, 30])
-def test_the_t_interval_and_the_paired_test_are_scipys(count):
+@pytest.mark.parametrize(("count", "t"), [(2, 12.706205), (3, 4.302653), (30, 2.045230)])
+def test_the_t_interval_and_the_paired_test_follow_their_formulas(count, t):
     first, second = np.random.default_rng(count).normal(size=(2, count))
-    assert student_interval(first.tolist()) == pytest.approx(stats.ttest_1samp(first, 0).confidence_interval())
-    ours, theirs = paired_test(first.tolist(), second.tolist()), stats.ttest_rel(first, second)
-    assert (ours.difference, ours.p) == pytest.approx(((first - second).mean(), theirs.pvalue))
-    assert ours.interval == pytest.approx(theirs.confidence_interval())
-    assert (ours.lower, ours.equal, ours.higher) == ((first < second).sum(), 0, (first > second).sum())
+    mean, error = (first - second).mean(), (first - second).std(ddof=1) / count**0.5
+    test = paired_test(first.tolist(), second.tolist())
+    assert test.interval == pytest.approx((mean - t * error, mean + t * error), abs=1e-5)
+    assert student_interval((first - second).tolist()) == pytest.approx(test.interval)
+    assert (test.difference, test.p) == pytest.approx((mean, 2 * stats.t.sf(abs(mean) / error, count - 1)))
+    assert (test.lower, test.equal, test.higher) == ((first < second).sum(), 0, (first > second).sum())
 
 
 @pytest.mark.parametrize("wrong", [0, 3, 40])
-def test_the_binomial_interval_is_scipys(wrong):
-    assert wilson_interval(wrong / 40, 40) == pytest.approx(stats.binomtest(wrong, 40).proportion_ci(method="wilson"))
+def test_the_ends_of_wilsons_interval_solve_the_score_equation(wrong):
+    low, high = wilson_interval(wrong / 40, 40)
+    assert low < high
+    for end in (low, high):
+        assert 40 * (wrong / 40 - end) ** 2 == pytest.approx(1.959964**2 * end * (1 - end))
 
 
 def test_values_that_do_not_vary_give_no_interval_and_no_test():

@@ -1,11 +1,12 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches", "form_of", "write_each", "write_flagged", "write_like_inputs"]
+__all__ = ["answer", "batches", "form_of", "locating_refusal", "write_each", "write_flagged", "write_like_inputs"]
 
 import dataclasses
 import math
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,15 @@ def form_of(arguments: Namespace) -> Form:
 
 
 def answer(method: Method, batch: Batch) -> NDArray[Any]:
-    """The method's answer for a batch. If the model refuses a row, the error says where in the file it is."""
-    try:
+    with locating_refusal(method, batch):
         return method(batch.x)
+
+
+@contextmanager
+def locating_refusal(method: Callable[[NDArray[Any]], object], batch: Batch) -> Iterator[None]:
+    """If the model refuses a row of the batch, the error says where in the file it is. ``method`` finds the row."""
+    try:
+        yield
     except NotOfferedError:
         raise
     except BeliefnetsError as error:
@@ -120,7 +127,7 @@ def _unseen(model: TrainedModel, batch: Batch) -> list[str]:
     return names.tolist()
 
 
-def _refusal(method: Method, x: NDArray[Any]) -> str | None:
+def _refusal(method: Callable[[NDArray[Any]], object], x: NDArray[Any]) -> str | None:
     try:
         method(x)
     except BeliefnetsError as error:

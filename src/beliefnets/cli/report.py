@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.reporting.metrics import missing_metric
+    from beliefnets.reporting.ranking import missing_metric
     from beliefnets.reporting.report.reading import read_sweep
 
     sweep = read_sweep(arguments.folder)

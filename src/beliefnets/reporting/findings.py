@@ -8,7 +8,7 @@ import torch
 
 from beliefnets.data.intake import Intake
 from beliefnets.data.overlap import count_repeats
-from beliefnets.reporting.measuring import majority_error
+from beliefnets.metrics import majority_error
 from beliefnets.tabular.watch import Watch
 
 

@@ -22,8 +22,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from beliefnets.reporting.metrics import basis_of
 from beliefnets.reporting.published import Published, published_figure
+from beliefnets.reporting.ranking import basis_of
 from beliefnets.storage.atomic import write_text
 from beliefnets.storage.predictions import join_predictions
 from beliefnets.storage.reliability import is_unreliable

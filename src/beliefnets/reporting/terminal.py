@@ -1,6 +1,6 @@
 """A sweep's summary for the terminal. Everything goes through ``Text``, so no user's words are read as markup."""
 
-__all__ = ["format_value", "headline_metrics", "print_summary"]
+__all__ = ["format_value", "headline_metrics", "print_summary", "recalls"]
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from beliefnets.errors import printable
-from beliefnets.reporting.measuring import majority_error, recalls
-from beliefnets.reporting.metrics import Bases, family, marked, missing_metric, wanted_metric
+from beliefnets.metrics import class_errors, family, majority_error
+from beliefnets.reporting.ranking import Bases, marked, missing_metric, wanted_metric
 from beliefnets.reporting.summary import Setting, Statistic, untested_folds
 
 # In order of preference: a model shows the first group whose first kind of metric it has. summary.csv has every metric.
@@ -24,7 +24,7 @@ _HEADLINES = (
     ("validation/log_density", "test/log_density", "test/bits_per_dim"),
     ("validation/log_likelihood", "test/log_likelihood"),
 )
-_NAMES_SHOWN, _MOST_RECALLS = 40, 4
+_NAMES_SHOWN, _MOST_RECALLS, _CLASSES_SHOWN = 40, 4, 20
 
 
 def headline_metrics(metrics: Iterable[str], wanted: str | None = None) -> list[str]:
@@ -77,6 +77,18 @@ def print_summary(console: Console, settings: Sequence[Setting]) -> None:
         console.print(Text(f"Warning{jobs}: {printable(message)}", "yellow"))
 
 
+def recalls(classes: Sequence[Any], confusion: Sequence[Sequence[int]]) -> list[str]:
+    """A phrase for each class that has samples. Of many classes, only for those that fare worst."""
+    errors, phrases = class_errors(confusion), {}
+    for index in errors:
+        right, size = confusion[index][index], sum(confusion[index])
+        phrases[index] = f"{classes[index]} {right / size:.1%} ({right} of {size})"
+    if len(errors) <= _CLASSES_SHOWN:
+        return list(phrases.values())
+    worst = sorted(errors, key=lambda index: -errors[index])[:_CLASSES_SHOWN]
+    return [*map(phrases.__getitem__, worst), f"and {len(errors) - _CLASSES_SHOWN} classes that fare no worse"]
+
+
 def _class_lines(setting: Setting, named: bool) -> Iterator[str]:
     """How each class fares over a setting's trials, for a user's files or wherever the classes differ in size."""
     results = [result for result in setting.finished.values() if result.confusion]
@@ -86,7 +98,7 @@ def _class_lines(setting: Setting, named: bool) -> Iterator[str]:
     counts = np.sum([result.confusion[split] for result in results if split in result.confusion], 0)
     sizes, title = counts.sum(1), f"{setting.label}: " * named
     if "path" in results[0].config.get("data", {}) or sizes.max() > 2 * sizes.min():
-        baseline = majority_error(sizes)
+        baseline = majority_error(sizes.tolist())
         yield f"{title}Always answering the majority class would give a {split} error of {baseline:.2%}."
         yield f"Recall of each class: {', '.join(recalls(results[0].classes, counts.tolist()))}"
 

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from beliefnets.errors import BeliefnetsError
+from beliefnets.metrics import METRICS
 from beliefnets.settings.rules import Settings, setting
 
 USUAL_OBJECTIVES = "validation/error", "validation/sse", "validation/log_density", "validation/log_likelihood"
 """Unless a metric is named, the objective is the first of these that the model has."""
-_DIRECTIONS = {
-    **dict.fromkeys(("error", "log_loss", "sse", "bits_per_dim"), "minimize"),
-    **dict.fromkeys(("log_density", "log_likelihood"), "maximize"),
-}
 
 
 @dataclass
@@ -47,17 +44,19 @@ class SearchSettings(Settings):
 
     def maximizes(self, metric: str) -> bool:
         name = metric.removeprefix("validation/")
-        known = _DIRECTIONS.get("error" if name.startswith("error_") else name)
-        if known is None and self.direction is None:
-            raise BeliefnetsError(
-                f"hydra.sweeper.metric is {metric}. Choose validation/NAME with one of {', '.join(_DIRECTIONS)}, or "
-                "for a metric of your own add hydra.sweeper.direction=minimize or maximize."
-            )
-        if known and self.direction not in (None, known):
+        known = METRICS.get("error" if name.startswith("error_") else name)
+        if known is None:
+            if self.direction is None:
+                raise BeliefnetsError(
+                    f"hydra.sweeper.metric is {metric}. Choose validation/NAME with a NAME such as log_loss, or for "
+                    "a metric of your own add hydra.sweeper.direction=minimize or maximize."
+                )
+            return self.direction == "maximize"
+        if self.direction == ("minimize" if known.higher_is_better else "maximize"):
             raise BeliefnetsError(
                 f"hydra.sweeper.direction is {self.direction}, which would search for the worst {metric}. Remove it."
             )
-        return (known or self.direction) == "maximize"
+        return known.higher_is_better
 
     def check_together(self, prefix: str) -> None:
         if self.metric is None:

@@ -16,6 +16,8 @@ from beliefnets.data.pixels import PixelScale
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
+from beliefnets.evaluation import squared_errors
+from beliefnets.metrics import METRICS
 from beliefnets.models.base import Model
 from beliefnets.storage.migrations import schema_of
 from beliefnets.storage.trained import assemble, input_dtype
@@ -98,8 +100,7 @@ class MeasuredModule(StagedModule):
         """Metrics beyond those of ``Model.assess``, by name: a value for each row, and the unit."""
         if not self.reconstructs:
             return {}
-        errors = (model.reconstruct(batch.x) - batch.x).masked_fill(batch.x.isnan(), 0)
-        return {"sse": (errors.square().sum(1), "squared error per sample")}
+        return {"sse": (squared_errors(model, batch.x), METRICS["sse"].unit)}
 
     def generator(self, *purpose: object) -> Generator:
         """A random stream that depends only on the seed and the purpose."""

@@ -3,15 +3,15 @@
 __all__ = ["fold_predictions"]
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from beliefnets.data.splits import Splits
+from beliefnets.evaluation import in_blocks, offers, squared_errors
 from beliefnets.models.base import Model
 from beliefnets.storage.trained import input_dtype
-from beliefnets.training.evaluation import in_blocks, offers
 
 
 def fold_predictions(model: Model, splits: Splits, *, reconstructs: bool) -> dict[str, Sequence[Any]]:
@@ -29,8 +29,6 @@ def fold_predictions(model: Model, splits: Splits, *, reconstructs: bool) -> dic
             columns |= dict(zip(names, scores.double().softmax(1).T.tolist(), strict=True))
     if offers(model.log_density, x):
         columns["log_density"] = in_blocks(model.log_density, x, cpu).tolist()
-
-    def squared_errors(part: Tensor) -> Tensor:
-        return (model.reconstruct(part) - part).masked_fill(part.isnan(), 0).square().sum(1)
-
-    return columns | ({"sse": in_blocks(squared_errors, x, cpu).tolist()} if reconstructs else {})
+    if reconstructs:
+        columns["sse"] = in_blocks(partial(squared_errors, model), x, cpu).tolist()
+    return columns

@@ -5,13 +5,13 @@ __all__ = ["best_settings"]
 import math
 from collections.abc import Sequence
 
-from beliefnets.reporting.metrics import family, marked
+from beliefnets.metrics import family
+from beliefnets.reporting.ranking import marked
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
 from beliefnets.reporting.report.entries import Entry, comparable, grouped, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes
 from beliefnets.reporting.report.scale import Scale
-
-_CRITERIA = ("validation/error", "validation/sse", "validation/log_density", "validation/log_likelihood")
+from beliefnets.settings.search import USUAL_OBJECTIVES
 
 
 def best_settings(entries: Sequence[Entry]) -> list[Block]:
@@ -19,7 +19,7 @@ def best_settings(entries: Sequence[Entry]) -> list[Block]:
     if len(models) < 2:
         return [Note("A choice needs two models or settings with finished trials.")]
     wanted = models[0].wanted
-    criteria = [*dict.fromkeys([f"validation/{family(wanted)}", *_CRITERIA] if wanted else _CRITERIA)]
+    criteria = [*dict.fromkeys([f"validation/{family(wanted)}", *USUAL_OBJECTIVES] if wanted else USUAL_OBJECTIVES)]
     by_criterion = grouped(models, lambda entry: next((name for name in criteria if name in entry.statistics), None))
     if list(by_criterion) == [None]:
         return [

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefnets.metrics import class_errors
 from beliefnets.reporting.report.blocks import Block, Cell, Chart, Column, Note, Table, counted, slug
 from beliefnets.reporting.report.drawing import new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, some_entries
 from beliefnets.reporting.report.reading import Sweep
-from beliefnets.reporting.report.scale import NOTHING, Scale
+from beliefnets.reporting.report.scale import Scale
 from beliefnets.storage.results import RESULT_FILE
 
 _MOST_SETTINGS, _MOST_TABULATED, _MOST_TICKS = 12, 12, 40
@@ -66,12 +67,11 @@ def _summed(sweep: Sweep, entry: Entry) -> _Matrix | None:
 
 
 def _table(name: str, matrix: _Matrix) -> Table:
-    rows = []
+    rows, errors = [], class_errors(matrix.counts.tolist())
     for place, (label, counts) in enumerate(zip(matrix.labels, matrix.counts.tolist(), strict=True)):
         size = sum(counts)
         cells = [Cell(str(count), other == place, (count / (size or 1)) ** 0.5) for other, count in enumerate(counts)]
-        error = Scale("fraction").number((size - counts[place]) / size) if size else NOTHING
-        rows.append([Cell(label), *cells, Cell(error)])
+        rows.append([Cell(label), *cells, Cell(Scale("fraction").number(errors.get(place)))])
     columns = [Column("true \\ predicted", "name"), *map(Column, matrix.labels), Column("error (%)")]
     return Table(name, matrix.caption, columns, rows, small=True)
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TypeVar
 
-from beliefnets.reporting.intervals import Interval, student_interval, wilson_interval
-from beliefnets.reporting.metrics import higher_is_better, wanted_metric
+from beliefnets.metrics import wilson_interval
+from beliefnets.reporting.intervals import Interval, student_interval
+from beliefnets.reporting.ranking import higher_is_better, wanted_metric
 from beliefnets.reporting.summary import Setting, Statistic
 
 _LEADS = (

@@ -2,7 +2,7 @@
 
 __all__ = ["Footnotes"]
 
-from beliefnets.reporting.metrics import Bases, marked
+from beliefnets.reporting.ranking import Bases, marked
 from beliefnets.reporting.report.blocks import Cell
 from beliefnets.reporting.report.entries import Entry
 from beliefnets.reporting.report.scale import NOTHING, Scale

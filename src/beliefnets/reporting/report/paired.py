@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from beliefnets.reporting.intervals import Paired, holm, paired_test
-from beliefnets.reporting.metrics import basis_of
+from beliefnets.reporting.ranking import basis_of
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
 from beliefnets.reporting.report.entries import Entry, grouped, leads_of, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes

@@ -4,7 +4,8 @@ __all__ = ["appendix_tables", "result_tables"]
 
 from collections.abc import Sequence
 
-from beliefnets.reporting.metrics import MEANINGS, basis_of, family, missing_metric
+from beliefnets.metrics import METRICS, family
+from beliefnets.reporting.ranking import basis_of, missing_metric
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, slug
 from beliefnets.reporting.report.entries import Entry, comparable, grouped, leads_of
 from beliefnets.reporting.report.footnotes import Footnotes
@@ -81,7 +82,7 @@ def _main_table(lead: str, entries: Sequence[Entry]) -> Table:
         rows.append([*row, Cell(Scale("seconds", 1).number(seconds.mean) if seconds else "")])
     data = "" if "data" in entries[0].keys else f" on {entries[0].names['data']}"
     direction = f"{'higher' if entries[0].higher_is_better(lead) else 'lower'} is taken to be better"
-    caption = f"Mean {lead}{data}: {MEANINGS.get(kind, direction)}"
+    caption = f"Mean {lead}{data}: {METRICS[kind].meaning if kind in METRICS else direction}"
     pooled = any(fold_of(result) is not None for entry in entries for result in entry.setting.jobs.values())
     notes = [*[_RANK] * bool(ranks), *[_FOLDS] * pooled, _DEVIATION, *footnotes.notes(), _TIME]
     return Table(slug("results", lead), caption, [*columns, Column("seconds per trial")], rows, notes)

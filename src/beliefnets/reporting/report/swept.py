@@ -12,7 +12,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from beliefnets.reporting.metrics import family, marked
+from beliefnets.metrics import family
+from beliefnets.reporting.ranking import marked
 from beliefnets.reporting.report.blocks import Block, Chart, Note, counted, slug
 from beliefnets.reporting.report.drawing import MOST_LINES, add_legend, line_style, new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, grouped, swept_keys

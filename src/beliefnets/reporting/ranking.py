@@ -1,42 +1,14 @@
-"""What the metrics mean, which way is better, and which figures compare."""
+"""Which metric ranks a sweep's jobs, which way is better, and which of their figures compare."""
 
-__all__ = [
-    "MEANINGS",
-    "Bases",
-    "basis_of",
-    "family",
-    "higher_is_better",
-    "is_likelihood",
-    "marked",
-    "missing_metric",
-    "wanted_metric",
-]
+__all__ = ["Bases", "basis_of", "higher_is_better", "marked", "missing_metric", "wanted_metric"]
 
 from collections.abc import Iterable, Sequence
 
+from beliefnets.metrics import METRICS, family
 from beliefnets.storage.results import Result
 
-MEANINGS = {
-    "error": "the percentage of samples misclassified",
-    "sse": "the squared error summed over a sample and averaged over the samples",
-    "log_density": "log p(x) in nats per sample, for which higher is better",
-    "log_likelihood": "the log-likelihood in nats per sample, for which higher is better",
-    "bits_per_dim": "the bits that code one pixel or column, for which lower is better",
-    "log_loss": "minus the log-probability of the true class, for which lower is better",
-}
-_LIKELIHOODS = "log_density", "log_likelihood", "bits_per_dim"
-_RISING = "log_density", "log_likelihood", "novelty_auroc", "novel_found"
 # What decides the basis of a result that does not record it.
 _PREPROCESSING = "name", "visible_unit", "visible_states", "data_range", "transform", "squeeze", "dither", "normalise"
-
-
-def family(metric: str) -> str:
-    """The metric's name without its split."""
-    return metric.rpartition("/")[2]
-
-
-def is_likelihood(metric: str) -> bool:
-    return family(metric) in _LIKELIHOODS
 
 
 def wanted_metric(results: Iterable[Result]) -> str | None:
@@ -60,12 +32,16 @@ def higher_is_better(metric: str, results: Iterable[Result] = ()) -> bool:
     for report in (result.config.get("report", {}) for result in results):
         if report.get("higher_is_better") is not None and family(report.get("metric") or "") == family(metric):
             return bool(report["higher_is_better"])
-    return family(metric) in _RISING
+    return family(metric) in METRICS and METRICS[family(metric)].higher_is_better
 
 
 def basis_of(result: Result, metric: str) -> str:
     """What a job's figure is of. Figures compare only if this is equal. It is empty for all but likelihoods."""
-    if metric in result.bases or not is_likelihood(metric) or result.config["study"]:
+    if (
+        metric in result.bases
+        or not (family(metric) in METRICS and METRICS[family(metric)].has_basis)
+        or result.config["study"]
+    ):
         return result.bases.get(metric, "")
     model = result.config["model"]
     return f"likelihood of {' '.join(f'{key}={model[key]}' for key in _PREPROCESSING if key in model)}"
