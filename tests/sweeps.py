@@ -1,7 +1,9 @@
 """Sweeps that are written straight to disk, and a report's page as its parser sees it."""
 
 import hashlib
+import json
 from html.parser import HTMLParser
+from pathlib import Path
 
 from beliefnets.storage.launch import Launch, PlannedJob
 from beliefnets.storage.results import Result
@@ -18,6 +20,7 @@ def job(model, seed, metrics, *overrides, **fields):
         "status": "ok",
         "seconds": 2.0 + seed,
         "units": {name: UNITS.get(name.partition("/")[2], "nats per sample") for name in metrics},
+        "bases": {name: "log-density of the columns" for name in metrics if name.endswith(("_density", "_likelihood"))},
         "samples": {"train": 50, "test": 200},
         "data_digests": {"train": digest, "test": digest[::-1]},
         "config": config,
@@ -35,6 +38,15 @@ def write_sweep(folder, results, command=None, config_dir=None):
         planned = [PlannedJob(str(number), result.overrides, result.config) for number, result in enumerate(results)]
         Launch(command, True, config_dir, "/home/me", planned, "0.1.0").write(folder)
     return folder
+
+
+def as_release_0_2_0_wrote(result):
+    """It is written in the working folder, and read again."""
+    result.write(Path())
+    content = json.loads(Path("result.json").read_text())
+    later = "bases", "bounds", "file_digests"
+    Path("result.json").write_text(json.dumps({key: value for key, value in content.items() if key not in later}))
+    return Result.read(Path())
 
 
 def rows(table):

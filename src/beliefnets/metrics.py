@@ -10,8 +10,6 @@ class Definition(NamedTuple):
     unit: str
     meaning: str
     higher_is_better: bool = False
-    has_basis: bool = False
-    """Whether it is a likelihood, whose figures compare only if they are of the same thing."""
 
 
 METRICS = {
@@ -21,12 +19,12 @@ METRICS = {
     "balanced_error": Definition("fraction", "the mean of the classes' errors"),
     "majority_error": Definition("fraction", "the error of always answering the majority class"),
     "log_loss": Definition("nats per sample", "minus the log-probability of the true class, for which lower is better"),
-    "log_density": Definition("nats per sample", "log p(x) in nats per sample, for which higher is better", True, True),
+    "log_density": Definition("nats per sample", "log p(x) in nats per sample, for which higher is better", True),
     "log_likelihood": Definition(
-        "nats per sample", "the log-likelihood in nats per sample, for which higher is better", True, True
+        "nats per sample", "the log-likelihood in nats per sample, for which higher is better", True
     ),
     "bits_per_dim": Definition(
-        "bits per dimension", "the bits that code one pixel or column, for which lower is better", has_basis=True
+        "bits per dimension", "the bits that code one pixel or column, for which lower is better"
     ),
     "sse": Definition(
         "squared error per sample", "the squared error summed over a sample and averaged over the samples"

@@ -10,7 +10,7 @@ import pytest
 
 import beliefnets
 from beliefnets.reporting.summary import group_results, summary_rows
-from tests.sweeps import Page, job
+from tests.sweeps import Page, as_release_0_2_0_wrote, job
 
 STORED = Path(__file__).parents[1] / "stored"
 JOB = ["model=rbm", "model.hidden=4", "model.epochs=1", "data.train_per_class=10", "data.test_per_class=5"]
@@ -42,9 +42,10 @@ def test_the_summary_the_report_score_and_evaluate_mark_it(train, cli):
 
 def test_earlier_results_and_models_are_marked_by_what_they_hold():
     warned = job("rbm", 0, {"test/log_likelihood": -89.3}, warnings=["The estimate of log Z is unreliable: fewer"])
-    results = {Path("0"): warned, Path("1"): job("rbm", 1, {"test/log_likelihood": -90.0})}
+    results = {Path("0"): as_release_0_2_0_wrote(warned), Path("1"): job("rbm", 1, {"test/log_likelihood": -90.0})}
     rows = summary_rows(group_results(results))[1]
-    assert {row["metric"]: row["unreliable"] for row in rows} == {"test/log_likelihood": 1, "seconds": 0}
+    marks = {row["metric"]: row["unreliable"] for row in rows}
+    assert marks == {"test/log_likelihood": 1, "log_partition_unreliable": 0, "seconds": 0}
 
     model = beliefnets.load(STORED / "boltzmann" / "rbm.pt")
     x = np.zeros((1, *model.shape))

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from beliefnets.experiments.config import hydra_app
 from beliefnets.experiments.config.hydra_app import HydraApp
 from beliefnets.experiments.config.plan import make_plan, with_data_implied
+from beliefnets.settings.files import MISSING_CATEGORIES
 from beliefnets.storage.launch import ConfigSource
 
 TABLE = "model=pca", "data=table"
@@ -66,14 +67,15 @@ def test_the_jobs_read_their_own_files_and_keep_their_numbers_on_resuming(train,
     assert [list(result["file_digests"]) for result in before] == [["0.csv"], ["1.csv"], ["2.csv"]]
     assert "different data" not in run.out
 
-    # As earlier releases planned it: each job with the first one's values.
+    # As release 0.2.0 planned it: each job with the first one's values.
     launch = json.loads((run.folder / "launch.json").read_text())
     for job in launch["jobs"]:
         job["config"] = launch["jobs"][0]["config"] | {"seed": job["config"]["seed"]}
-    (run.folder / "launch.json").write_text(json.dumps(launch))
+    (run.folder / "launch.json").write_text(json.dumps(launch | {"release": "0.2.0"}))
     for job in "02":
         shutil.rmtree(run.folder / job)
     cli("resume", run.folder)
+    before[2]["config"]["data"] |= {"split_repeats": True, "split_ids": True, "not_missing": [*MISSING_CATEGORIES]}
     assert run.result(2)["config"] == before[2]["config"]
     assert run.result(2)["config"]["model"]["name"] == "n2"
 

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import beliefnets
-from beliefnets.experiments.config.differences import config_differences
+from beliefnets.experiments.job import config_differences
 from beliefnets.storage.launch import launch_lock
 from beliefnets.storage.results import Result
 from beliefnets.training import checkpoints
@@ -129,6 +129,8 @@ def test_a_new_key_is_a_change_unless_a_new_release_has_brought_it():
     before, now = {"model": {"name": "rbm"}}, {"model": {"name": "rbm", "new": 1}, "logger": {"name": "csv"}}
     assert config_differences(before, now, beliefnets.__version__) == ["model.new was null and is 1"]
     assert config_differences(before, now, "0.0.1") == []
+    changes = config_differences(before, {"model": {"name": "dbn", "new": 1}, "trainer": {"max_epochs": 5}}, "0.0.1")
+    assert changes == ['model was "rbm" and is "dbn"', "trainer.max_epochs was null and is 5"]
 
 
 def test_a_job_refuses_a_config_or_data_that_changed_while_it_waited(train, cli, monkeypatch):

@@ -10,7 +10,7 @@ from beliefnets.reporting.report.paired import paired_tables
 from beliefnets.reporting.report.results import result_tables
 from beliefnets.reporting.report.swept import swept_charts
 from tests.reporting.test_report_tables import entries
-from tests.sweeps import Page, job, rows, write_sweep
+from tests.sweeps import Page, as_release_0_2_0_wrote, job, rows, write_sweep
 
 DENSITY, MASS = "log-density of the pixels", "log-probability of the pixels"
 
@@ -23,7 +23,7 @@ def trials(model, mean, basis, metric="test/log_density", *, unreliable=0, bound
         bases = dict.fromkeys(likelihoods, basis) if basis else {}
         found.append(job(model, seed, metrics, bases=bases, bounds=[*likelihoods] * bound))
         found[-1].config["report"] |= {"metric": metric, **report}
-    return found
+    return found if basis else [*map(as_release_0_2_0_wrote, found)]
 
 
 def sweep(**keys):

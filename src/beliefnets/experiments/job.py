@@ -1,9 +1,11 @@
 """A job: one config, trained once, in a folder of its own."""
 
-__all__ = ["CONFIG_FILE", "TRACEBACK_FILE", "Job", "explain", "is_finished"]
+__all__ = ["CONFIG_FILE", "TRACEBACK_FILE", "Job", "config_differences", "explain", "is_finished"]
 
+import json
 import sys
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +13,10 @@ from typing import Any
 
 from beliefnets.errors import BeliefnetsError, describe_error, is_out_of_memory
 from beliefnets.settings.job import JobSettings
+from beliefnets.settings.trainer import FREE_TRAINER_KEYS
 from beliefnets.storage.atomic import WriteError, write_text
 from beliefnets.storage.formats import NewerFormatError
+from beliefnets.storage.migrations.jobs import upgrade_config
 from beliefnets.storage.results import Result
 
 CONFIG_FILE, TRACEBACK_FILE = "config.yaml", "traceback.txt"
@@ -61,3 +65,26 @@ def explain(error: Exception, folder: Path) -> str:
     return (
         f"{type(error).__name__}: {error}. This is a bug, in beliefnets or in code of your own: see {TRACEBACK_FILE}."
     )
+
+
+def config_differences(before: dict[str, Any], now: dict[str, Any], release: str | None) -> list[str]:
+    """One phrase for each key that decides what is trained, and whose value differs. ``release`` wrote ``before``."""
+    before, now = _decisive(upgrade_config(before, now, release)), _decisive(now)
+    return [change for key in before | now for change in _changes(key, before.get(key), now.get(key))]
+
+
+def _decisive(config: dict[str, Any]) -> dict[str, Any]:
+    trainer = {key: value for key, value in config.get("trainer", {}).items() if key not in FREE_TRAINER_KEYS}
+    return {"callbacks": {}} | config | {"trainer": trainer, "logger": None, "report": None}
+
+
+def _changes(key: str, before: Any, now: Any) -> Iterator[str]:
+    if not (isinstance(before, dict) and isinstance(now, dict)):
+        if before != now:
+            yield f"{key} was {json.dumps(before, ensure_ascii=False)} and is {json.dumps(now, ensure_ascii=False)}"
+    elif before.get("name") != now.get("name"):
+        # Another option of a group differs in most of its keys.
+        yield from _changes(key, before.get("name"), now.get("name"))
+    else:
+        for name in before | now:
+            yield from _changes(f"{key}.{name}", before.get(name), now.get(name))

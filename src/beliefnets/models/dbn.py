@@ -42,8 +42,8 @@ class DBN(Stack):
     priors: Tensor
     """The classes' shares of the training set, by which samples are drawn."""
     starts: Tensor | None
-    """States of the top RBM's visible layer near the data, from which chains start. Model files before version 3, and
-    models whose training has not ended, have none."""
+    """States of the top RBM's visible layer near the data, from which chains start. A model whose training has not
+    ended has none."""
     importance_samples: Tensor | None
     """If it is set, ``log_density`` is the importance-weighted bound with so many draws."""
 

@@ -3,7 +3,6 @@
 __all__ = ["GMM", "DiagonalMixtures"]
 
 import math
-from typing import Any
 
 import torch
 from torch import Generator, Tensor
@@ -47,7 +46,7 @@ class GMM(Model):
     kind = "gmm"
     log_priors: Tensor
     floors: Tensor
-    """What EM added to each feature's variance. Model files before version 3 have zeros."""
+    """What EM added to each feature's variance."""
 
     def __init__(self, mixtures: GaussianMixtures | DiagonalMixtures) -> None:
         super().__init__(mixtures=mixtures)
@@ -55,10 +54,6 @@ class GMM(Model):
         self.row_values = self.classes * mixtures.means.shape[1]
         self.register_buffer("log_priors", torch.full((self.classes,), -math.log(self.classes)))
         self.register_buffer("floors", torch.zeros(mixtures.means.shape[-1]))
-
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        state_dict.setdefault(f"{prefix}floors", torch.zeros_like(self.floors))
-        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def class_scores(self, x: Tensor) -> Tensor:
         return self.mixtures.log_prob(x) + self.log_priors

@@ -3,7 +3,6 @@
 __all__ = ["Normalise", "Power"]
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -70,11 +69,6 @@ class Normalise(Transform):
         super().__init__(strength=strength)
         self.strength = strength
         self.register_buffer("length_line", torch.zeros(3))
-
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        # Model files before version 3 have none.
-        state_dict.setdefault(f"{prefix}length_line", torch.zeros(3))
-        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def fit(self, x: Tensor) -> "Normalise":
         """Learn how long a row is for its direction. In an image of strokes, the fewer they are, the shorter."""

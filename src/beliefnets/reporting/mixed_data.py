@@ -25,7 +25,7 @@ def mixed_data(results: Mapping[Path, Result], folder: Path) -> list[str]:
             keys = json.dumps([result.seed, result.config["data"]], sort_keys=True)
             by_keys[keys][json.dumps(result.data_digests, sort_keys=True)].append(name)
     changes = [(f"{path} changed between them", jobs) for path, jobs in by_file.items() if len(jobs) > 1]
-    # Some data has no file, and the results of earlier releases have no file's digest.
+    # Some results have no file's digest.
     others = [("the same seed and data keys gave other samples", jobs) for jobs in by_keys.values() if len(jobs) > 1]
     return [
         f"The jobs ran on different data: {cause} ({' against '.join(map(_listed, jobs.values()))}). Their figures "

@@ -25,7 +25,7 @@ class Published:
     """The values that a job's config must have, by dotted key."""
 
 
-# What no paper has, with the values that leave it out. Older results lack these keys.
+# What no paper has, with the values that leave it out. A config may also lack the key.
 _OUR_OWN = {"normalise": (0,), "strokes": (0,), "noise_floor": (0,), "tails": (), "starts": (1,), "joint.steps": (0,)}
 _OUR_DATA = {"augmentation.copies": (0,), "augmentation.mirror": (False,), "dequantise": (False,), "folds": ()}
 _BEYOND = {f"data.{key}": usual for key, usual in _OUR_DATA.items()} | {

@@ -1,14 +1,11 @@
 """Which metric ranks a sweep's jobs, which way is better, and which of their figures compare."""
 
-__all__ = ["Bases", "basis_of", "higher_is_better", "marked", "missing_metric", "wanted_metric"]
+__all__ = ["Bases", "higher_is_better", "marked", "missing_metric", "wanted_metric"]
 
 from collections.abc import Iterable, Sequence
 
 from beliefnets.metrics import METRICS, family
 from beliefnets.storage.results import Result
-
-# What decides the basis of a result that does not record it.
-_PREPROCESSING = "name", "visible_unit", "visible_states", "data_range", "transform", "squeeze", "dither", "normalise"
 
 
 def wanted_metric(results: Iterable[Result]) -> str | None:
@@ -33,18 +30,6 @@ def higher_is_better(metric: str, results: Iterable[Result] = ()) -> bool:
         if report.get("higher_is_better") is not None and family(report.get("metric") or "") == family(metric):
             return bool(report["higher_is_better"])
     return family(metric) in METRICS and METRICS[family(metric)].higher_is_better
-
-
-def basis_of(result: Result, metric: str) -> str:
-    """What a job's figure is of. Figures compare only if this is equal. It is empty for all but likelihoods."""
-    if (
-        metric in result.bases
-        or not (family(metric) in METRICS and METRICS[family(metric)].has_basis)
-        or result.config["study"]
-    ):
-        return result.bases.get(metric, "")
-    model = result.config["model"]
-    return f"likelihood of {' '.join(f'{key}={model[key]}' for key in _PREPROCESSING if key in model)}"
 
 
 def marked(figure: str, unreliable: int, is_bound: bool = False) -> str:

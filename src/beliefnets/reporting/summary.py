@@ -23,7 +23,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from beliefnets.reporting.published import Published, published_figure
-from beliefnets.reporting.ranking import basis_of
 from beliefnets.storage.atomic import write_text
 from beliefnets.storage.predictions import join_predictions
 from beliefnets.storage.reliability import is_unreliable
@@ -71,13 +70,16 @@ class Setting:
         results = list(self.finished.values())
         table = {}
         for metric, unit in {name: unit for result in results for name, unit in result.units.items()}.items():
-            values = [result.metrics[metric] for result in results if metric in result.metrics]
+            measured = [result for result in results if metric in result.metrics]
+            values = [result.metrics[metric] for result in measured]
             deviation = statistics.stdev(values) if len(values) > 1 else None
             published = published_figure(results[0].config, metric)
             unreliable = sum(is_unreliable(result, metric) for result in results)
-            basis = " or ".join(sorted({basis_of(result, metric) for result in results if metric in result.metrics}))
+            basis = " or ".join(
+                sorted({result.bases.get(metric, "") for result in results if metric in result.metrics})
+            )
             marks = unreliable, basis, any(metric in result.bounds for result in results)
-            weights = [_weight(result, metric) for result in results if metric in result.metrics]
+            weights = [_weight(result, metric) for result in measured]
             table[metric] = Statistic(
                 statistics.fmean(values, weights), deviation, len(values), unit, published, *marks
             )

@@ -65,7 +65,7 @@ class Settings:
             yield from _elements(prefix + field.name, getattr(self, field.name))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An estimator's pickle holds its settings. One from an earlier release lacks the keys that came later."""
+        """A key that the pickle lacks takes its default."""
         for field in dataclasses.fields(self):
             if field.name not in state and callable(field.default_factory):
                 state[field.name] = field.default_factory()

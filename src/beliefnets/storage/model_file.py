@@ -12,7 +12,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model, Storable
 from beliefnets.settings.registry import load_plugins
 from beliefnets.storage.formats import Format
-from beliefnets.storage.migrations import state_of
+from beliefnets.storage.migrations.models import state_of, with_later_tensors
 from beliefnets.storage.tensors import read_tensors, write_tensors
 
 MODEL_FILE = "model.pt"
@@ -30,7 +30,8 @@ def unpack(stored: Any, path: Path) -> tuple[Model, dict[str, Any]]:
     content = _FORMAT.open(stored, path)
     try:
         model = rebuild(content["model"], path)
-        model.load_state_dict(state_of(model, content["state"], stored["version"]), assign=True)
+        state = with_later_tensors(model, content["state"], stored["version"])
+        model.load_state_dict(state_of(model, state, stored["version"]), assign=True)
         return model.eval(), content["about"]
     except (AttributeError, KeyError, RuntimeError, TypeError):
         raise _damaged(path) from None

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from beliefnets.metrics import family
 from beliefnets.storage.results import Result
 
 DOUBT = "log_partition_doubt"
@@ -13,7 +14,6 @@ DOUBT = "log_partition_doubt"
 UNRELIABLE = "log_partition_unreliable"
 """The metric of a job that annealed: 1 or 0."""
 
-_OPENING = "The estimate of log Z is unreliable"
 _DEPENDENT = "log_partition", "log_partition_reverse", "log_likelihood", "log_density", "bits_per_dim"
 # AIS has a standard error of at most this, in nats, if 10 or more of its chains are effective.
 _MOST_ERROR = math.sqrt(1 / 10)
@@ -21,9 +21,9 @@ _MOST_ERROR = math.sqrt(1 / 10)
 
 def doubt_message(cause: str) -> str:
     return (
-        f"{_OPENING}: {cause}. Log-likelihoods may be too high by more than the standard error. Raise "
-        "model.annealing.steps or model.annealing.chains, or train a smoother model, with a lower learning rate and "
-        "with sample_visible=true."
+        f"The estimate of log Z is unreliable: {cause}. Log-likelihoods may be too high by more than the standard "
+        "error. Raise model.annealing.steps or model.annealing.chains, or train a smoother model, with a lower "
+        "learning rate and with sample_visible=true."
     )
 
 
@@ -34,7 +34,5 @@ def doubt_of(origin: dict[str, Any], errors: Iterable[float]) -> str | None:
 
 
 def is_unreliable(result: Result, metric: str) -> bool:
-    """Whether a job's figure rests on an unreliable log Z. Results without the metric say so only in a warning."""
-    if metric not in result.metrics or metric.rpartition("/")[2] not in _DEPENDENT:
-        return False
-    return bool(result.metrics.get(UNRELIABLE, any(warning.startswith(_OPENING) for warning in result.warnings)))
+    """Whether a job's figure rests on an unreliable log Z."""
+    return metric in result.metrics and family(metric) in _DEPENDENT and bool(result.metrics.get(UNRELIABLE))

@@ -14,6 +14,7 @@ __all__ = [
 import dataclasses
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,10 @@ from typing import Any
 from beliefnets.errors import BeliefnetsError
 from beliefnets.storage.atomic import write_text
 from beliefnets.storage.formats import Format, is_list_of
+from beliefnets.storage.migrations.jobs import upgrade_result
 
 RESULT_FILE, CURVES_FILE = "result.json", "curves.json"
 _RESULT, _CURVES = Format("result", 1), Format("curves", 1)
-_FIRST_FIELDS = (
-    *("status", "seed", "overrides", "seconds", "metrics", "units", "error", "warnings", "classes", "confusion"),
-    *("samples", "chosen", "config", "versions", "device", "data_digests", "attempts"),
-)
-"""Every release has written these. A file may lack any that came later."""
 
 Curves = dict[str, list[tuple[int, float]]]
 """(optimiser step, value) pairs, by "stage/name"."""
@@ -81,9 +78,9 @@ class Result:
     @classmethod
     def read(cls, folder: Path) -> "Result":
         content = _read_json(folder / RESULT_FILE, _RESULT)
-        if all(name in content for name in _FIRST_FIELDS):
-            result = cls(**{item.name: content[item.name] for item in dataclasses.fields(cls) if item.name in content})
-            if _is_sound(result):
+        with suppress(AttributeError, LookupError, TypeError):
+            content = upgrade_result(content)
+            if _is_sound(result := cls(**{item.name: content[item.name] for item in dataclasses.fields(cls)})):
                 return result
         raise _damaged(folder / RESULT_FILE)
 

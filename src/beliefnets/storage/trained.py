@@ -30,7 +30,7 @@ from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.projection.checks import check_range
 from beliefnets.settings import limits
-from beliefnets.storage.migrations import schema_of
+from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
 from beliefnets.storage.reliability import doubt_message, doubt_of
 from beliefnets.storage.sampling import NEARNESS, labelled_sample, with_gaps

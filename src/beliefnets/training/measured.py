@@ -19,7 +19,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.evaluation import squared_errors
 from beliefnets.metrics import METRICS
 from beliefnets.models.base import Model
-from beliefnets.storage.migrations import schema_of
+from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.trained import assemble, input_dtype
 from beliefnets.tabular.profile import Profile
 from beliefnets.training.batches import Batch, Batches

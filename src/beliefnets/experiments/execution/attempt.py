@@ -9,10 +9,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
-from beliefnets.experiments.config.differences import config_differences
 from beliefnets.experiments.config.primary import saved_config
 from beliefnets.experiments.hardware import library_versions
-from beliefnets.experiments.job import CONFIG_FILE, TRACEBACK_FILE, Job, explain, is_finished
+from beliefnets.experiments.job import CONFIG_FILE, TRACEBACK_FILE, Job, config_differences, explain, is_finished
 from beliefnets.experiments.signals import raise_if_stopped
 from beliefnets.importing import import_for_good
 from beliefnets.storage.atomic import WriteError, remove_partial_files, write_text

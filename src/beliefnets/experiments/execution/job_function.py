@@ -13,7 +13,6 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, read_write
 
 from beliefnets.errors import BeliefnetsError, describe_error
-from beliefnets.experiments.config.differences import keep_earlier_defaults
 from beliefnets.experiments.config.schemas import to_settings
 from beliefnets.experiments.distributed.placement import outside_placement
 from beliefnets.experiments.execution.attempt import attempt, take_part
@@ -23,6 +22,7 @@ from beliefnets.experiments.job import Job
 from beliefnets.experiments.signals import raise_if_stopped, stop_with_parent
 from beliefnets.storage.atomic import WriteError
 from beliefnets.storage.launch import JobRecord
+from beliefnets.storage.migrations.jobs import keep_earlier_defaults
 from beliefnets.storage.results import RESULT_FILE, Result
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.text import Text
 
 from beliefnets.errors import BeliefnetsError, printable
-from beliefnets.experiments.config.differences import keep_earlier_defaults
 from beliefnets.experiments.config.plan import Plan
 from beliefnets.experiments.inputs import changed_data, data_paths, file_digests, split_digests
 from beliefnets.experiments.job import is_finished
 from beliefnets.settings.job import JobSettings
 from beliefnets.storage.formats import NewerFormatError
 from beliefnets.storage.launch import JOB_FILE, JobRecord, is_running
+from beliefnets.storage.migrations.jobs import keep_earlier_defaults
 from beliefnets.storage.predictions import PREDICTIONS_FILE, read_predictions
 from beliefnets.storage.results import CURVES_FILE, RESULT_FILE, Result, read_curves
 from beliefnets.version import __version__

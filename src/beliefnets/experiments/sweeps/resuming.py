@@ -5,21 +5,21 @@ __all__ = ["resume"]
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.config.differences import config_differences
 from beliefnets.experiments.config.grid import MOST_JOBS
 from beliefnets.experiments.config.hydra_app import HydraApp
 from beliefnets.experiments.config.plan import Plan, make_plan, usual_spelling
+from beliefnets.experiments.job import config_differences
 from beliefnets.experiments.sweeps.run import resume_plan
 from beliefnets.experiments.sweeps.trials import open_search
 from beliefnets.settings.trainer import FREE_TRAINER_KEYS
-from beliefnets.storage.launch import LAUNCH_FILE, JobRecord, Launch, PlannedJob, damaged_record
+from beliefnets.storage.launch import LAUNCH_FILE, Launch, PlannedJob, damaged_record
+from beliefnets.storage.migrations.jobs import as_planned_by
 from beliefnets.storage.search import SEARCH_FILE
 
 _CHANGES_SHOWN = 12
@@ -45,7 +45,7 @@ def resume(place: Path, overrides: Sequence[str], console: Console) -> None:
                 _with_jobs_so_far(plan, launch, folder),
                 _with_sweeper_keys(launch, usual_spelling(overrides)),
             )
-        _check_unchanged(launch, plan, folder)
+        _check_unchanged(launch, plan)
         pairs = zip(plan.planned, launch.jobs, strict=True)
         planned = [dataclasses.replace(job, folder=earlier.folder) for job, earlier in pairs]
         resume_plan(hydra, dataclasses.replace(plan, planned=planned, folder=folder), launch, only, console)
@@ -94,23 +94,14 @@ def _key(override: str) -> str:
     return re.split("[=@]", override.lstrip("+~"))[0]
 
 
-def _job_changes(launch: Launch, plan: Plan, folder: Path) -> Iterator[str]:
-    first: dict[tuple[str, ...], dict[str, Any]] = {}
-    for old, new in zip(launch.jobs, plan.planned, strict=True):
-        setting = first.setdefault(tuple(item for item in new.overrides if not item.startswith("seed=")), new.config)
-        changes = config_differences(old.config, new.config, launch.release)
-        if changes and not config_differences(old.config, setting | {"seed": new.config["seed"]}, launch.release):
-            # Earlier releases planned every seed with the first one's ``${seed}``. The job's record has what it ran.
-            record = JobRecord.read(folder / old.folder)
-            changes = config_differences(record.config, new.config, launch.release) if record else []
-        yield from changes
-
-
-def _check_unchanged(launch: Launch, plan: Plan, folder: Path) -> None:
+def _check_unchanged(launch: Launch, plan: Plan) -> None:
     if plan.jobs != len(launch.jobs):
         changes = [f"it had {len(launch.jobs)} job(s) and has {plan.jobs}"]
     else:
-        changes = list(dict.fromkeys(_job_changes(launch, plan, folder)))
+        configs = as_planned_by(launch.release, [(job.overrides, job.config) for job in plan.planned])
+        pairs = zip(launch.jobs, configs, strict=True)
+        found = (config_differences(job.config, config, launch.release) for job, config in pairs)
+        changes = list(dict.fromkeys(change for some in found for change in some))
     if changes:
         more = [f"and {len(changes) - _CHANGES_SHOWN} more"] * (len(changes) > _CHANGES_SHOWN)
         listed = "".join(f"\n  {change}" for change in changes[:_CHANGES_SHOWN] + more)

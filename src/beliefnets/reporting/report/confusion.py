@@ -49,10 +49,8 @@ def _summed(sweep: Sweep, entry: Entry) -> _Matrix | None:
                 counts = np.array(result.confusion[split], np.int64)
             except (ValueError, TypeError, OverflowError):
                 counts = np.zeros(0, np.int64)
-            # The matrix of a single class is padded to two.
-            size = len(result.classes)
-            if counts.shape == (max(size, 2),) * 2 and counts.min() >= 0 and size:
-                trials.append(([str(label) for label in result.classes], counts[:size, :size]))
+            if counts.shape == (len(result.classes),) * 2 and counts.min() >= 0:
+                trials.append(([str(label) for label in result.classes], counts))
             else:
                 sweep.damage.append(f"The confusion matrix of job {sweep.job_name(job)} is damaged, and is left out.")
     if not trials:

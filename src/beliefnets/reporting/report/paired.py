@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from beliefnets.reporting.intervals import Paired, holm, paired_test
-from beliefnets.reporting.ranking import basis_of
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
 from beliefnets.reporting.report.entries import Entry, grouped, leads_of, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes
@@ -92,7 +91,7 @@ def _trials(entry: Entry, metric: str) -> dict[tuple[int, frozenset[tuple[str, s
     """By seed, digests and basis. A job that recorded no digests cannot be shown to share its data."""
     results = (result for result in entry.setting.finished.values() if result.data_digests)
     values = ((r, r.seconds if metric == "seconds" else r.metrics.get(metric)) for r in results)
-    return {(r.seed, frozenset(r.data_digests.items()), basis_of(r, metric)): v for r, v in values if v is not None}
+    return {(r.seed, frozenset(r.data_digests.items()), r.bases.get(metric, "")): v for r, v in values if v is not None}
 
 
 def _table(metric: str, comparisons: Sequence[_Comparison]) -> Table:

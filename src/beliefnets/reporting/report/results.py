@@ -5,7 +5,7 @@ __all__ = ["appendix_tables", "result_tables"]
 from collections.abc import Sequence
 
 from beliefnets.metrics import METRICS, family
-from beliefnets.reporting.ranking import basis_of, missing_metric
+from beliefnets.reporting.ranking import missing_metric
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, slug
 from beliefnets.reporting.report.entries import Entry, comparable, grouped, leads_of
 from beliefnets.reporting.report.footnotes import Footnotes
@@ -137,7 +137,7 @@ def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> Table:
                 trial_name(result.seed, fold_of(result)),
             ]
             for name, scale in scales.items():
-                marks = is_unreliable(result, name), name in result.bounds, basis_of(result, name)
+                marks = is_unreliable(result, name), name in result.bounds, result.bases.get(name, "")
                 value = result.metrics.get(name)
                 texts.append(NOTHING if value is None else footnotes.marked(scale.number(value), *marks))
             texts += [Scale("seconds", 1).number(result.seconds), str(result.attempts or NOTHING)]

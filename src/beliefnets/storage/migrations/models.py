@@ -1,12 +1,22 @@
-"""What files of earlier releases lack, filled in as they are opened."""
+"""What model files of earlier releases lack, filled in as they are opened."""
 
-__all__ = ["schema_of", "state_of"]
+__all__ = ["schema_of", "state_of", "with_later_tensors"]
 
 from typing import Any
+
+import torch
 
 from beliefnets.data.schema import Schema
 from beliefnets.models.base import Model
 from beliefnets.tabular.table import table_of
+
+
+def with_later_tensors(module: Model, state: dict[str, Any], version: int) -> dict[str, Any]:
+    """Before version 3, a GMM kept no ``floors`` and ``Normalise`` no ``length_line``. Zeros stand for unknown."""
+    if version >= 3:
+        return state
+    later = (name for name in module.state_dict() if name.rpartition(".")[2] in ("floors", "length_line"))
+    return {name: torch.zeros_like(module.get_buffer(name)) for name in later} | state
 
 
 def state_of(module: Model, state: dict[str, Any], version: int) -> dict[str, Any]:
