@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 from submitit.core import core, utils
 
-from beliefnets.experiments.cluster import slurm, waiting
+from beliefnets.experiments.cluster import slurm, submitting
 
 
 class Slurm:
@@ -28,7 +28,7 @@ class Slurm:
         monkeypatch.setattr(slurm, "subprocess", commands)
         monkeypatch.setattr(utils, "CommandFunction", lambda command, **_: lambda: self._sbatch(Path(command[1])))
         monkeypatch.setattr(core.PicklingExecutor, "_throttle", lambda _: None)
-        monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=self.sleep))
+        monkeypatch.setattr(submitting, "time", SimpleNamespace(monotonic=lambda: self.now, sleep=self.sleep))
         monkeypatch.setattr("shutil.which", lambda name: name)
 
     def sleep(self, seconds):

@@ -1,6 +1,6 @@
 """Importing the heavy libraries quickly, in a process that is ours alone."""
 
-__all__ = ["import_for_good"]
+__all__ = ["import_and_freeze"]
 
 import atexit
 import gc
@@ -8,7 +8,7 @@ import importlib
 import sys
 
 
-def import_for_good(name: str) -> None:
+def import_and_freeze(name: str) -> None:
     """Import a module, and keep Python's garbage collector away from all that exists by then.
 
     torch and Lightning make a million lasting objects. Walking them again and again takes a fifth of the import's time,

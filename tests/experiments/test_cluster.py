@@ -47,7 +47,7 @@ def launch(trainers, folder="sweep", kind=SlurmQueueConf, **given):
         params=keys(kind, submitit_folder=f"{folder}/.submitit/%j", **given),
         config=OmegaConf.create({"hydra": {"sweep": {}}}),
     )
-    cluster = on_cluster.OnCluster(None, SimpleNamespace(planned=jobs, overrides=[]), folder, None)
+    cluster = on_cluster.SubmititRunner(None, SimpleNamespace(planned=jobs, overrides=[]), folder, None)
     with stoppable(cluster.stop):
         cluster.launch(launcher, jobs)
     return [cluster.errors.get(job.folder) for job in jobs]

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.distributed import watchdog
+from beliefnets.experiments.distributed import rendezvous as meeting
 from beliefnets.experiments.distributed.placement import Placement, outside_placement
 from beliefnets.experiments.distributed.rendezvous import Rendezvous
 from beliefnets.experiments.job import Job
@@ -107,7 +107,7 @@ def test_after_a_rank_is_killed_no_job_waits_for_it(cli):
 
 
 def test_a_rank_that_never_joins_fails_the_job(monkeypatch):
-    monkeypatch.setattr(watchdog, "_BEAT_SECONDS", 0.001)
+    monkeypatch.setattr(meeting, "_BEAT_SECONDS", 0.001)
     job = Job(SimpleNamespace(trainer=DdpTrainer(accelerator="cpu", devices=2)), {}, [], Path(), "sweep", Path())
     rendezvous = Rendezvous(Placement(0, 2, 0), torch.distributed.HashStore())
     for _ in range(2):
@@ -121,11 +121,11 @@ def test_a_rank_that_waits_for_a_lost_one_as_nccl_does_is_ended(lost, monkeypatc
         raise torch.distributed.DistNetworkError
 
     exits = queue.Queue()
-    monkeypatch.setattr(watchdog, "os", SimpleNamespace(_exit=exits.put))
+    monkeypatch.setattr(meeting, "os", SimpleNamespace(_exit=exits.put))
     for name in ("_BEAT_SECONDS", "_STUCK_SECONDS"):
-        monkeypatch.setattr(watchdog, name, 0.001)
+        monkeypatch.setattr(meeting, name, 0.001)
     store = torch.distributed.HashStore() if lost else SimpleNamespace(clone=lambda: SimpleNamespace(check=hang_up))
-    with watchdog.watching(store, Placement(1, 3, 1), supervised=False):
+    with meeting.watching(store, Placement(1, 3, 1), supervised=False):
         assert exits.get(timeout=PATIENCE) == 1
     assert f"rank {lost} has stopped" in capsys.readouterr().err
 

@@ -11,7 +11,7 @@ import torch
 
 import beliefnets
 from beliefnets.experiments.sweeps.folders import JOB_OUTPUTS, SWEEP_OUTPUTS
-from beliefnets.reporting.mixed_data import mixed_data
+from beliefnets.reporting.summary import mixed_data
 from tests.sweeps import Page, job
 
 TABLE = "model=pca", "data=table", "data.path=rows.csv"

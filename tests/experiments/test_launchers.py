@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from beliefnets.experiments import hardware
 from beliefnets.experiments.sweeps import on_joblib
-from beliefnets.experiments.sweeps.launcher import Launching
+from beliefnets.experiments.sweeps.launcher import Runner
 from beliefnets.settings.trainer import DdpTrainer, GpuTrainer, TrainerSettings
 from beliefnets.storage.launch import JobRecord, PlannedJob
 from beliefnets.storage.results import Result
@@ -85,16 +85,16 @@ def test_each_batch_of_jobs_gets_its_own_number_of_workers(tmp_path, monkeypatch
     sizes, config = [], OmegaConf.create({"hydra": {"launcher": {"n_jobs": -1}}})
     launcher = SimpleNamespace(joblib={"n_jobs": -1}, config=config)
     monkeypatch.setattr(on_joblib, "count_cores", lambda: 4)
-    monkeypatch.setattr(Launching, "launch", lambda *_: sizes.append(launcher.joblib["n_jobs"]))
+    monkeypatch.setattr(Runner, "launch", lambda *_: sizes.append(launcher.joblib["n_jobs"]))
     for threads in (4, 1):
         jobs = [PlannedJob(name, [], {"trainer": {"threads": threads}}) for name in "01"]
-        on_joblib.OnJoblib(None, None, tmp_path, None).launch(launcher, jobs)
+        on_joblib.JoblibRunner(None, None, tmp_path, None).launch(launcher, jobs)
     assert sizes == [1, 2]
 
 
 def test_a_lone_job_under_joblib_does_not_wait_for_itself_to_stop(train, monkeypatch):
     before_steps(lambda _: signal.raise_signal(signal.SIGTERM), monkeypatch.setattr)
-    monkeypatch.setattr(on_joblib.OnJoblib, "wait_for_checkpoints", lambda _: pytest.fail("it waited"))
+    monkeypatch.setattr(on_joblib.JoblibRunner, "wait_for_checkpoints", lambda _: pytest.fail("it waited"))
     assert train("-m", *tiny("rbm"), "hydra/launcher=joblib", error="").code == 143
 
 

@@ -9,10 +9,10 @@ import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.config.dimensions import dimension_of
+from beliefnets.experiments.config.space import dimension_of
 from beliefnets.experiments.sweeps import checking
-from beliefnets.experiments.sweeps.launcher import Launching
-from beliefnets.experiments.sweeps.study import Study, rounds
+from beliefnets.experiments.sweeps.launcher import Runner
+from beliefnets.experiments.sweeps.searching import Study, rounds
 from beliefnets.settings.search import SearchSettings
 from beliefnets.storage.results import Result
 from beliefnets.storage.search import Search
@@ -31,7 +31,7 @@ class Formula:
     def __init__(self):
         self.ran, self.stop_at, self.fails = [], None, lambda config: False
 
-    def run(self, launching, jobs):
+    def run(self, runner, jobs):
         for job in jobs:
             if len(self.ran) == self.stop_at:
                 raise KeyboardInterrupt
@@ -42,13 +42,13 @@ class Formula:
             result.units = dict.fromkeys(result.metrics, "fraction")
             if self.fails(job.config):
                 result.status, result.error = "failed", "It diverged."
-            result.write(launching.folder / job.folder)
+            result.write(runner.folder / job.folder)
 
 
 @pytest.fixture
 def formula(monkeypatch, no_report):
     formula = Formula()
-    monkeypatch.setattr(Launching, "run", lambda launching, jobs: formula.run(launching, jobs))
+    monkeypatch.setattr(Runner, "run", lambda runner, jobs: formula.run(runner, jobs))
     monkeypatch.setattr(checking, "_damaged_files", lambda *_: [])
     return formula
 
@@ -237,6 +237,6 @@ def test_one_lucky_repeat_does_not_spare_a_trial():
     study, _ = studied("interval(0,10)", 5, repeats=4)
     trial = study.ask()
     trial.values = [0.0]
-    assert not study.is_hopeless(trial)
+    assert not study.should_prune(trial)
     trial.values.append(100.0)
-    assert study.is_hopeless(trial)
+    assert study.should_prune(trial)

@@ -12,7 +12,8 @@ import yaml
 from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
-from beliefnets.experiments.loggers.wandb_tables import confusion_chart, summary_table
+from beliefnets.experiments.loggers.wandb_logger import confusion_chart
+from beliefnets.experiments.loggers.wandb_session import summary_table
 from beliefnets.settings.loggers import LoggerSettings
 from beliefnets.storage.results import read_curves
 from beliefnets.training import checkpoints

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from beliefnets.reporting.report.best import best_settings
-from beliefnets.reporting.report.blocks import Note, Table
+from beliefnets.reporting.report.blocks import Note, TableBlock
 from beliefnets.reporting.report.paired import paired_tables
 from beliefnets.reporting.report.results import result_tables
 from beliefnets.reporting.report.swept import swept_charts
@@ -68,7 +68,7 @@ def test_any_metric_can_rank_in_either_direction(rising, first):
 def test_a_metric_that_no_job_has_is_named_with_those_that_there_are():
     note, table = result_tables(entries(*sweep(metric="test/log_densty")))
     assert "No job has the metric test/log_densty" in note.text
-    assert isinstance(table, Table)
+    assert isinstance(table, TableBlock)
     assert "rank" not in rows(table)[0]
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from beliefnets.reporting import summary
 from beliefnets.reporting.published import Published
 from beliefnets.reporting.report.best import best_settings
-from beliefnets.reporting.report.blocks import Cell, Column, Table
+from beliefnets.reporting.report.blocks import Cell, Column, TableBlock
 from beliefnets.reporting.report.entries import make_entries
 from beliefnets.reporting.report.markup import to_latex, to_markdown
 from beliefnets.reporting.report.paired import paired_tables
@@ -137,7 +137,7 @@ def test_the_best_is_chosen_within_each_data_and_never_without_validation():
 
 def awkward_table(copies=1):
     body = [[Cell(text), Cell(text, strong=True)] for text in AWKWARD * copies]
-    return Table("t", AWKWARD[1], [Column(AWKWARD[0], "name"), Column("two\nlines", "prose")], body, [AWKWARD[3]])
+    return TableBlock("t", AWKWARD[1], [Column(AWKWARD[0], "name"), Column("two\nlines", "prose")], body, [AWKWARD[3]])
 
 
 def test_text_stays_text_in_markdown():

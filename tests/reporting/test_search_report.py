@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beliefnets.reporting.importance import importance, levelled
 from beliefnets.reporting.report import search as sections
+from beliefnets.reporting.report.search import adjusted_means, importance
 from beliefnets.reporting.search import uneven_validation
 from beliefnets.storage.search import Search, Trial
 from tests.sweeps import job, rows
@@ -44,7 +44,7 @@ def test_a_pruned_trial_is_never_the_best_and_its_easy_repeat_does_not_flatter_i
     search = made_up(lambda size, noise: 1.0, 4)
     search.trials[0].state, search.trials[0].values = "pruned", [1.5]
     search.trials[1].state, search.trials[1].values, search.trials[1].error = "failed", [], "It diverged."
-    assert levelled(search, search.trials[:1]) == pytest.approx([2.5])
+    assert adjusted_means(search, search.trials[:1]) == pytest.approx([2.5])
     assert "Trial 2 has the lowest validation/sse, 2.00" in sections.best_blocks(search, Path("here"))[0].text
     found = [(row["trial"], row["repeats"], row["cause"]) for row in rows(sections.trial_blocks(search)[1])]
     assert found == [("2", "2 of 2", ""), ("3", "2 of 2", ""), ("0", "1 of 2", ""), ("1", "0 of 2", "It diverged.")]

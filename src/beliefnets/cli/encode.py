@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.cli.answering import write_each
+    from beliefnets.cli.inference import write_each
     from beliefnets.storage.answers import Layout
     from beliefnets.storage.trained import load
 

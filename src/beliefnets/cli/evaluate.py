@@ -80,7 +80,7 @@ def _measure(
     """The number of samples, their metrics and their confusion matrix. As in a job, pixels run from 0 to 1."""
     import torch
 
-    from beliefnets.cli.answering import batches, locating_refusal
+    from beliefnets.cli.inference import batches, locating_refusal
     from beliefnets.data.matching import Wanted
     from beliefnets.data.pixels import PixelScale
     from beliefnets.data.rows import as_rows

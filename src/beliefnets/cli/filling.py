@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from beliefnets.cli.answering import form_of
+from beliefnets.cli.inference import form_of
 from beliefnets.cli.writing import check_target, opened
 from beliefnets.data.filling.gaps import Fills, Gaps, spelt
 from beliefnets.data.filling.text import fill_text

@@ -38,8 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     import numpy as np
 
-    from beliefnets.cli.answering import write_each, write_like_inputs
     from beliefnets.cli.filling import write_filled
+    from beliefnets.cli.inference import write_each, write_like_inputs
     from beliefnets.cli.writing import input_layout
     from beliefnets.data.matching import Wanted
     from beliefnets.storage.answers import ARRAY_ENDINGS

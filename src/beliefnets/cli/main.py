@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from beliefnets.errors import BeliefnetsError, describe_error, is_out_of_memory, printable
-from beliefnets.importing import import_for_good
+from beliefnets.importing import import_and_freeze
 from beliefnets.version import __version__
 
 _ANSWERING = "predict", "score", "impute", "encode", "evaluate", "reconstruct", "sample"
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = _warning_printer()
             if chosen.command in _ANSWERING:
-                import_for_good("beliefnets.cli.answering")
+                import_and_freeze("beliefnets.cli.inference")
             command.run(arguments)
     except BrokenPipeError:
         # The reader has gone, as `| head` does. Keep Python from complaining when it flushes at exit.

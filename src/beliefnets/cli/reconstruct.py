@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.cli.answering import write_like_inputs
+    from beliefnets.cli.inference import write_like_inputs
     from beliefnets.storage.trained import load
 
     model = load(arguments.model)

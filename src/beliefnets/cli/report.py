@@ -34,8 +34,7 @@ def run(arguments: Namespace) -> None:
         if missing := missing_metric(list(sweep.results.values())):
             raise BeliefnetsError(missing)
 
-    from beliefnets.reporting.report.files import FILES_FOLDER
-    from beliefnets.reporting.report.writing import REPORT_FILE, write_report
+    from beliefnets.reporting.report.writing import FILES_FOLDER, REPORT_FILE, write_report
     from beliefnets.reporting.summary import SUMMARY_FILE, write_summary
 
     messages = [problem.message for problem in sweep.problems if problem.state == "unreadable"]

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from beliefnets.cli.answering import answer, write_flagged
+    from beliefnets.cli.inference import answer, write_flagged
     from beliefnets.cli.writing import check_target
     from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
     from beliefnets.storage.trained import load

@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
 
     from beliefnets.experiments.config.errors import plain_config_errors
     from beliefnets.experiments.config.hydra_app import HydraApp
-    from beliefnets.experiments.config.plan import make_plan, usual_spelling, with_data_implied
+    from beliefnets.experiments.config.plan import make_plan, normalise_overrides, with_data_implied
     from beliefnets.experiments.sweeps.run import run_plan
     from beliefnets.storage.launch import ConfigSource
 
@@ -60,7 +60,7 @@ def run(arguments: Namespace) -> None:
         arguments.info, arguments.overrides = "all", [arguments.info, *arguments.overrides]
     if (arguments.package or arguments.resolve) and not arguments.cfg:
         raise BeliefnetsError("--package and --resolve say how to print a config. Add --cfg job.")
-    overrides = usual_spelling(arguments.overrides)
+    overrides = normalise_overrides(arguments.overrides)
     if not (arguments.config_path or arguments.config_name):
         overrides = with_data_implied(overrides)
     hydra = HydraApp(ConfigSource(arguments.config_dir, arguments.config_path, arguments.config_name), overrides)

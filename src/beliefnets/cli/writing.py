@@ -88,7 +88,7 @@ def write(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> Non
     with _unwinding_on_termination():
         count = write_answers(target, blocks, layout)
     if target is not None:
-        print(f"Wrote {count:,} row{'s' * (count != 1)} to {target}.", file=sys.stderr)
+        print(f"Wrote {count:,} {'row' if count == 1 else 'rows'} to {target}.", file=sys.stderr)
 
 
 @contextmanager

@@ -33,7 +33,9 @@ def higher_is_better(metric: str, results: Iterable[Result] = ()) -> bool:
 
 
 def marked(figure: str, unreliable: int, is_bound: bool = False) -> str:
-    return figure + " (bound)" * is_bound + " (unreliable)" * bool(unreliable)
+    if is_bound:
+        figure += " (bound)"
+    return f"{figure} (unreliable)" if unreliable else figure
 
 
 class Bases:
@@ -48,4 +50,4 @@ class Bases:
 
     def notes(self) -> list[str]:
         notes = [f"[{letter}] The {basis}." for basis, letter in self._letters.items()]
-        return notes + ["Figures with different letters do not compare."] * (len(notes) > 1)
+        return [*notes, "Figures with different letters do not compare."] if len(notes) > 1 else notes

@@ -1,6 +1,13 @@
 """A search in words, for the terminal and for the report. Its jobs have no test figures, so none can be shown."""
 
-__all__ = ["best_command", "count_states", "describe_trial", "optimism", "print_search", "uneven_validation"]
+__all__ = [
+    "best_command",
+    "count_states",
+    "describe_trial",
+    "print_search",
+    "selection_bias_warning",
+    "uneven_validation",
+]
 
 import shlex
 from collections import Counter, defaultdict
@@ -20,7 +27,7 @@ from beliefnets.storage.search import BEST_FILE, Search, Trial
 _SHOWN = 5
 
 
-def optimism(search: Search) -> str:
+def selection_bias_warning(search: Search) -> str:
     """The warning that stands before ``best_command``."""
     said = "The best validation figure is optimistic: that trial was chosen by it, and so partly for its luck. "
     if any(override.lstrip("+").startswith("data.fold=") for override in search.repeated):
@@ -36,7 +43,8 @@ def describe_trial(search: Search, trial: Trial) -> str:
         outcome = f"FAILED: {trial.error}"
     else:
         outcome = f"{search.metric} {format_value(trial.mean, trial.deviation, search.unit)}"
-        outcome += f", pruned after {len(trial.values)} of {search.repeats}" * (trial.state == "pruned")
+        if trial.state == "pruned":
+            outcome += f", pruned after {len(trial.values)} of {search.repeats}"
     return f"trial {trial.number} {' '.join(trial.overrides)}: {outcome}"
 
 
@@ -44,14 +52,18 @@ def count_states(search: Search) -> str:
     states = Counter(trial.state for trial in search.trials)
     counts = [f"{states[state]} {state}" for state in ("complete", "pruned", "failed") if states[state]]
     left = search.n_trials - len(search.trials) + states["running"]
-    return ", ".join(counts + [f"{left} unfinished"] * (left > 0))
+    if left > 0:
+        counts.append(f"{left} unfinished")
+    return ", ".join(counts)
 
 
 def best_command(search: Search, folder: Path) -> str:
     """The one that trains and tests the best settings, on each repeat."""
     place = f"./{folder}" if str(folder).startswith("-") else str(folder)
     options = ["--config-path", place, "--config-name", Path(BEST_FILE).stem]
-    return shlex.join(["beliefnets", "train", *["-m"] * bool(search.repeated), *options, *search.repeated])
+    if search.repeated:
+        options = ["-m", *options, *search.repeated]
+    return shlex.join(["beliefnets", "train", *options])
 
 
 def uneven_validation(search: Search, results: Mapping[Path, Result], folder: Path) -> list[str]:
@@ -62,7 +74,7 @@ def uneven_validation(search: Search, results: Mapping[Path, Result], folder: Pa
             if (result := results.get(folder / name)) and result.status == "ok":
                 digests[repeat].add(result.data_digests.get("validation"))
     warning = "The trials were measured on different validation data, so their figures may not compare."
-    return [warning] * any(len(some) > 1 for some in digests.values())
+    return [warning] if any(len(some) > 1 for some in digests.values()) else []
 
 
 def print_search(console: Console, search: Search, results: Mapping[Path, Result], place: Path, folder: Path) -> None:
@@ -81,5 +93,5 @@ def print_search(console: Console, search: Search, results: Mapping[Path, Result
     for line in [*warnings, *(f"Warning: {text}" for text in uneven_validation(search, results, place))]:
         console.print(Text(printable(line), "yellow"))
     if ranked:
-        console.print(Text(optimism(search)))
+        console.print(Text(selection_bias_warning(search)))
         console.print(Text(printable(f"  {best_command(search, folder)}")), soft_wrap=True)

@@ -7,6 +7,7 @@ __all__ = [
     "fold_of",
     "group_jobs",
     "group_results",
+    "mixed_data",
     "setting_overrides",
     "summary_rows",
     "trial_name",
@@ -15,8 +16,10 @@ __all__ = [
     "write_summary",
 ]
 
+import json
+import os
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +34,7 @@ from beliefnets.storage.spreadsheet import as_text, csv_text
 
 SUMMARY_FILE = "summary.csv"
 _VERSION = 2
+_JOBS_NAMED = 5
 
 
 class Statistic(NamedTuple):
@@ -172,3 +176,30 @@ def write_summary(folder: Path, settings: Sequence[Setting]) -> None:
     tested = ((job, result, one) for job, result, one in jobs if fold_of(result) is not None and result.is_tested)
     if folds := {job: one.names | {"seed": result.seed} for job, result, one in tested}:
         join_predictions(folder, folds)
+
+
+def mixed_data(results: Mapping[Path, Result], folder: Path) -> list[str]:
+    """One warning for each file that changed between two of the jobs."""
+    by_file: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    by_keys: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for job, result in results.items():
+        name = os.path.relpath(job, folder)
+        for path, digest in result.file_digests.items():
+            by_file[path][digest].append(name)
+        if result.data_digests:
+            keys = json.dumps([result.seed, result.config["data"]], sort_keys=True)
+            by_keys[keys][json.dumps(result.data_digests, sort_keys=True)].append(name)
+    changes = [(f"{path} changed between them", jobs) for path, jobs in by_file.items() if len(jobs) > 1]
+    # Some results have no file's digest.
+    others = [("the same seed and data keys gave other samples", jobs) for jobs in by_keys.values() if len(jobs) > 1]
+    return [
+        f"The jobs ran on different data: {cause} ({' against '.join(map(_listed, jobs.values()))}). Their figures "
+        "should not be averaged or compared. Train them again in a new folder."
+        for cause, jobs in changes or others[:1]
+    ]
+
+
+def _listed(jobs: Iterable[str]) -> str:
+    names = list(jobs)
+    more = f" and {len(names) - _JOBS_NAMED} more" if len(names) > _JOBS_NAMED else ""
+    return f"{'jobs' if len(names) > 1 else 'job'} {', '.join(names[:_JOBS_NAMED])}{more}"

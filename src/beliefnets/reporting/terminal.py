@@ -58,8 +58,8 @@ def print_summary(console: Console, settings: Sequence[Setting]) -> None:
         console.print(_model_table(models, wanted, bases))
         for note in bases.notes():
             console.print(Text(printable(note), "dim"))
-    for doubt in filter(None, [missing_metric(results), untested_folds(settings)]):
-        console.print(Text(f"Warning: {printable(doubt)}", "yellow"))
+    for warning in filter(None, [missing_metric(results), untested_folds(settings)]):
+        console.print(Text(f"Warning: {printable(warning)}", "yellow"))
     if others:
         console.print(_metric_table(others))
     papers = (value.published for setting in models for value in setting.statistics().values() if value.published)
@@ -96,7 +96,7 @@ def _class_lines(setting: Setting, named: bool) -> Iterator[str]:
         return
     split = "test" if "test" in results[0].confusion else next(iter(results[0].confusion))
     counts = np.sum([result.confusion[split] for result in results if split in result.confusion], 0)
-    sizes, title = counts.sum(1), f"{setting.label}: " * named
+    sizes, title = counts.sum(1), f"{setting.label}: " if named else ""
     if "path" in results[0].config.get("data", {}) or sizes.max() > 2 * sizes.min():
         baseline = majority_error(sizes.tolist())
         yield f"{title}Always answering the majority class would give a {split} error of {baseline:.2%}."
@@ -121,7 +121,9 @@ def _model_table(settings: Sequence[Setting], wanted: str | None, bases: Bases) 
     has_paper = any(value.published for table in statistics for value in table.values())
     names = [name for name in settings[0].names if name != "data" or len({s.names["data"] for s in settings}) > 1]
     headings = [name if units[name] == "fraction" else f"{name}\n({units[name]})" for name in metrics]
-    table = _table(names, [*headings, *["paper"] * has_paper, "trials", "s/trial"])
+    if has_paper:
+        headings.append("paper")
+    table = _table(names, [*headings, "trials", "s/trial"])
     if "data" not in names:
         table.title = Text(settings[0].names["data"])
     for setting, values in zip(settings, statistics, strict=True):

@@ -1,6 +1,6 @@
 """What a command line asks for: composed and checked before any job starts, and before torch is imported."""
 
-__all__ = ["Plan", "make_plan", "quote", "usual_spelling", "with_data_implied"]
+__all__ = ["Plan", "make_plan", "normalise_overrides", "quote", "with_data_implied"]
 
 import dataclasses
 import os
@@ -78,7 +78,7 @@ def quote(path: Path | str) -> str:
     return QuotedString(escaped(str(path)), Quote.single).with_quotes()
 
 
-def usual_spelling(overrides: Sequence[str]) -> list[str]:
+def normalise_overrides(overrides: Sequence[str]) -> list[str]:
     """Hydra refuses ``+experiment=NAME`` for a group that has a default, and ``logger=null`` for any group.
 
     Its own plug-in for Optuna has a config group for the sampler, whose spelling is accepted too.
@@ -105,7 +105,8 @@ def with_data_implied(overrides: list[str]) -> list[str]:
     paths = (path.strip("'\"") for value in values for path in (value, *value.split(",")))
     images = any(path and Path(path).expanduser().is_dir() for path in paths)
     data, model = ("folder", "pbn_convolutional") if images else ("table", "pbn_tuned")
-    return [f"data={data}", *[f"model={model}"] * ("model" not in keys), *overrides]
+    implied = [f"data={data}"] if "model" in keys else [f"data={data}", f"model={model}"]
+    return [*implied, *overrides]
 
 
 def _plan_sweep(hydra: HydraApp, config: DictConfig, most: int) -> tuple[list[PlannedJob], list[JobSettings]]:

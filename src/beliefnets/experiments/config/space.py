@@ -1,18 +1,19 @@
 """What a search asks for: the keys that it searches, its repeats, and the overrides that all its jobs share."""
 
-__all__ = ["SearchSpace", "is_search"]
+__all__ = ["Dimension", "SearchSpace", "dimension_of", "is_search"]
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import cast
 
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep, Sweep
 from omegaconf import DictConfig, OmegaConf
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.experiments.config.dimensions import dimension_of
 from beliefnets.experiments.config.errors import plain_config_errors
-from beliefnets.experiments.config.grid import check_size, combinations, count_values
+from beliefnets.experiments.config.grid import check_size, combinations, count_values, swept_values
 from beliefnets.experiments.config.hydra_app import HydraApp, JobComposer
 from beliefnets.experiments.config.primary import saved_config
 from beliefnets.experiments.config.schemas import check_job, check_keys
@@ -22,6 +23,8 @@ from beliefnets.settings.search import SearchSettings
 
 _REPEATS = "seed", "data.fold"
 _HOLD_OUT = "data.validation=0.2"
+_DIGITS = 4
+"""A value from an interval is rounded to this many, so that it can be read and typed."""
 
 
 def is_search(config: DictConfig) -> bool:
@@ -84,7 +87,8 @@ class SearchSpace:
                 self.adds_validation = not (is_given or data.validation or OmegaConf.get_type(data) is BinarizedMnist)
         except BeliefnetsError as error:
             raise self._refusal(error, first) from None
-        self.fixed += [_HOLD_OUT] * self.adds_validation
+        if self.adds_validation:
+            self.fixed.append(_HOLD_OUT)
 
     def _check_extremes(self) -> list[str]:
         """Each key's extremes must be allowed beside the other keys' lowest values, or beside their highest.
@@ -141,3 +145,85 @@ def _repeats(repeated: Sequence[Override], trials: int) -> list[list[str]]:
     jobs = trials * math.prod(map(count_values, repeated))
     check_size(jobs, "Lower hydra.sweeper.n_trials, or sweep over fewer seeds or folds.")
     return combinations(repeated)
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A sampler draws a number from ``low`` to ``high``, and ``text`` turns that into the value of an override.
+
+    The number is the value itself, or its place among ``choices``, or its place in a range that has an ``origin``.
+    """
+
+    low: float
+    high: float
+    is_whole: bool = True
+    log: bool = False
+    choices: tuple[str, ...] = ()
+    origin: Decimal | None = None
+    step: Decimal = Decimal(1)
+
+    @property
+    def scale(self) -> str:
+        return "choice" if self.choices else "log" if self.log else "linear"
+
+    @property
+    def size(self) -> float:
+        return self.high - self.low + 1 if self.is_whole else math.inf
+
+    def text(self, number: float) -> str:
+        if self.choices:
+            return self.choices[int(number)]
+        if self.origin is not None:
+            return f"{self.origin + int(number) * self.step:f}"
+        if self.is_whole:
+            return str(int(number))
+        width = self.high - self.low
+        rounded = round(number, _DIGITS - math.ceil(math.log10(min(width, number) if self.log else width)))
+        # A setting's limit may be an end of the interval itself.
+        return repr(float(rounded if self.low < rounded < self.high else number))
+
+    def number(self, text: str) -> float:
+        """The inverse of ``text``."""
+        if self.choices:
+            return self.choices.index(text)
+        if self.origin is not None:
+            return round((Decimal(text) - self.origin) / self.step)
+        return int(text) if self.is_whole else float(text)
+
+    def extremes(self) -> list[str]:
+        """Every choice, or else a value at each end."""
+        if self.is_whole:
+            return list(self.choices) or [self.text(self.low), self.text(self.high)]
+        margin = min(self.high - self.low, self.low if self.log else math.inf) / 1000
+        return [self.text(self.low + margin), self.text(self.high - margin)]
+
+
+def dimension_of(override: Override) -> Dimension:
+    sweep, line = override.value(), override.input_line
+    tags = sweep.tags if isinstance(sweep, Sweep) else set()
+    if tags - {"log"}:
+        raise BeliefnetsError(f"{line} has a tag that a search does not know. The only one is log.")
+    if isinstance(sweep, IntervalSweep):
+        low, high = sweep.start, sweep.end
+        if low is None or high is None or not -math.inf < low < high < math.inf:
+            raise BeliefnetsError(f"{line} is no interval. Give two finite numbers, the lower one first.")
+        dimension = Dimension(low, high, isinstance(low, int) and isinstance(high, int), bool(tags))
+    elif not (count := count_values(override)):
+        raise BeliefnetsError(f"{line} has no values. Correct it.")
+    elif not isinstance(sweep, RangeSweep):
+        choices = tuple(swept_values(override))
+        if len(set(choices)) < count:
+            raise BeliefnetsError(f"{line} lists a value twice. List each once.")
+        if tags:
+            raise BeliefnetsError(f"{line} is a list of choices, which has no scale. Remove tag(log, …).")
+        return Dimension(0, count - 1, choices=choices)
+    elif not tags:
+        origin, step = Decimal(str(sweep.start)), Decimal(str(sweep.step))
+        return Dimension(0, math.ceil((Decimal(str(sweep.stop)) - origin) / step) - 1, origin=origin, step=step)
+    elif isinstance(sweep.start, int) and sweep.step == 1:
+        dimension = Dimension(sweep.start, sweep.start + count - 1, log=True)
+    else:
+        raise BeliefnetsError(f"{line} has a step, which a log scale cannot keep. Remove it, or give an interval.")
+    if dimension.log and dimension.low <= 0:
+        raise BeliefnetsError(f"{line} starts at {dimension.low:g}, which has no logarithm. Start above 0.")
+    return dimension

@@ -4,11 +4,13 @@ Only rank 0 reads the sweep, skips finished jobs, logs and writes results. So th
 than it is, as they would be if each ran the command line for itself.
 """
 
-__all__ = ["Rendezvous"]
+__all__ = ["Rendezvous", "watching"]
 
 import itertools
 import os
 import pickle
+import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,7 +22,6 @@ from torch import distributed
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.distributed.placement import Placement
-from beliefnets.experiments.distributed.watchdog import FAILURE, LOST, watching
 from beliefnets.experiments.hardware import claim_device
 from beliefnets.experiments.job import Job, explain
 from beliefnets.experiments.signals import outlasting_signals, raise_if_stopped
@@ -30,6 +31,11 @@ _MEETING = timedelta(minutes=10)
 # A process may wait while another trains a whole fold, or while another job trains a stage for the cache.
 _PATIENCE = timedelta(days=7)
 _FAREWELL_SECONDS, _POLL_SECONDS = 10.0, 0.05
+_FAILURE, _LOST = "failure", "lost"
+"""Keys of a job's store: why the job has failed, and that a process is gone for good."""
+
+# Beats are counted, and not seconds, so that a job which SLURM has suspended loses nobody.
+_BEAT_SECONDS, _SILENT_BEATS, _STUCK_SECONDS = 1.0, 60, 60.0
 
 
 class Rendezvous:
@@ -74,9 +80,9 @@ class Rendezvous:
             with self._process_group(job, store) as strategy:
                 yield strategy
         except RankLostError as error:
-            if store.check([FAILURE]):
-                failure = store.get(FAILURE).decode()
-                self._loss = failure if store.check([LOST]) else None
+            if store.check([_FAILURE]):
+                failure = store.get(_FAILURE).decode()
+                self._loss = failure if store.check([_LOST]) else None
                 raise BeliefnetsError(failure) from None
             self._loss = (
                 f"Another process of the job has stopped ({str(error).splitlines()[0]}). Check its node's memory and "
@@ -139,7 +145,7 @@ class Rendezvous:
             except Exception as error:
                 raise_if_stopped()
                 if not isinstance(error, RankLostError):
-                    store.compare_set(FAILURE, "", explain(error, job.folder))
+                    store.compare_set(_FAILURE, "", explain(error, job.folder))
                 raise
             finally:
                 if distributed.is_initialized():
@@ -149,6 +155,53 @@ class Rendezvous:
         """Forming the group would wait, deaf to signals, for a process that has failed before it got there."""
         store.add("present", 1)
         while store.add("present", 0) < self.placement.world_size:
-            if store.check([FAILURE]):
+            if store.check([_FAILURE]):
                 raise RankLostError("it never joined")
             time.sleep(_POLL_SECONDS)
+
+
+@contextmanager
+def watching(store: distributed.Store, placement: Placement, *, supervised: bool) -> Iterator[None]:
+    """Ends this process if its job has lost another. gloo raises when a peer has left, but NCCL goes on waiting.
+
+    Unless a supervisor sees every process end, each listens for the next one's heartbeat.
+    """
+    left = threading.Event()
+    # A connection of its own, since the main thread holds its one while it waits for a key.
+    arguments = store.clone(), placement, supervised, left  # type: ignore[attr-defined]
+    thread = threading.Thread(target=_end_if_stuck, args=arguments, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        left.set()
+        thread.join(_BEAT_SECONDS)
+
+
+def _end_if_stuck(store: distributed.Store, placement: Placement, supervised: bool, left: threading.Event) -> None:
+    peer, heard, silent = (placement.rank + 1) % placement.world_size, 0, 0
+    try:
+        while not store.check([_FAILURE]):
+            if left.wait(_BEAT_SECONDS):
+                return
+            if supervised:
+                continue
+            store.add(f"beats/{placement.rank}", 1)
+            before, heard = heard, store.add(f"beats/{peer}", 0)
+            silent = silent + 1 if heard == before else 0
+            if silent >= _SILENT_BEATS:
+                store.set(_LOST, "")
+                store.compare_set(_FAILURE, "", _stopped(peer))
+        failure = store.get(_FAILURE).decode()
+    except distributed.DistError:
+        failure = _stopped(0)
+    if not left.wait(_STUCK_SECONDS):
+        print(f"Error: {failure}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+def _stopped(rank: int) -> str:
+    return (
+        f"The process of rank {rank} has stopped. Check its node's memory and network, and go on with "
+        "`beliefnets resume`."
+    )

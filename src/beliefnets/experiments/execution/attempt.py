@@ -13,7 +13,7 @@ from beliefnets.experiments.config.primary import saved_config
 from beliefnets.experiments.hardware import library_versions
 from beliefnets.experiments.job import CONFIG_FILE, TRACEBACK_FILE, Job, config_differences, explain, is_finished
 from beliefnets.experiments.signals import raise_if_stopped
-from beliefnets.importing import import_for_good
+from beliefnets.importing import import_and_freeze
 from beliefnets.storage.atomic import WriteError, remove_partial_files, write_text
 from beliefnets.storage.launch import JobRecord, job_lock
 from beliefnets.storage.results import RESULT_FILE, Result
@@ -47,7 +47,7 @@ def attempt(job: Job, rendezvous: "Rendezvous | None" = None) -> None:
 def _run(job: Job, result: Result, rendezvous: "Rendezvous | None") -> None:
     record = _begin(job, result)
     # Imported late: torch and Lightning take seconds, and a parallel sweep's parent never needs them.
-    import_for_good("beliefnets.experiments.execution.run")
+    import_and_freeze("beliefnets.experiments.execution.run")
     from beliefnets.experiments.execution.run import lead_job
 
     began = time.perf_counter()

@@ -82,7 +82,7 @@ class JobFunction:
 
             rendezvous = Rendezvous.meet(placement)
             # If rank 0 is gone, it may have been requeued, and its folder is not this process's to write in.
-            with suppress(*[BeliefnetsError] * bool(placement.rank)):
+            with suppress(BeliefnetsError) if placement.rank else nullcontext():
                 take_part(rendezvous, job)
         else:
             supervise(job)

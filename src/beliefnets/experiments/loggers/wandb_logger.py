@@ -1,6 +1,6 @@
 """``logger=wandb``: one W&B run per job, however many attempts the job takes."""
 
-__all__ = ["JobWandbLogger", "wandb_logger"]
+__all__ = ["JobWandbLogger", "confusion_chart", "wandb_logger"]
 
 import hashlib
 import os
@@ -13,9 +13,9 @@ from typing import Any
 
 from pytorch_lightning.loggers import WandbLogger
 
+from beliefnets.errors import warn
 from beliefnets.experiments.job import Job
 from beliefnets.experiments.loggers.wandb_session import Session
-from beliefnets.experiments.loggers.wandb_tables import confusion_chart
 from beliefnets.reporting.summary import setting_overrides, trial_overrides
 from beliefnets.settings.loggers import LONGEST_NAME, LoggerSettings
 from beliefnets.storage.launch import JobRecord
@@ -102,3 +102,20 @@ def _shortened(group: str) -> str:
     if len(group) <= LONGEST_NAME:
         return group
     return f"{group[: LONGEST_NAME - 9]} {hashlib.sha256(group.encode()).hexdigest()[:8]}"
+
+
+def confusion_chart(split: str, labels: Sequence[str], counts: Sequence[Sequence[int]]) -> Any:
+    """A row for each cell. Where those are too many, the zeros are left out, and then the smallest counts."""
+    import wandb
+
+    most, title = wandb.Table.MAX_ROWS, f"Confusion on the {split} set"
+    cells = [(i, j, count) for i, row in enumerate(counts) for j, count in enumerate(row)]
+    if len(cells) > most:
+        cells = [cell for cell in cells if cell[2]]
+    if len(cells) > most:
+        part = f"the {most:,} largest of {len(cells):,} counts"
+        warn(f"W&B's confusion matrix of the {split} set has only {part}. The job's result.json has them all.")
+        cells, title = sorted(sorted(cells, key=lambda cell: -cell[2])[:most]), f"{title}: {part}"
+    columns = ["Actual", "Predicted", "nPredictions"]
+    table = wandb.Table(list(columns), [[labels[i], labels[j], count] for i, j, count in cells])
+    return wandb.plot_table("wandb/confusion_matrix/v1", table, {name: name for name in columns}, {"title": title})

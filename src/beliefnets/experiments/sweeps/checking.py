@@ -53,20 +53,24 @@ def _damaged_files(job: Path, settings: JobSettings) -> list[Path]:
     """A finished job needs only its outputs. One that has to run needs its record and its checkpoints too."""
     found = []
     if is_finished(job):
-        found += [job / CURVES_FILE] * _fails(read_curves, job)
+        if _fails(read_curves, job):
+            found.append(job / CURVES_FILE)
         if settings.study is None:
             # Imported late, as below: torch takes seconds.
             from beliefnets.storage.model_file import MODEL_FILE
             from beliefnets.storage.trained import load
 
-            found += [job / MODEL_FILE] * _fails(load, job / MODEL_FILE)
-        if settings.data.fold is not None and (result := Result.read(job)).is_tested:
-            found += [job / PREDICTIONS_FILE] * (len(read_predictions(job) or ()) != result.samples["test"])
+            if _fails(load, job / MODEL_FILE):
+                found.append(job / MODEL_FILE)
+        is_fold = settings.data.fold is not None and (result := Result.read(job)).is_tested
+        if is_fold and len(read_predictions(job) or ()) != result.samples["test"]:
+            found.append(job / PREDICTIONS_FILE)
         if not found:
             return []
-    elif (job / RESULT_FILE).exists():
-        found += [job / RESULT_FILE] * _fails(Result.read, job)
-    found += [job / JOB_FILE] * _fails(JobRecord.read, job)
+    elif (job / RESULT_FILE).exists() and _fails(Result.read, job):
+        found.append(job / RESULT_FILE)
+    if _fails(JobRecord.read, job):
+        found.append(job / JOB_FILE)
     return found + [file for file in _checkpoints(job) if _fails(_read_checkpoint, file)]
 
 
@@ -94,14 +98,16 @@ def _fails(read: Callable[[Path], object], path: Path) -> bool:
 
 def _sources(settings: JobSettings) -> list[str]:
     """What a job reads that may change. The built-in data cannot, and a plug-in's that has no path goes by its name."""
-    paths = data_paths(settings) or [settings.data.reader] * (not settings.data.reader.startswith("beliefnets."))
+    paths = data_paths(settings)
+    if not paths and not settings.data.reader.startswith("beliefnets."):
+        paths = [settings.data.reader]
     return [*paths, *filter(None, [settings.start_from])]
 
 
 def _check_inputs(plan: Plan, jobs: dict[str, JobSettings], needed: set[str], release: str) -> None:
     """Of the jobs that have read what is still ``needed``, one of each kind must get the same samples from it now."""
     checked = set()
-    for name, settings, files, splits in _witnesses(plan.folder, jobs) if needed else ():
+    for name, settings, files, splits in _jobs_with_digests(plan.folder, jobs) if needed else ():
         paths, source = data_paths(settings), repr([_sources(settings), files])
         if source in checked or needed.isdisjoint(_sources(settings)):
             continue
@@ -115,14 +121,15 @@ def _check_inputs(plan: Plan, jobs: dict[str, JobSettings], needed: set[str], re
         else:
             change = changed_data(splits, _read_again(settings, release))
         if change:
+            data = f"The data in {' or '.join(paths)}" if paths else "The data"
             raise BeliefnetsError(
-                f"The data{' in ' * bool(paths)}{' or '.join(paths)} has changed since "
+                f"{data} has changed since "
                 f"{f'job {name}' if plan.multirun else 'the job'} read it: {change}. Restore the data, or train in a "
                 "new folder."
             )
 
 
-def _witnesses(
+def _jobs_with_digests(
     folder: Path, jobs: dict[str, JobSettings]
 ) -> Iterator[tuple[str, JobSettings, dict[str, str], dict[str, str]]]:
     """The jobs that have read their data, each with the digests of its files and of its splits."""

@@ -1,6 +1,6 @@
 """The end of a command: its summary and its report, from whatever the jobs have left on disk."""
 
-__all__ = ["gather", "write_outputs"]
+__all__ = ["gather_results", "write_outputs"]
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,18 +11,17 @@ from rich.text import Text
 from beliefnets.errors import BeliefnetsError, printable
 from beliefnets.experiments.config.plan import Plan
 from beliefnets.experiments.execution.job_function import record_failure
-from beliefnets.experiments.loggers.wandb_summary import log_summary
+from beliefnets.experiments.loggers.wandb_session import log_summary
 from beliefnets.experiments.sweeps.folders import UNFINISHED, resume_command
 from beliefnets.reporting.figures import draw_figures
-from beliefnets.reporting.mixed_data import mixed_data
 from beliefnets.reporting.report.reading import read_sweep
-from beliefnets.reporting.summary import SUMMARY_FILE, Setting, write_summary
+from beliefnets.reporting.summary import SUMMARY_FILE, Setting, mixed_data, write_summary
 from beliefnets.storage.atomic import WriteError
 from beliefnets.storage.launch import PlannedJob, is_running
 from beliefnets.storage.results import RESULT_FILE, Result
 
 
-def gather(place: Path, jobs: Sequence[PlannedJob], errors: Mapping[str, str]) -> dict[Path, Result]:
+def gather_results(place: Path, jobs: Sequence[PlannedJob], errors: Mapping[str, str]) -> dict[Path, Result]:
     """Every job has a result, so that the summary shows the trials that are missing.
 
     Hydra's end-of-sweep callback is skipped when a job raises, and a worker's memory is lost, so this reads the disk.

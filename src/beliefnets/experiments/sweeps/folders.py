@@ -5,8 +5,8 @@ __all__ = [
     "SWEEP_OUTPUTS",
     "UNFINISHED",
     "claim_folder",
+    "lock_folder",
     "make_folder",
-    "only_command",
     "resume_command",
 ]
 
@@ -60,9 +60,9 @@ def claim_folder(plan: Plan) -> Iterator[Path]:
     if not (folder / LAUNCH_FILE).exists():
         # Also before the lock is taken, so that a folder of the user's is left just as it was.
         _check_free(folder, plan, None)
-    with only_command(folder):
+    with lock_folder(folder):
         earlier = Launch.read(folder) if (folder / LAUNCH_FILE).exists() else None
-        if earlier is not None and not all(_is_false_start(folder / job.folder) for job in earlier.jobs):
+        if earlier is not None and not all(_failed_before_training(folder / job.folder) for job in earlier.jobs):
             raise _holds_results(folder)
         _check_free(folder, plan, earlier)
         for job, name in itertools.product(earlier.jobs if earlier else (), _RECORDS):
@@ -73,7 +73,7 @@ def claim_folder(plan: Plan) -> Iterator[Path]:
 
 
 @contextmanager
-def only_command(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     lock = launch_lock(folder)
     try:
         lock.acquire(blocking=False)
@@ -91,7 +91,7 @@ def resume_command(folder: Path) -> str:
     return shlex.join(["beliefnets", "resume", str(folder.resolve() if str(folder).startswith("-") else folder)])
 
 
-def _is_false_start(job: Path) -> bool:
+def _failed_before_training(job: Path) -> bool:
     """Whether the job failed before it had trained anything, so that a corrected command may take its place."""
     try:
         if is_running(job) or Result.read(job).error in (None, UNFINISHED):
@@ -106,7 +106,7 @@ def _has_curves(job: Path) -> bool:
 
 
 def _check_free(folder: Path, plan: Plan, earlier: Launch | None) -> None:
-    """Other files may stay. What an ``earlier`` false start has written may be written over."""
+    """Other files may stay. What an ``earlier`` command that trained nothing has written may be written over."""
     ours, wanted = set[Path](), _outputs(plan.planned, plan.multirun)
     if earlier is not None:
         ours = _outputs(earlier.jobs, earlier.multirun) | ({Path(SEARCH_FILE)} if earlier.search else set())
@@ -116,7 +116,7 @@ def _check_free(folder: Path, plan: Plan, earlier: Launch | None) -> None:
     if any(job.relative_to(folder) / RESULT_FILE not in ours for job in find_results(folder)):
         raise _holds_results(folder)
     if taken := sorted(map(str, _present(folder, wanted - ours))):
-        more = f" and {len(taken) - _NAMED} more" * (len(taken) > _NAMED)
+        more = f" and {len(taken) - _NAMED} more" if len(taken) > _NAMED else ""
         raise BeliefnetsError(
             f"{folder} already holds {', '.join(taken[:_NAMED])}{more}, which this command would write over. Choose "
             "another folder, or move what is in the way."
@@ -130,7 +130,9 @@ def _outputs(jobs: Sequence[PlannedJob], multirun: bool) -> set[Path]:
         loggers = [name for name in _LOGGERS if logger.get(name) or logger.get("name") == name]
         paths |= {Path(job.folder, name) for name in (*JOB_OUTPUTS, *loggers)}
         if job.config["data"].get("fold") is not None:
-            paths |= {Path(job.folder, PREDICTIONS_FILE), *[Path(OUT_OF_FOLD_FILE)] * multirun}
+            paths.add(Path(job.folder, PREDICTIONS_FILE))
+            if multirun:
+                paths.add(Path(OUT_OF_FOLD_FILE))
         paths |= {Path(f"{name}.png") for name in job.config["report"]["figures"]}
     return paths
 

@@ -3,7 +3,7 @@
 Hydra's own ``multirun`` would launch every job, finished or not, and number the folders by their place in its list.
 """
 
-__all__ = ["LAUNCHINGS", "Launching", "make_launching", "trainers_of"]
+__all__ = ["RUNNERS", "Runner", "make_runner", "trainers_of"]
 
 import pkgutil
 import time
@@ -24,28 +24,26 @@ from beliefnets.storage.launch import SWEEP_FILE, Launch, PlannedJob, is_running
 if TYPE_CHECKING:
     from beliefnets.experiments.distributed.rendezvous import Rendezvous
 
-LAUNCHINGS = {
-    "hydra_plugins.hydra_joblib_launcher": "beliefnets.experiments.sweeps.on_joblib:OnJoblib",
-    "hydra_plugins.hydra_submitit_launcher": "beliefnets.experiments.sweeps.on_cluster:OnCluster",
+RUNNERS = {
+    "hydra_plugins.hydra_joblib_launcher": "beliefnets.experiments.sweeps.on_joblib:JoblibRunner",
+    "hydra_plugins.hydra_submitit_launcher": "beliefnets.experiments.sweeps.on_cluster:SubmititRunner",
 }
 """By the package of Hydra's launcher."""
 
 
-def make_launching(
-    hydra: HydraApp, plan: Plan, launch: Launch, folder: Path, rendezvous: "Rendezvous | None"
-) -> "Launching":
+def make_runner(hydra: HydraApp, plan: Plan, launch: Launch, folder: Path, rendezvous: "Rendezvous | None") -> "Runner":
     """The one for the plan's launcher. ``folder`` is absolute."""
     overrides = {folder / job.folder: job.overrides for job in launch.jobs}
     function = JobFunction(folder.name, overrides, launch.release, rendezvous, is_tested=not launch.search)
-    kind = LAUNCHINGS.get(plan.launcher or "")
-    return (pkgutil.resolve_name(kind) if kind else Launching)(hydra, plan, folder, function)
+    kind = RUNNERS.get(plan.launcher or "")
+    return (pkgutil.resolve_name(kind) if kind else Runner)(hydra, plan, folder, function)
 
 
 def trainers_of(jobs: Sequence[PlannedJob]) -> list[TrainerSettings]:
     return [TrainerSettings(**job.config["trainer"]) for job in jobs]
 
 
-class Launching:
+class Runner:
     """Runs jobs under the basic launcher, or any that needs no more care. ``folder`` is absolute."""
 
     def __init__(self, hydra: HydraApp, plan: Plan, folder: Path, function: JobFunction) -> None:

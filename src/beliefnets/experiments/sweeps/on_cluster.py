@@ -1,6 +1,6 @@
 """Jobs under Hydra's submitit launchers: in SLURM's queue, or as processes of this machine."""
 
-__all__ = ["OnCluster"]
+__all__ = ["SubmititRunner"]
 
 import itertools
 import os
@@ -16,17 +16,16 @@ from hydra.core.utils import JobReturn, JobStatus
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.experiments.cluster import slurm
 from beliefnets.experiments.cluster.request import Request, local_request, slurm_request
-from beliefnets.experiments.cluster.submitting import submit, usable_folder
+from beliefnets.experiments.cluster.submitting import Submitted, submit, usable_folder, wait_for
 from beliefnets.experiments.cluster.task import Task
-from beliefnets.experiments.cluster.waiting import Submitted, wait_for
 from beliefnets.experiments.hardware import visible_gpus
 from beliefnets.experiments.signals import deferring_signals
-from beliefnets.experiments.sweeps.launcher import Launching, trainers_of
+from beliefnets.experiments.sweeps.launcher import Runner, trainers_of
 from beliefnets.settings.trainer import TrainerSettings
 from beliefnets.storage.launch import PlannedJob
 
 
-class OnCluster(Launching):
+class SubmititRunner(Runner):
     _kind = "local"
     _submitted: Sequence[Submitted] = ()
 

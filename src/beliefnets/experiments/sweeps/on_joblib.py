@@ -1,6 +1,6 @@
 """Jobs side by side on this machine, under Hydra's joblib launcher."""
 
-__all__ = ["OnJoblib", "count_workers"]
+__all__ = ["JoblibRunner", "count_workers"]
 
 import multiprocessing
 import tempfile
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from beliefnets.experiments.hardware import count_cores, count_gpus
-from beliefnets.experiments.sweeps.launcher import Launching, trainers_of
+from beliefnets.experiments.sweeps.launcher import Runner, trainers_of
 from beliefnets.settings.trainer import TrainerSettings
 from beliefnets.storage.launch import JobRecord, PlannedJob
 from beliefnets.storage.results import RESULT_FILE
@@ -19,7 +19,7 @@ from beliefnets.storage.results import RESULT_FILE
 _DIED = "Its process was killed, most likely for want of memory. Use less data, a smaller model or fewer parallel jobs."
 
 
-class OnJoblib(Launching):
+class JoblibRunner(Runner):
     _size = 1
 
     def run(self, jobs: Sequence[PlannedJob]) -> None:

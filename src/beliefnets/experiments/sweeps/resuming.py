@@ -13,7 +13,7 @@ from rich.console import Console
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.config.grid import MOST_JOBS
 from beliefnets.experiments.config.hydra_app import HydraApp
-from beliefnets.experiments.config.plan import Plan, make_plan, usual_spelling
+from beliefnets.experiments.config.plan import Plan, make_plan, normalise_overrides
 from beliefnets.experiments.job import config_differences
 from beliefnets.experiments.sweeps.run import resume_plan
 from beliefnets.experiments.sweeps.trials import open_search
@@ -35,7 +35,7 @@ def resume(place: Path, overrides: Sequence[str], console: Console) -> None:
         raise BeliefnetsError(f"{place} is not the folder of a job or a sweep. Give one that `beliefnets train` made.")
     # Paths in the config are relative to where the command was first given. On another machine there is no such place.
     with contextlib.chdir(launch.working_dir if Path(launch.working_dir).is_dir() else "."):
-        merged = _merge(launch.overrides, usual_spelling(overrides))
+        merged = _merge(launch.overrides, normalise_overrides(overrides))
         hydra = HydraApp(launch.source, merged)
         plan = make_plan(hydra, merged, launch.multirun, max(MOST_JOBS, len(launch.jobs)))
         if launch.search != (plan.search is not None):
@@ -43,7 +43,7 @@ def resume(place: Path, overrides: Sequence[str], console: Console) -> None:
         if launch.search:
             plan, launch = (
                 _with_jobs_so_far(plan, launch, folder),
-                _with_sweeper_keys(launch, usual_spelling(overrides)),
+                _with_sweeper_keys(launch, normalise_overrides(overrides)),
             )
         _check_unchanged(launch, plan)
         pairs = zip(plan.planned, launch.jobs, strict=True)
@@ -103,8 +103,9 @@ def _check_unchanged(launch: Launch, plan: Plan) -> None:
         found = (config_differences(job.config, config, launch.release) for job, config in pairs)
         changes = list(dict.fromkeys(change for some in found for change in some))
     if changes:
-        more = [f"and {len(changes) - _CHANGES_SHOWN} more"] * (len(changes) > _CHANGES_SHOWN)
-        listed = "".join(f"\n  {change}" for change in changes[:_CHANGES_SHOWN] + more)
+        if len(changes) > _CHANGES_SHOWN:
+            changes[_CHANGES_SHOWN:] = [f"and {len(changes) - _CHANGES_SHOWN} more"]
+        listed = "".join(f"\n  {change}" for change in changes)
         raise BeliefnetsError(
             f"The config has changed since the work began:{listed}\nChange it back, or train in a new folder. Only "
             "the logger, the report, the launcher and where the trainer runs may change."

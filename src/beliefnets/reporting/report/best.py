@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from beliefnets.metrics import family
 from beliefnets.reporting.ranking import marked
-from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
+from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, TableBlock, counted, slug
 from beliefnets.reporting.report.entries import Entry, comparable, grouped, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes
 from beliefnets.reporting.report.scale import Scale
@@ -15,7 +15,7 @@ from beliefnets.settings.search import USUAL_OBJECTIVES
 
 
 def best_settings(entries: Sequence[Entry]) -> list[Block]:
-    models = [entry for entry in entries if entry.lead]
+    models = [entry for entry in entries if entry.main_metric]
     if len(models) < 2:
         return [Note("A choice needs two models or settings with finished trials.")]
     wanted = models[0].wanted
@@ -39,7 +39,9 @@ def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
     groups = comparable(entries, criterion)
     contests = [group for group in groups if len(group) > 1]
     bases = len({entry.statistics[criterion].basis for entry in entries}) > 1
-    alike = " on the same data" * bool(data_keys or not bases) + " with the same basis" * bases
+    alike = " on the same data" if data_keys or not bases else ""
+    if bases:
+        alike += " with the same basis"
     if not contests:
         return [Note(f"No two settings have a {criterion}{alike}, so there is nothing to choose by it.")]
     tested = criterion.replace("validation", "test")
@@ -59,12 +61,16 @@ def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
             if test := best.statistics.get(tested):
                 figure = footnotes.figure(scale.spread(test.mean, test.deviation), test)
                 row += [Cell(figure), footnotes.interval(best, tested, scale)]
-            rows.append(row + [Cell("")] * (2 * (has_test and not test)))
+            elif has_test:
+                row += [Cell(""), Cell("")]
+            rows.append(row)
     columns = [*(Column(key, "name") for key in entries[0].keys), Column("settings tried"), Column("trials")]
-    columns += map(Column, [scale.heading(criterion), *[scale.heading(tested), "95% interval"] * has_test])
+    columns.append(Column(scale.heading(criterion)))
+    if has_test:
+        columns += [Column(scale.heading(tested)), Column("95% interval")]
     notes = [
-        f"Bold marks the best of all models{alike * (len(groups) > 1)}. Of settings that tie, the first in the sweep "
-        "is shown.",
+        f"Bold marks the best of all models{alike if len(groups) > 1 else ''}. Of settings that tie, the first in the "
+        "sweep is shown.",
         "The test set has no part in the choice. The chosen setting's validation figure is biased in its favour, so "
         "cite the test figure.",
         *footnotes.notes(),
@@ -73,7 +79,7 @@ def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
         notes.append(f"Left out, since no other setting compares: {counted(alone, 'setting')}.")
     if any(len({frozenset(r.seed for r in e.setting.finished.values()) for e in group}) > 1 for group in contests):
         notes.append("The settings did not all finish the same seeds, so their means are over different splits.")
-    table = Table(slug("best", criterion), f"Each model's best setting by mean {criterion}", columns, rows, notes)
+    table = TableBlock(slug("best", criterion), f"Each model's best setting by mean {criterion}", columns, rows, notes)
     return [Note(sentences[0]), table] if len(sentences) == 1 else [table]
 
 
@@ -85,6 +91,6 @@ def _winners(criterion: str, entries: Sequence[Entry]) -> list[Entry]:
 
 def _sentence(criterion: str, winners: Sequence[Entry], tried: int, scale: Scale) -> str:
     best = winners[0].statistics[criterion]
-    value = marked(scale.number(best.mean) + " " * (scale.words != "%") + scale.words, best.unreliable, best.is_bound)
-    tie = f" It ties with {counted(len(winners) - 1, 'other setting')}." * (len(winners) > 1)
+    value = marked(scale.with_unit(best.mean), best.unreliable, best.is_bound)
+    tie = f" It ties with {counted(len(winners) - 1, 'other setting')}." if len(winners) > 1 else ""
     return f"The best of {tried} settings by {criterion} is {winners[0].label()}, with {value}.{tie}"

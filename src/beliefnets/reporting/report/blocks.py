@@ -1,6 +1,19 @@
 """What a report is made of. All strings in these are plain text, which each format escapes in its own way."""
 
-__all__ = ["Block", "Cell", "Chart", "Code", "Column", "Note", "Section", "Table", "counted", "plain", "slug"]
+__all__ = [
+    "Block",
+    "Cell",
+    "Chart",
+    "Code",
+    "Column",
+    "Note",
+    "Section",
+    "TableBlock",
+    "counted",
+    "left_out",
+    "plain",
+    "slug",
+]
 
 import re
 from dataclasses import dataclass, field
@@ -20,7 +33,7 @@ class Cell(NamedTuple):
 
 
 @dataclass
-class Table:
+class TableBlock:
     kind: ClassVar[str] = "table"
     name: str
     """The stem of its files."""
@@ -57,7 +70,7 @@ class Code:
     text: str
 
 
-Block = Table | Chart | Note | Code
+Block = TableBlock | Chart | Note | Code
 
 
 class Section(NamedTuple):
@@ -76,5 +89,11 @@ def slug(*parts: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", " ".join(parts).lower())[:90].strip("_") or "unnamed"
 
 
+def left_out(counts: dict[str, int], see: str) -> list[Block]:
+    """A note of how many more things of each kind there are, unless there are none."""
+    parts = [counted(count, f"more {noun}") for noun, count in counts.items() if count > 0]
+    return [Note(f"Left out to keep the page small: {' and '.join(parts)}. {see}")] if parts else []
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefnets.metrics import class_errors
-from beliefnets.reporting.report.blocks import Block, Cell, Chart, Column, Note, Table, counted, slug
+from beliefnets.reporting.report.blocks import Block, Cell, Chart, Column, TableBlock, counted, left_out, slug
 from beliefnets.reporting.report.drawing import new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, some_entries
 from beliefnets.reporting.report.reading import Sweep
@@ -32,10 +32,7 @@ def confusion_blocks(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
         if matrix := _summed(sweep, entry):
             show = _table if len(matrix.labels) <= _MOST_TABULATED else _chart
             blocks.append(show(slug("confusion", entry.label()), matrix))
-    if len(classifiers) > _MOST_SETTINGS:
-        left = counted(len(classifiers) - _MOST_SETTINGS, "more setting")
-        blocks.append(Note(f"Left out to keep the page small: {left}. See each job's {RESULT_FILE}."))
-    return blocks
+    return blocks + left_out({"setting": len(classifiers) - _MOST_SETTINGS}, f"See each job's {RESULT_FILE}.")
 
 
 def _summed(sweep: Sweep, entry: Entry) -> _Matrix | None:
@@ -60,18 +57,18 @@ def _summed(sweep: Sweep, entry: Entry) -> _Matrix | None:
     for labels, counts in trials:
         own = [places[label] for label in labels]
         np.add.at(total, np.ix_(own, own), counts)
-    summed = f", summed over {len(trials)} trials" * (len(trials) > 1)
+    summed = f", summed over {len(trials)} trials" if len(trials) > 1 else ""
     return _Matrix(list(places), total, f"{entry.label()}: {split} samples{summed}")
 
 
-def _table(name: str, matrix: _Matrix) -> Table:
+def _table(name: str, matrix: _Matrix) -> TableBlock:
     rows, errors = [], class_errors(matrix.counts.tolist())
     for place, (label, counts) in enumerate(zip(matrix.labels, matrix.counts.tolist(), strict=True)):
         size = sum(counts)
         cells = [Cell(str(count), other == place, (count / (size or 1)) ** 0.5) for other, count in enumerate(counts)]
         rows.append([Cell(label), *cells, Cell(Scale("fraction").number(errors.get(place)))])
     columns = [Column("true \\ predicted", "name"), *map(Column, matrix.labels), Column("error (%)")]
-    return Table(name, matrix.caption, columns, rows, small=True)
+    return TableBlock(name, matrix.caption, columns, rows, small=True)
 
 
 def _chart(name: str, matrix: _Matrix) -> Chart:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from beliefnets.reporting.report.blocks import Block, Chart, Note, counted, slug
+from beliefnets.reporting.report.blocks import Block, Chart, Note, left_out, slug
 from beliefnets.reporting.report.drawing import add_legend, line_style, new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, grouped, some_entries
 from beliefnets.reporting.report.reading import Sweep, explain_damage
@@ -43,11 +43,9 @@ def curve_charts(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
     ranked = sorted(panels, key=lambda panel: min(_from_end(curve, found[curve.entry]) for curve in panel))
     kept = {id(panel) for panel in ranked[:_MOST_CHARTS]}
     blocks: list[Block] = [_chart(panel, shown) for panel in panels if id(panel) in kept]
-    left = [counted(len(found) - len(shown), "more setting")] * (len(found) > len(shown))
-    left += [counted(len(panels) - len(kept), "more figure")] * (len(panels) > len(kept))
-    if left:
-        blocks.append(Note(f"Left out to keep the page small: {' and '.join(left)}. See each job's {CURVES_FILE}."))
-    models = dict.fromkeys(entry.names["model"] for entry in entries if entry.lead)
+    left = {"setting": len(found) - len(shown), "figure": len(panels) - len(kept)}
+    blocks += left_out(left, f"See each job's {CURVES_FILE}.")
+    models = dict.fromkeys(entry.names["model"] for entry in entries if entry.main_metric)
     if without := [model for model in models if all(entry.names["model"] != model for entry in found)]:
         blocks.append(Note(f"There are no curves of {', '.join(without)}."))
     return blocks
@@ -109,8 +107,10 @@ def _chart(curves: list[_Curve], shown: list[Entry]) -> Chart:
     axes.autoscale_view()
     add_legend(figure, list(legend.values()), list(legend))
     caption = f"Stage {first.stage} {data}: {quantity}."
-    caption += " Dashes are on the validation set." * ("validation" in splits)
-    caption += " Some settings have the same curve, so one hides another." * (len(means) < len(curves))
+    if "validation" in splits:
+        caption += " Dashes are on the validation set."
+    if len(means) < len(curves):
+        caption += " Some settings have the same curve, so one hides another."
     if (most := max(len(curve.trials) for curve in curves)) > 1:
         thin = "the trials" if most <= _MOST_TRIALS else f"the first {_MOST_TRIALS} trials"
         caption += f" Thin lines are {thin}, and thick ones the mean of all, at the steps that all have."

@@ -1,6 +1,6 @@
 """A setting with its statistics, and the metrics by which settings are judged."""
 
-__all__ = ["Entry", "comparable", "grouped", "leads_of", "make_entries", "some_entries", "swept_keys"]
+__all__ = ["Entry", "comparable", "grouped", "main_metrics_of", "make_entries", "some_entries", "swept_keys"]
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -13,7 +13,7 @@ from beliefnets.reporting.intervals import Interval, student_interval
 from beliefnets.reporting.ranking import higher_is_better, wanted_metric
 from beliefnets.reporting.summary import Setting, Statistic
 
-_LEADS = (
+_MAIN_METRICS = (
     *("test/error", "validation/error"),
     *("test/sse", "validation/sse", "train/sse"),
     *("test/log_density", "validation/log_density"),
@@ -43,8 +43,9 @@ class Entry:
         return any(result.config["study"] for result in self.setting.jobs.values())
 
     @property
-    def lead(self) -> str | None:
-        return None if self.is_study else next((name for name in leads_of([self]) if name in self.statistics), None)
+    def main_metric(self) -> str | None:
+        present = (name for name in main_metrics_of([self]) if name in self.statistics)
+        return None if self.is_study else next(present, None)
 
     def higher_is_better(self, metric: str) -> bool:
         return higher_is_better(metric, self.setting.jobs.values())
@@ -82,9 +83,9 @@ def make_entries(settings: Sequence[Setting]) -> list[Entry]:
     return [Entry(setting, setting.statistics(), keys, wanted) for setting in settings]
 
 
-def leads_of(entries: Sequence[Entry]) -> list[str]:
+def main_metrics_of(entries: Sequence[Entry]) -> list[str]:
     """The metrics by which a model may be shown, in order of preference."""
-    return list(dict.fromkeys(filter(None, [entries[0].wanted, *_LEADS])))
+    return list(dict.fromkeys(filter(None, [entries[0].wanted, *_MAIN_METRICS])))
 
 
 def comparable(entries: Sequence[Entry], metric: str) -> list[list[Entry]]:

@@ -36,7 +36,10 @@ class Footnotes:
 
     def marked(self, text: str, unreliable: int, is_bound: bool = False, basis: str = "") -> str:
         """A figure, of which so many trials are unreliable."""
-        self._used.update([_UNRELIABLE] * bool(unreliable), [_BOUND] * is_bound)
+        if unreliable:
+            self._used.add(_UNRELIABLE)
+        if is_bound:
+            self._used.add(_BOUND)
         return marked(text, unreliable, is_bound) + self._bases.mark(basis)
 
     def figure(self, text: str, value: Statistic) -> str:

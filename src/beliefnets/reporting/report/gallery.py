@@ -10,7 +10,7 @@ from PIL import Image
 
 from beliefnets.reporting.figures import draw_module, wanted_figures
 from beliefnets.reporting.pictures import DPI
-from beliefnets.reporting.report.blocks import Block, Chart, Note, counted, slug
+from beliefnets.reporting.report.blocks import Block, Chart, Note, left_out, slug
 from beliefnets.reporting.report.drawing import image_chart, to_chart
 from beliefnets.reporting.report.entries import Entry, some_entries
 from beliefnets.reporting.report.reading import Sweep
@@ -72,9 +72,7 @@ def job_pictures(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
                 continue
             blocks.append(chart)
             size += len(chart.png)
-    parts = [f"the pictures of {counted(len(found) - len(shown), 'more setting')}"] * (len(found) > len(shown))
-    if parts := parts + [counted(left, "more picture")] * bool(left):
-        blocks.append(Note(f"Left out to keep the page small: {' and '.join(parts)}. See each job's figures/."))
+    blocks += left_out({"setting": len(found) - len(shown), "picture": left}, "See each job's figures/.")
     if any(not entry.is_study and found[entry][1][0].stem not in _MEANINGS for entry in shown):
         blocks.append(
             Note(

@@ -1,10 +1,16 @@
-"""A table as Markdown and as LaTeX."""
+"""The sections as one HTML page that needs no other file, and a table as Markdown and as LaTeX."""
 
-__all__ = ["to_latex", "to_markdown"]
+__all__ = ["render_page", "to_latex", "to_markdown"]
 
+import base64
+import itertools
 import re
+from collections.abc import Sequence
+from importlib import resources
 
-from beliefnets.reporting.report.blocks import Cell, Column, Table, plain
+from jinja2 import Environment, StrictUndefined
+
+from beliefnets.reporting.report.blocks import Block, Cell, Chart, Column, Section, TableBlock, plain
 
 # An underscore between two letters is no emphasis, and most metrics' names have one.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -26,9 +32,27 @@ _LATEX = {
     "†": r"\dag{}",
 }
 _ROWS_ON_A_PAGE = 40
+_MOST_ROWS = 500
+_HEADING_BREAKS = re.compile(r"(?<=[a-z][./])(?=[a-z_]{7})")
 
 
-def to_markdown(table: Table) -> str:
+def render_page(title: str, facts: Sequence[str], alerts: Sequence[str], sections: Sequence[Section]) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"plain": plain, "base64": lambda data: base64.b64encode(data).decode(), "runs": _runs}
+    environment.filters["pieces"] = _HEADING_BREAKS.split
+    template = environment.from_string((resources.files(__package__) / "page.html.jinja").read_text("utf-8"))
+    return template.render(title=title, facts=facts, alerts=alerts, sections=sections, most_rows=_MOST_ROWS)
+
+
+def _runs(blocks: Sequence[Block]) -> list[tuple[bool, list[Block]]]:
+    """The blocks in order, grouped by whether they may stand side by side."""
+    runs = itertools.groupby(
+        blocks, lambda block: isinstance(block, Chart) or (isinstance(block, TableBlock) and block.small)
+    )
+    return [(abreast, list(run)) for abreast, run in runs]
+
+
+def to_markdown(table: TableBlock) -> str:
     """GitHub's dialect."""
     lines = [[_markdown(column.heading) for column in table.columns]]
     lines.append(["--:" if column.style == "number" else "---" for column in table.columns])
@@ -40,7 +64,7 @@ def to_markdown(table: Table) -> str:
     return "\n\n".join([f"Table: {_markdown(table.caption)}.", body, *map(_markdown, table.notes)]) + "\n"
 
 
-def to_latex(table: Table) -> str:
+def to_latex(table: TableBlock) -> str:
     """A float that shrinks to the line's width, or a ``longtable`` if it has more rows than a page holds."""
     prose = sum(column.style == "prose" for column in table.columns)
     width = (0.9 if prose == len(table.columns) else 0.55) / max(prose, 1)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from beliefnets.reporting.intervals import Paired, holm, paired_test
-from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, counted, slug
-from beliefnets.reporting.report.entries import Entry, grouped, leads_of, swept_keys
+from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, TableBlock, counted, slug
+from beliefnets.reporting.report.entries import Entry, grouped, main_metrics_of, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes
 from beliefnets.reporting.report.scale import NOTHING, Scale
 
@@ -30,16 +30,16 @@ class _Comparison(NamedTuple):
 
 def paired_tables(entries: Sequence[Entry]) -> list[Block]:
     """Of models at equal values of the other keys. In a sweep of one model, of settings that differ in one key."""
-    models = [entry for entry in entries if entry.lead]
+    models = [entry for entry in entries if entry.main_metric]
     if len(models) < 2:
         return [Note("A comparison needs two models or settings with finished trials.")]
     keys = swept_keys(models)
     comparisons: list[_Comparison] = []
-    apart, unlike, unmeasurable, leads = 0, 0, 0, leads_of(models)
-    for key, first, second in _rivals(models, ["model"] if "model" in keys else keys):
+    apart, unlike, unmeasurable, mains = 0, 0, 0, main_metrics_of(models)
+    for key, first, second in _pairs(models, ["model"] if "model" in keys else keys):
         # Not by a metric that is the main one of neither, such as a classifier's and a reducer's likelihoods.
-        both = first.statistics.keys() & second.statistics.keys() & {first.lead, second.lead}
-        shared = [metric for metric in leads if metric in both][:1]
+        both = first.statistics.keys() & second.statistics.keys() & {first.main_metric, second.main_metric}
+        shared = [metric for metric in mains if metric in both][:1]
         found = [_compare(key, first, second, metric) for metric in dict.fromkeys([*shared, *_ALSO])]
         comparisons += filter(None, found)
         unlike += not shared
@@ -48,7 +48,7 @@ def paired_tables(entries: Sequence[Entry]) -> list[Block]:
             apart, unmeasurable = apart + same, unmeasurable + (not same)
     by_metric = grouped(comparisons, lambda comparison: comparison.metric)
     blocks: list[Block] = [
-        _table(name, by_metric[name]) for name in dict.fromkeys([*leads, *_ALSO]) if name in by_metric
+        _table(name, by_metric[name]) for name in dict.fromkeys([*mains, *_ALSO]) if name in by_metric
     ]
     if unmeasurable:
         blocks.append(
@@ -69,7 +69,7 @@ def paired_tables(entries: Sequence[Entry]) -> list[Block]:
     return blocks or [Note("No two models have finished trials at equal values of the other swept keys.")]
 
 
-def _rivals(entries: Sequence[Entry], keys: Sequence[str]) -> Iterator[tuple[str, Entry, Entry]]:
+def _pairs(entries: Sequence[Entry], keys: Sequence[str]) -> Iterator[tuple[str, Entry, Entry]]:
     for key in keys:
         others = {entry: tuple(value for name, value in entry.names.items() if name != key) for entry in entries}
         for group in grouped(entries, others.__getitem__).values():
@@ -94,7 +94,7 @@ def _trials(entry: Entry, metric: str) -> dict[tuple[int, frozenset[tuple[str, s
     return {(r.seed, frozenset(r.data_digests.items()), r.bases.get(metric, "")): v for r, v in values if v is not None}
 
 
-def _table(metric: str, comparisons: Sequence[_Comparison]) -> Table:
+def _table(metric: str, comparisons: Sequence[_Comparison]) -> TableBlock:
     measured = [entry.statistics[metric] for one in comparisons for entry in (one.first, one.second)]
     scale = Scale.fitting(measured[0].unit, (statistic.mean for statistic in measured))
     keys = [key for key in comparisons[0].first.keys if any(key != one.key for one in comparisons)]
@@ -116,7 +116,7 @@ def _table(metric: str, comparisons: Sequence[_Comparison]) -> Table:
     caption = f"Mean paired difference in {metric} ({unit}), where a {better} one favours A"
     notes = _notes(comparisons, sum(p is not None for p in corrected)) + footnotes.notes()
     folded = metric in _ALSO and metric != comparisons[0].first.wanted
-    return Table(slug("paired", metric), caption, columns, rows, notes, folded=folded)
+    return TableBlock(slug("paired", metric), caption, columns, rows, notes, folded=folded)
 
 
 def _notes(comparisons: Sequence[_Comparison], tests: int) -> list[str]:

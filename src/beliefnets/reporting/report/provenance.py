@@ -10,12 +10,11 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from beliefnets.reporting.mixed_data import mixed_data
-from beliefnets.reporting.report.blocks import Block, Cell, Code, Column, Note, Table, counted
+from beliefnets.reporting.report.blocks import Block, Cell, Code, Column, Note, TableBlock, counted
 from beliefnets.reporting.report.entries import Entry, grouped
 from beliefnets.reporting.report.reading import Sweep
 from beliefnets.reporting.search import uneven_validation
-from beliefnets.reporting.summary import fold_of, trial_name
+from beliefnets.reporting.summary import fold_of, mixed_data, trial_name
 from beliefnets.storage.launch import LAUNCH_FILE, Launch
 from beliefnets.version import __version__
 
@@ -62,7 +61,7 @@ def problem_blocks(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
         ]
         columns = [Column("job", "name"), Column("setting", "name"), Column("seed"), Column("state", "name")]
         caption = "The jobs that are in no statistic"
-        blocks.append(Table("failed_jobs", caption, [*columns, Column("cause", "prose")], rows))
+        blocks.append(TableBlock("failed_jobs", caption, [*columns, Column("cause", "prose")], rows))
     else:
         blocks.append(Note("No job failed."))
     warnings = [(message, job) for job, result in sweep.results.items() for message in result.warnings]
@@ -71,7 +70,9 @@ def problem_blocks(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
             [Cell(message), Cell(", ".join(sweep.job_name(job) for _, job in some))]
             for message, some in grouped(warnings, lambda item: item[0]).items()
         ]
-        blocks.append(Table("warnings", "The jobs' warnings", [Column(h, "prose") for h in ("warning", "jobs")], rows))
+        blocks.append(
+            TableBlock("warnings", "The jobs' warnings", [Column(h, "prose") for h in ("warning", "jobs")], rows)
+        )
     return blocks + [Note(message, alert=True) for message in sweep.damage]
 
 
@@ -88,7 +89,7 @@ def origin_blocks(sweep: Sweep) -> list[Block]:
         blocks = [Code("\n".join(commands)), Note(note)]
     rows = [[Cell(name), Cell(value)] for name, value in _facts(sweep)]
     columns = [Column("item", "name"), Column("value", "prose")]
-    return [*blocks, Table("environment", "Data, hardware and versions", columns, rows)]
+    return [*blocks, TableBlock("environment", "Data, hardware and versions", columns, rows)]
 
 
 def _portable(overrides: Iterable[str]) -> list[str]:
@@ -97,7 +98,7 @@ def _portable(overrides: Iterable[str]) -> list[str]:
 
 
 def _launch_command(launch: Launch) -> str:
-    options = ["-m"] * bool(launch.multirun)
+    options = ["-m"] if launch.multirun else []
     for key, value in launch.source._asdict().items():
         if value is not None:
             path = Path(value)
@@ -130,20 +131,21 @@ def _facts(sweep: Sweep) -> list[tuple[str, str]]:
     for model, settings in grouped(sweep.settings, lambda setting: setting.names["model"]).items():
         choices = (item for setting in settings for r in setting.finished.values() for item in r.chosen.items())
         by_key = grouped((item for item in choices if item[0].startswith("model.")), lambda item: item[0])
-        texts = [f"{key}={' or '.join(_tally(str(value) for _, value in some))}" for key, some in by_key.items()]
-        facts += [("chosen from the data", f"{model}: {', '.join(texts)}")] * bool(texts)
+        texts = [f"{key}={' or '.join(_with_counts(str(value) for _, value in some))}" for key, some in by_key.items()]
+        if texts:
+            facts.append(("chosen from the data", f"{model}: {', '.join(texts)}"))
     results = list(sweep.results.values())
     facts.append(("seeds", ", ".join(map(str, sorted({result.seed for result in results})))))
     facts.append(("time", f"{sum(result.seconds for result in results):,.1f} seconds, summed over the jobs"))
     devices = (result.device for result in results if result.device)
     form = "{name} ({type}), processes: {processes}, threads in each: {threads}"
     unknown = dict.fromkeys(("name", "type", "processes", "threads"), "unknown")
-    facts += [("hardware", text) for text in _tally(form.format_map(unknown | device) for device in devices)]
+    facts += [("hardware", text) for text in _with_counts(form.format_map(unknown | device) for device in devices)]
     for name in dict.fromkeys(name for result in results for name in result.versions):
-        facts.append((name, "; ".join(_tally(str(r.versions[name]) for r in results if name in r.versions))))
+        facts.append((name, "; ".join(_with_counts(str(r.versions[name]) for r in results if name in r.versions))))
     return [*facts, ("this report", f"beliefnets {__version__}")]
 
 
-def _tally(values: Iterable[str]) -> list[str]:
+def _with_counts(values: Iterable[str]) -> list[str]:
     counts = Counter(values)
     return [f"{value} ({counted(count, 'job')})" if len(counts) > 1 else value for value, count in counts.items()]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from beliefnets.metrics import METRICS, family
 from beliefnets.reporting.ranking import missing_metric
-from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, Table, slug
-from beliefnets.reporting.report.entries import Entry, comparable, grouped, leads_of
+from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, TableBlock, slug
+from beliefnets.reporting.report.entries import Entry, comparable, grouped, main_metrics_of
 from beliefnets.reporting.report.footnotes import Footnotes
 from beliefnets.reporting.report.reading import Sweep
 from beliefnets.reporting.report.scale import NOTHING, Scale
@@ -29,13 +29,15 @@ def result_tables(entries: Sequence[Entry]) -> list[Block]:
     finished = [entry for entry in entries if entry.statistics]
     if not finished:
         return [Note("No job has finished, so there are no results.")]
-    by_lead = grouped(finished, lambda entry: entry.lead)
+    by_metric = grouped(finished, lambda entry: entry.main_metric)
     # A setting without a trial goes where its model's other settings are, so that its gap shows.
-    homes = {entry.names["model"]: entry.lead for entry in finished}
-    leads = leads_of(entries)
-    first = next(lead for lead in (*leads, None) if lead in by_lead)
-    rows = grouped(entries, lambda entry: entry.lead if entry.statistics else homes.get(entry.names["model"], first))
-    tables: list[Block] = [_main_table(lead, rows[lead]) for lead in leads if lead in rows]
+    homes = {entry.names["model"]: entry.main_metric for entry in finished}
+    mains = main_metrics_of(entries)
+    first = next(main for main in (*mains, None) if main in by_metric)
+    rows = grouped(
+        entries, lambda entry: entry.main_metric if entry.statistics else homes.get(entry.names["model"], first)
+    )
+    tables: list[Block] = [_main_table(main, rows[main]) for main in mains if main in rows]
     missing = missing_metric([result for entry in entries for result in entry.setting.jobs.values()])
     tables[:0] = map(Note, filter(None, [missing, untested_folds([entry.setting for entry in entries])]))
     if None in rows:
@@ -51,26 +53,33 @@ def appendix_tables(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
     return [everything, _job_table(sweep, entries)]
 
 
-def _main_table(lead: str, entries: Sequence[Entry]) -> Table:
-    kind, ranks = family(lead), _ranks(lead, entries) if lead == entries[0].wanted else {}
+def _main_table(main: str, entries: Sequence[Entry]) -> TableBlock:
+    kind, ranks = family(main), _ranks(main, entries) if main == entries[0].wanted else {}
     entries = [*ranks, *(entry for entry in entries if entry not in ranks)]
-    shown = lead, f"validation/{kind}", *["train/sse"] * (kind == "sse"), *_ALWAYS
+    shown = [main, f"validation/{kind}", *_ALWAYS]
+    if kind == "sse":
+        shown.insert(2, "train/sse")
     measured = {name: [e.statistics[name] for e in entries if name in e.statistics] for name in shown}
     scales = {name: Scale.fitting(all_[0].unit, (s.mean for s in all_)) for name, all_ in measured.items() if all_}
     papers = [name for name in scales if any(statistic.published for statistic in measured[name])]
-    columns = [*(Column(key, "name") for key in entries[0].keys), *[Column("rank")] * bool(ranks), Column("trials")]
+    columns = [Column(key, "name") for key in entries[0].keys]
+    columns += [Column("rank"), Column("trials")] if ranks else [Column("trials")]
     for name, scale in scales.items():
         columns.append(Column(scale.heading(name)))
-        columns += [Column("deviation"), Column("95% interval")] * (name == lead)
-        columns += [Column(scale.heading(f"paper's {name}"))] * (name in papers)
+        if name == main:
+            columns += [Column("deviation"), Column("95% interval")]
+        if name in papers:
+            columns.append(Column(scale.heading(f"paper's {name}")))
     footnotes, rows = Footnotes(), []
     for entry in entries:
-        row = [*(Cell(entry.names[key]) for key in entry.keys), *[Cell(ranks.get(entry, ""))] * bool(ranks)]
-        row.append(footnotes.trials(entry, lead))
+        row = [Cell(entry.names[key]) for key in entry.keys]
+        if ranks:
+            row.append(Cell(ranks.get(entry, "")))
+        row.append(footnotes.trials(entry, main))
         for name, scale in scales.items():
             if (value := entry.statistics.get(name)) is None:
-                row += [Cell("")] * (3 if name == lead else 1)
-            elif name == lead:
+                row += [Cell("")] * (3 if name == main else 1)
+            elif name == main:
                 row.append(Cell(footnotes.figure(scale.number(value.mean), value)))
                 row.append(Cell(scale.number(value.deviation)))
                 row.append(footnotes.interval(entry, name, scale))
@@ -81,11 +90,13 @@ def _main_table(lead: str, entries: Sequence[Entry]) -> Table:
         seconds = entry.statistics.get("seconds")
         rows.append([*row, Cell(Scale("seconds", 1).number(seconds.mean) if seconds else "")])
     data = "" if "data" in entries[0].keys else f" on {entries[0].names['data']}"
-    direction = f"{'higher' if entries[0].higher_is_better(lead) else 'lower'} is taken to be better"
-    caption = f"Mean {lead}{data}: {METRICS[kind].meaning if kind in METRICS else direction}"
-    pooled = any(fold_of(result) is not None for entry in entries for result in entry.setting.jobs.values())
-    notes = [*[_RANK] * bool(ranks), *[_FOLDS] * pooled, _DEVIATION, *footnotes.notes(), _TIME]
-    return Table(slug("results", lead), caption, [*columns, Column("seconds per trial")], rows, notes)
+    direction = f"{'higher' if entries[0].higher_is_better(main) else 'lower'} is taken to be better"
+    caption = f"Mean {main}{data}: {METRICS[kind].meaning if kind in METRICS else direction}"
+    notes = [_RANK] if ranks else []
+    if any(fold_of(result) is not None for entry in entries for result in entry.setting.jobs.values()):
+        notes.append(_FOLDS)
+    notes += [_DEVIATION, *footnotes.notes(), _TIME]
+    return TableBlock(slug("results", main), caption, [*columns, Column("seconds per trial")], rows, notes)
 
 
 def _ranks(metric: str, entries: Sequence[Entry]) -> dict[Entry, str]:
@@ -98,32 +109,35 @@ def _ranks(metric: str, entries: Sequence[Entry]) -> dict[Entry, str]:
     return ranks
 
 
-def _long_table(name: str, caption: str, entries: Sequence[Entry]) -> Table:
+def _long_table(name: str, caption: str, entries: Sequence[Entry]) -> TableBlock:
     has_paper = any(value.published for entry in entries for value in entry.statistics.values())
     columns = [Column(heading, "name") for heading in (*entries[0].keys, "metric")]
-    columns += map(Column, ("mean", "deviation", "95% interval", *["paper's"] * has_paper))
+    columns += map(Column, ("mean", "deviation", "95% interval"))
+    if has_paper:
+        columns.append(Column("paper's"))
     columns += [Column("unit", "name"), Column("trials")]
     footnotes, rows = Footnotes(), []
     for entry in entries:
         names = [Cell(entry.names[key]) for key in entry.keys]
         if not entry.statistics:
-            rows.append([*names, *[Cell("")] * (5 + has_paper), footnotes.trials(entry, "")])
+            rows.append([*names, *[Cell("")] * (len(columns) - len(names) - 1), footnotes.trials(entry, "")])
         for metric, value in entry.statistics.items():
             scale = Scale.fitting(value.unit, [value.mean])
             mean = footnotes.figure(scale.number(value.mean), value)
             row = [*names, Cell(metric), Cell(mean), Cell(scale.number(value.deviation))]
             row.append(footnotes.interval(entry, metric, scale))
-            row += [footnotes.paper(entry, metric, scale)] * has_paper
+            if has_paper:
+                row.append(footnotes.paper(entry, metric, scale))
             rows.append([*row, Cell(scale.words), footnotes.trials(entry, metric)])
-    return Table(name, caption, columns, rows, [_DEVIATION, *footnotes.notes()])
+    return TableBlock(name, caption, columns, rows, [_DEVIATION, *footnotes.notes()])
 
 
-def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> Table:
-    measured = grouped((entry for entry in entries if entry.lead), lambda entry: str(entry.lead))
+def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> TableBlock:
+    measured = grouped((entry for entry in entries if entry.main_metric), lambda entry: str(entry.main_metric))
     measured.pop("seconds", None)
     scales = {
-        lead: Scale.fitting(some[0].statistics[lead].unit, (entry.statistics[lead].mean for entry in some))
-        for lead, some in measured.items()
+        main: Scale.fitting(some[0].statistics[main].unit, (entry.statistics[main].mean for entry in some))
+        for main, some in measured.items()
     }
     columns = [Column(heading, "name") for heading in ("job", *entries[0].keys)]
     columns += map(Column, ("seed", *(scale.heading(name) for name, scale in scales.items()), "seconds", "attempts"))
@@ -143,4 +157,4 @@ def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> Table:
             texts += [Scale("seconds", 1).number(result.seconds), str(result.attempts or NOTHING)]
             texts += [result.data_digests.get(split, NOTHING) for split in ("train", "test")]
             rows.append([Cell(text) for text in texts])
-    return Table("jobs", "Every finished job", columns, rows, footnotes.notes(), folded=True)
+    return TableBlock("jobs", "Every finished job", columns, rows, footnotes.notes(), folded=True)

@@ -56,6 +56,9 @@ class Scale:
         form = ".2g" if round(value, self.places) == 0 else ".3e" if abs(value) >= 1e9 else f".{self.places}f"
         return f"{value:{sign}{form}}"
 
+    def with_unit(self, value: float) -> str:
+        return f"{self.number(value)}%" if self.unit == "fraction" else f"{self.number(value)} {self.unit}"
+
     def spread(self, mean: float, deviation: float | None) -> str:
         return self.number(mean) + ("" if deviation is None else f" ± {self.number(deviation)}")
 

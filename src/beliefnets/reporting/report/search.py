@@ -1,27 +1,28 @@
 """A search's sections: its best trial, all its trials, and which keys mattered."""
 
-__all__ = ["best_blocks", "importance_blocks", "trial_blocks"]
+__all__ = ["adjusted_means", "best_blocks", "importance", "importance_blocks", "trial_blocks"]
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from beliefnets.reporting.importance import FEWEST_TRIALS, importance, levelled, positions
-from beliefnets.reporting.report.blocks import Block, Cell, Chart, Code, Column, Note, Table, counted, slug
+from beliefnets.reporting.report.blocks import Block, Cell, Chart, Code, Column, Note, TableBlock, counted, slug
 from beliefnets.reporting.report.drawing import add_legend, line_style, new_axes, to_chart, words
 from beliefnets.reporting.report.scale import Scale
-from beliefnets.reporting.search import best_command, count_states, optimism
+from beliefnets.reporting.search import best_command, count_states, selection_bias_warning
 from beliefnets.storage.search import BEST_FILE, Search, Trial
 
 _MOST_CHARTS = 12
 _LEAST_EXPLAINED = 0.2
 _OUTLYING = 10
 """A trial is off the chart if it is so many times further from the best than the upper quartile is."""
+_FEWEST_TRIALS = 10
+_TREES = 100
 
 
 def best_blocks(search: Search, folder: Path) -> list[Block]:
@@ -30,31 +31,35 @@ def best_blocks(search: Search, folder: Path) -> list[Block]:
     if not (ranked := search.ranked()):
         return [Note(f"{counts} No trial is complete, so none is the best.")]
     best, scale = ranked[0], _scale(search)
-    value = scale.number(best.mean) + " " * (scale.words != "%") + scale.words
-    over = f", as the mean over {' '.join(search.repeated)}" * bool(search.repeated)
-    ties = sum(trial.mean == best.mean for trial in ranked) - 1
+    over = f", as the mean over {' '.join(search.repeated)}" if search.repeated else ""
+    ties = sum(trial.mean == best.mean for trial in ranked)
+    tie = f" It is the earliest of {ties} that tie." if ties > 1 else ""
     sentence = (
         f"{counts} Trial {best.number} has the {'highest' if search.maximize else 'lowest'} {search.metric}, "
-        f"{value}{over}.{f' It is the earliest of {ties + 1} that tie.' * bool(ties)} Its config is in {BEST_FILE}."
+        f"{scale.with_unit(best.mean)}{over}.{tie} Its config is in {BEST_FILE}."
     )
     rows = [[Cell(key), Cell(search.space[key]), Cell(text, True)] for key, text in best.params.items()]
     columns = [Column("key", "name"), Column("searched", "name"), Column("best")]
-    table = Table("best_trial", f"The settings of trial {best.number}", columns, rows)
-    return [Note(sentence), table, Note(optimism(search), alert=True), Code(best_command(search, folder))]
+    table = TableBlock("best_trial", f"The settings of trial {best.number}", columns, rows)
+    return [Note(sentence), table, Note(selection_bias_warning(search), alert=True), Code(best_command(search, folder))]
 
 
 def trial_blocks(search: Search) -> list[Block]:
     ranked, scale = search.ranked(), _scale(search)
     columns = [Column("trial"), Column("state", "name"), *map(Column, search.space)]
-    columns += [Column(scale.heading(search.metric or "objective")), *[Column("repeats")] * (search.repeats > 1)]
-    columns += [Column("cause", "prose")] * bool(failed := search.in_state("failed"))
+    columns.append(Column(scale.heading(search.metric or "objective")))
+    if search.repeats > 1:
+        columns.append(Column("repeats"))
+    if failed := search.in_state("failed"):
+        columns.append(Column("cause", "prose"))
     rows = []
     for trial in [*ranked, *search.in_state("pruned"), *failed, *search.in_state("running")]:
         texts = [str(trial.number), trial.state.replace("running", "unfinished"), *trial.params.values()]
         texts.append(scale.spread(trial.mean, trial.deviation) if trial.values else "")
-        texts += [f"{len(trial.values)} of {search.repeats}"] * (search.repeats > 1) + [trial.error or ""] * bool(
-            failed
-        )
+        if search.repeats > 1:
+            texts.append(f"{len(trial.values)} of {search.repeats}")
+        if failed:
+            texts.append(trial.error or "")
         rows.append([Cell(text, trial in ranked[:1]) for text in texts])
     notes = [
         f"The sampler is {search.options.get('sampler')}. Trials whose figures are close may differ only by chance."
@@ -64,7 +69,7 @@ def trial_blocks(search: Search) -> list[Block]:
             "A repeat is one seed or fold, and the sample deviation over the repeats follows ±. A pruned trial was "
             "stopped because its first repeats were worse than most complete trials', so its mean is over fewer."
         )
-    table = Table("trials", "Every trial, with the complete ones first and best first", columns, rows, notes)
+    table = TableBlock("trials", "Every trial, with the complete ones first and best first", columns, rows, notes)
     return [_history(search), table] if len(ranked) > 1 else [table]
 
 
@@ -74,7 +79,7 @@ def importance_blocks(search: Search) -> list[Block]:
         return []
     found, blocks = importance(search), list[Block]()
     if found is None:
-        blocks.append(Note(f"Judging the keys takes {FEWEST_TRIALS} trials with figures that are not all the same."))
+        blocks.append(Note(f"Judging the keys takes {_FEWEST_TRIALS} trials with figures that are not all the same."))
     elif found.explained < _LEAST_EXPLAINED:
         blocks.append(
             Note(
@@ -90,7 +95,7 @@ def importance_blocks(search: Search) -> list[Block]:
             f"within the searched values, and from {len(trials)} trials it is rough."
         )
         columns = [Column("key", "name"), Column("share (%)")]
-        blocks.append(Table("importance", f"Each key's share in deciding {search.metric}", columns, rows, [note]))
+        blocks.append(TableBlock("importance", f"Each key's share in deciding {search.metric}", columns, rows, [note]))
     keys = list(found.shares if found else search.space)
     return blocks + [_against_key(search, trials, key) for key in keys[:_MOST_CHARTS]]
 
@@ -114,7 +119,7 @@ def _history(search: Search) -> Chart:
 
 def _against_key(search: Search, trials: Sequence[Trial], key: str) -> Chart:
     figure, axes = new_axes()
-    places, labels = positions(search, trials, key)
+    places, labels = _positions(search, trials, key)
     if labels:
         slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(labels) * max(map(len, labels)) > 45 else {}
         axes.set_xticks(range(len(labels)), [words(label, 24) for label in labels], **slanted)
@@ -130,15 +135,15 @@ def _against_key(search: Search, trials: Sequence[Trial], key: str) -> Chart:
     axes.set_xlabel(words(key))
     remarks = _scatter(figure, axes, search, trials, places)
     caption = f"Each trial's {search.metric} against its {key}."
-    return to_chart(
-        slug("search", key), caption + " The other keys vary too." * (len(search.space) > 1) + remarks, figure
-    )
+    if len(search.space) > 1:
+        caption += " The other keys vary too."
+    return to_chart(slug("search", key), caption + remarks, figure)
 
 
 def _scatter(figure: Figure, axes: Axes, search: Search, trials: Sequence[Trial], places: Sequence[float]) -> str:
     """Draw the trials at these places along the horizontal axis. Returns what the caption must add."""
     scale, best = _scale(search), search.ranked()[0]
-    x, y = np.array(places), scale.factor * np.array(levelled(search, trials))
+    x, y = np.array(places), scale.factor * np.array(adjusted_means(search, trials))
     gaps = np.abs(y - scale.factor * best.mean)
     shown = gaps <= (_OUTLYING * np.quantile(gaps, 0.75) or np.inf)
     kinds = np.array(["best" if trial is best else trial.state for trial in trials])
@@ -152,7 +157,52 @@ def _scatter(figure: Figure, axes: Axes, search: Search, trials: Sequence[Trial]
             axes.scatter(x[chosen], y[chosen], label=kind, **style)
     axes.set_ylabel(words(scale.heading(str(search.metric)), 36))
     add_legend(figure, *axes.get_legend_handles_labels())
-    pruned = " A pruned trial's figure is corrected for how hard its repeats were." * ("pruned" in kinds)
-    return pruned + f" Left out as far worse than the rest: {counted(int((~shown).sum()), 'trial')}." * (
-        not shown.all()
-    )
+    remarks = " A pruned trial's figure is corrected for how hard its repeats were." if "pruned" in kinds else ""
+    if not shown.all():
+        remarks += f" Left out as far worse than the rest: {counted(int((~shown).sum()), 'trial')}."
+    return remarks
+
+
+class Importance(NamedTuple):
+    shares: dict[str, float]
+    """By key, largest first. They add up to 1, unless all are 0."""
+    explained: float
+    """The R² of the forest on trials that its trees have not seen. Near 0, the shares are those of noise."""
+
+
+def adjusted_means(search: Search, trials: Sequence[Trial]) -> list[float]:
+    """Each trial's mean. A pruned trial's is corrected for how hard the complete ones found its repeats."""
+    usual = np.mean([trial.values for trial in search.ranked()], 0)
+    return [trial.mean + float(usual.mean() - usual[: len(trial.values)].mean()) for trial in trials]
+
+
+def _positions(search: Search, trials: Sequence[Trial], key: str) -> tuple[list[float], list[str]]:
+    """Each trial's value of the key as a number. For a choice that is its place among the labels, which follow."""
+    texts = [trial.params[key] for trial in trials]
+    if search.scales[key] != "choice":
+        return [*map(float, texts)], []
+    try:
+        labels = sorted(set(texts), key=float)
+    except ValueError:
+        labels = sorted(set(texts))
+    return [*map(labels.index, texts)], labels
+
+
+def importance(search: Search) -> Importance | None:
+    """How much worse a random forest predicts the trials' ranks when one key's values are shuffled.
+
+    Ranks keep one diverged trial from deciding everything. None if there are too few trials, or all are equal.
+    """
+    trials = search.in_state("complete", "pruned")
+    if len(trials) < _FEWEST_TRIALS or not search.ranked() or len(set(scores := adjusted_means(search, trials))) < 2:
+        return None
+    # These take a second to import.
+    from scipy.stats import rankdata
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.inspection import permutation_importance
+
+    x, y = np.column_stack([rankdata(_positions(search, trials, key)[0]) for key in search.space]), rankdata(scores)
+    forest = RandomForestRegressor(_TREES, min_samples_leaf=2, oob_score=True, random_state=0).fit(x, y)
+    losses = permutation_importance(forest, x, y, random_state=0).importances_mean.clip(0)
+    shares = zip(search.space, map(float, losses / (losses.sum() or 1)), strict=True)
+    return Importance(dict(sorted(shares, key=lambda item: -item[1])), float(forest.oob_score_))

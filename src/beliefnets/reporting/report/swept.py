@@ -14,27 +14,26 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from beliefnets.metrics import family
 from beliefnets.reporting.ranking import marked
-from beliefnets.reporting.report.blocks import Block, Chart, Note, counted, slug
+from beliefnets.reporting.report.blocks import Block, Chart, left_out, slug
 from beliefnets.reporting.report.drawing import MOST_LINES, add_legend, line_style, new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, grouped, swept_keys
 from beliefnets.reporting.report.scale import Scale
 
 _MOST_CHARTS, _MOST_ROWS, _MOST_TICKS = 12, 24, 8
 _PAPER: dict[str, Any] = {"marker": "*", "markersize": 10, "markerfacecolor": "white", "linestyle": "", "zorder": 4}
-_DOUBT: dict[str, Any] = {"marker": "x", "markersize": 10, "color": "black", "linestyle": "", "zorder": 4}
+_UNRELIABLE: dict[str, Any] = {"marker": "x", "markersize": 10, "color": "black", "linestyle": "", "zorder": 4}
 _PAPER_LABEL = "the paper's figure"
 
 
 def swept_charts(entries: Sequence[Entry]) -> list[Block]:
     models = list(dict.fromkeys(entry.names["model"] for entry in entries))
     # Likelihoods of different things do not share an axis.
-    by_lead = grouped((e for e in entries if e.lead), lambda e: (str(e.lead), e.statistics[str(e.lead)].basis))
-    plans = [plan for (lead, _), group in by_lead.items() for plan in _plans(lead, group, models)]
+    by_metric = grouped(
+        (e for e in entries if e.main_metric), lambda e: (str(e.main_metric), e.statistics[str(e.main_metric)].basis)
+    )
+    plans = [plan for (main, _), group in by_metric.items() for plan in _plans(main, group, models)]
     blocks: list[Block] = [plan() for plan in plans[:_MOST_CHARTS]]
-    if len(plans) > _MOST_CHARTS:
-        left = counted(len(plans) - _MOST_CHARTS, "more figure")
-        blocks.append(Note(f"Left out to keep the page small: {left}. The tables have every setting."))
-    return blocks
+    return blocks + left_out({"figure": len(plans) - _MOST_CHARTS}, "The tables have every setting.")
 
 
 def _plans(metric: str, entries: list[Entry], models: list[str]) -> Iterator[Callable[[], Chart]]:
@@ -62,7 +61,7 @@ def _lines(metric: str, key: str, lines: list[list[Entry]], models: list[str]) -
     by_model = len({line[0].names["model"] for line in lines}) == len(lines) and len(models) <= MOST_LINES
     figure, axes = new_axes()
     handles: list[Any] = []
-    papers, doubts = [], []
+    marks: dict[str, Any] = {}
     for number, line in enumerate(lines):
         line = sorted(line, key=lambda entry: float(entry.names[key]))
         style = line_style(models.index(line[0].names["model"]) if by_model else number)
@@ -71,9 +70,9 @@ def _lines(metric: str, key: str, lines: list[list[Entry]], models: list[str]) -
         handles += axes.plot(x, means, markersize=4.5 if len(x) < 15 else 2.5, linewidth=1.3, **style)
         for place, mean, entry in zip(x, means, line, strict=True):
             if entry.statistics[metric].unreliable:
-                doubts = axes.plot(place, mean, **_DOUBT)
+                marks["unreliable log Z"] = axes.plot(place, mean, **_UNRELIABLE)[0]
             if paper := entry.statistics[metric].published:
-                papers = axes.plot(place, scale.factor * paper.mean, color=style["color"], **_PAPER)
+                marks[_PAPER_LABEL] = axes.plot(place, scale.factor * paper.mean, color=style["color"], **_PAPER)[0]
         bars = [(place, *ends) for place, entry in zip(x, line, strict=True) if (ends := _ends(entry, metric, scale))]
         if bars:
             axes.vlines(*zip(*bars, strict=True), color=style["color"], linewidth=2.5, alpha=0.35)
@@ -83,9 +82,8 @@ def _lines(metric: str, key: str, lines: list[list[Entry]], models: list[str]) -
     axes.set_title(words(title), fontsize=10)
     labels = [line[0].label(key, *fixed) or line[0].names["model"] for line in lines]
     labels = [marked(text, 0, line[0].statistics[metric].is_bound) for text, line in zip(labels, lines, strict=True)]
-    if len(lines) > 1 or papers or doubts:
-        extra = [_PAPER_LABEL] * len(papers) + ["unreliable log Z"] * len(doubts)
-        add_legend(figure, handles + papers + doubts, labels + extra)
+    if len(lines) > 1 or marks:
+        add_legend(figure, [*handles, *marks.values()], [*labels, *marks])
     caption = f"Mean {metric} against {key}: {title}.{_bars(entries, metric)}"
     return to_chart(slug(metric, "against", key, entries[0].label("model", *swept_keys(entries), key)), caption, figure)
 
@@ -116,7 +114,8 @@ def _rows(metric: str, entries: list[Entry], models: list[str]) -> Chart:
     axes.set_title(words(title, 36), fontsize=10)
     if len(legend) > 1:
         add_legend(figure, list(legend.values()), list(legend))
-    caption = f"Mean {metric} of each setting{f' ({title})' * bool(title)}.{_bars(entries, metric)}"
+    shared = f" ({title})" if title else ""
+    caption = f"Mean {metric} of each setting{shared}.{_bars(entries, metric)}"
     return to_chart(slug(metric, "by setting"), caption, figure)
 
 

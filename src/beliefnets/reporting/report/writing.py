@@ -1,31 +1,37 @@
 """From a sweep's folder to its report."""
 
-__all__ = ["REPORT_FILE", "write_report"]
+__all__ = ["FILES_FOLDER", "REPORT_FILE", "write_report"]
 
 import itertools
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from beliefnets.errors import BeliefnetsError
 from beliefnets.reporting.report.best import best_settings
-from beliefnets.reporting.report.blocks import Chart, Section, Table, counted
+from beliefnets.reporting.report.blocks import Chart, Section, TableBlock, counted
 from beliefnets.reporting.report.confusion import confusion_blocks
 from beliefnets.reporting.report.curves import curve_charts
 from beliefnets.reporting.report.drawing import drawing_style
 from beliefnets.reporting.report.entries import Entry, make_entries, swept_keys
-from beliefnets.reporting.report.files import FILES_FOLDER, replace_files
 from beliefnets.reporting.report.gallery import job_pictures, named_figures
-from beliefnets.reporting.report.markup import to_latex, to_markdown
-from beliefnets.reporting.report.page import render_page
+from beliefnets.reporting.report.markup import render_page, to_latex, to_markdown
 from beliefnets.reporting.report.paired import paired_tables
 from beliefnets.reporting.report.provenance import alerts, origin_blocks, problem_blocks
 from beliefnets.reporting.report.reading import Sweep
 from beliefnets.reporting.report.results import appendix_tables, result_tables
 from beliefnets.reporting.report.search import best_blocks, importance_blocks, trial_blocks
 from beliefnets.reporting.report.swept import swept_charts
+from beliefnets.storage.atomic import atomic_write, write_text
+from beliefnets.storage.formats import Format
 from beliefnets.storage.search import Search
 
 REPORT_FILE = "report.html"
 _NAMED_IN_TITLE = 3
+FILES_FOLDER = "report"
+_LIST_FILE, _LIST = f"{FILES_FOLDER}/.files.json", Format("report-files", 1)
+_SUFFIXES = (".md", ".tex", ".png", ".pdf")
 
 
 def write_report(sweep: Sweep) -> list[str]:
@@ -43,13 +49,13 @@ def write_report(sweep: Sweep) -> list[str]:
     figures = {f"{name}.png": chart.png for name, chart in named.items()}
     files = figures | _block_files(sections)
     page = render_page(_title(entries), _facts(sweep, entries), alerts(sweep, entries), sections)
-    replace_files(sweep.folder, files | {REPORT_FILE: page.encode(errors="backslashreplace")})
+    _replace_files(sweep.folder, files | {REPORT_FILE: page.encode(errors="backslashreplace")})
     return list(figures)
 
 
 def _sections(sweep: Sweep, entries: Sequence[Entry], named: list[Chart]) -> list[Section]:
     """The failures come after every section that may find a damaged file."""
-    has_models = any(entry.lead for entry in entries)
+    has_models = any(entry.main_metric for entry in entries)
     return [
         Section("results", "Results", result_tables(entries)),
         Section("swept", "Across the sweep", [*swept_charts(entries), *named]),
@@ -84,11 +90,11 @@ def _block_files(sections: Sequence[Section]) -> dict[str, bytes]:
     """Also gives a number to each block whose name is taken."""
     files: dict[str, bytes] = {}
     taken = {section.anchor for section in sections}
-    for block in (block for section in sections for block in section.blocks if isinstance(block, Table | Chart)):
+    for block in (block for section in sections for block in section.blocks if isinstance(block, TableBlock | Chart)):
         names = itertools.chain([block.name], (f"{block.name}_{number}" for number in itertools.count(2)))
         block.name = next(name for name in names if name not in taken)
         taken.add(block.name)
-        if isinstance(block, Table):
+        if isinstance(block, TableBlock):
             forms = {"md": to_markdown(block).encode(), "tex": to_latex(block).encode()}
         else:
             forms = {"png": block.png, "pdf": block.pdf}
@@ -118,3 +124,30 @@ def _facts(sweep: Sweep, entries: Sequence[Entry]) -> list[str]:
     facts.append(counted(len({result.seed for result in sweep.results.values()}), "seed"))
     keys = swept_keys(entries)
     return [*facts, f"swept: {', '.join(keys)}"] if keys else facts
+
+
+def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write the files, by their paths from the folder, and remove what the last report wrote and this one does not."""
+    stale = [name for name in _read_list(folder) if name not in files]
+    # Listed before they are written, so that the next report also clears up after one that was killed.
+    _write_list(folder, [*files, *stale])
+    for name, content in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(content)
+    for path in (folder / name for name in stale):
+        if path.suffix in _SUFFIXES and path.resolve().is_relative_to(folder) and path.is_file():
+            path.unlink(missing_ok=True)
+    if stale:
+        _write_list(folder, files)
+
+
+def _read_list(folder: Path) -> list[str]:
+    """Without a readable list, no file is known to be ours."""
+    with suppress(BeliefnetsError, OSError, ValueError, KeyError, TypeError):
+        names = _LIST.open(json.loads((folder / _LIST_FILE).read_bytes()), folder / _LIST_FILE)["files"]
+        return [name for name in names if isinstance(name, str) and "\0" not in name]
+    return []
+
+
+def _write_list(folder: Path, names: Iterable[str]) -> None:
+    write_text(folder / _LIST_FILE, json.dumps(_LIST.stamp({"files": list(names)}), indent=2) + "\n")
