@@ -3,9 +3,8 @@ import numpy as np
 import beliefnets
 from beliefnets.data.mnist import read_mnist389r
 from beliefnets.reporting.figures import faces
-from beliefnets.reporting.summary import group_jobs
+from beliefnets.reporting.report.reading import read_sweep
 from beliefnets.settings.mnist import Mnist389r
-from beliefnets.storage.results import find_results
 
 OFFLINE = ["data=mnist389r", "data.train_per_class=10", "data.test_per_class=8", "hydra/launcher=basic"]
 
@@ -17,7 +16,7 @@ def test_the_figures_show_the_jobs_errors_and_their_models_reconstructions(train
         "reconstructions_train.png",
         "reconstructions_test.png",
     }
-    settings = group_jobs(find_results(sweep.folder))
+    settings = read_sweep(sweep.folder).settings
     figures = faces.draw(settings)
     for axes, split in zip(figures["errors"].axes, ("train", "test"), strict=True):
         means = [[size, s.statistics()[f"{split}/sse"].mean] for size, s in zip((2, 9), settings[::-1], strict=True)]

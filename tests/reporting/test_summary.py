@@ -6,7 +6,8 @@ import pytest
 from rich.console import Console
 
 from beliefnets.reporting.published import published_figure
-from beliefnets.reporting.summary import group_jobs, write_summary
+from beliefnets.reporting.report.reading import read_sweep
+from beliefnets.reporting.summary import write_summary
 from beliefnets.reporting.terminal import print_summary
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.mnist import Mnist389r
@@ -49,7 +50,7 @@ def test_tables_hold_the_statistics_and_keep_text_as_text(tmp_path):
             "ok", seed, overrides, 1, metrics, {"test/error": "fraction"}, config=config(paper(GenerativePbn))
         )
         result.write(tmp_path / str(seed))
-    settings = group_jobs(sorted(tmp_path.iterdir()))
+    settings = read_sweep(tmp_path).settings
     write_summary(tmp_path, settings)
     row = next(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
     assert (row["logger.group"], row["mean"], row["count"], row["paper_mean"]) == ("'=1+1", "0.03", "2", "0.032")

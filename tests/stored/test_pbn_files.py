@@ -13,8 +13,8 @@ import pytest
 
 import beliefnets
 from beliefnets.models.base import Storable
-from beliefnets.reporting.summary import group_jobs
-from beliefnets.storage.results import find_results, read_curves
+from beliefnets.reporting.report.reading import read_sweep
+from beliefnets.storage.results import read_curves
 
 STORED = Path(__file__).parent
 FOLDER = STORED / "pbn"
@@ -57,7 +57,7 @@ def kinds_in(part):
 
 
 def test_stored_results_give_the_stored_summary():
-    (setting,) = group_jobs(find_results(STORED / "sweep"))
+    (setting,) = read_sweep(STORED / "sweep").settings
     with (STORED / "sweep" / "summary.csv").open() as file:
         rows = {row["metric"]: row for row in csv.DictReader(file)}
     assert rows.keys() == setting.statistics().keys()

@@ -5,7 +5,6 @@ __all__ = [
     "Setting",
     "Statistic",
     "fold_of",
-    "group_jobs",
     "group_results",
     "mixed_data",
     "setting_overrides",
@@ -70,27 +69,28 @@ class Setting:
         model, _, *varying = self.names.items()
         return " ".join([model[1], *(f"{key}={value}" for key, value in varying if value)])
 
+    def values(self, metric: str) -> list[float]:
+        """Of each finished job that has the metric, which may be "seconds"."""
+        results = self.finished.values()
+        if metric == "seconds":
+            return [result.seconds for result in results]
+        return [result.metrics[metric] for result in results if metric in result.metrics]
+
     def statistics(self) -> dict[str, Statistic]:
-        results = list(self.finished.values())
-        table = {}
-        for metric, unit in {name: unit for result in results for name, unit in result.units.items()}.items():
-            measured = [result for result in results if metric in result.metrics]
-            values = [result.metrics[metric] for result in measured]
-            deviation = statistics.stdev(values) if len(values) > 1 else None
-            published = published_figure(results[0].config, metric)
-            unreliable = sum(is_unreliable(result, metric) for result in results)
-            basis = " or ".join(
-                sorted({result.bases.get(metric, "") for result in results if metric in result.metrics})
-            )
-            marks = unreliable, basis, any(metric in result.bounds for result in results)
-            weights = [_weight(result, metric) for result in measured]
+        results, table = list(self.finished.values()), {}
+        units = {name: unit for result in results for name, unit in result.units.items()}
+        for metric, unit in (units | {"seconds": "seconds"}).items() if results else ():
+            values, measured = self.values(metric), [result for result in results if metric in result.metrics]
             table[metric] = Statistic(
-                statistics.fmean(values, weights), deviation, len(values), unit, published, *marks
+                statistics.fmean(values, [_weight(result, metric) for result in measured] or None),
+                statistics.stdev(values) if len(values) > 1 else None,
+                len(values),
+                unit,
+                published_figure(results[0].config, metric),
+                sum(is_unreliable(result, metric) for result in measured),
+                " or ".join(sorted({result.bases.get(metric, "") for result in measured})),
+                any(metric in result.bounds for result in measured),
             )
-        if results:
-            seconds = [result.seconds for result in results]
-            deviation = statistics.stdev(seconds) if len(seconds) > 1 else None
-            table["seconds"] = Statistic(statistics.fmean(seconds), deviation, len(seconds), "seconds", None)
         return table
 
 
@@ -127,10 +127,6 @@ def setting_overrides(overrides: Iterable[str]) -> dict[str, str]:
     """The overrides that tell one setting from another, by key."""
     pairs = (override.lstrip("+").partition("=") for override in overrides)
     return {key: value for key, _, value in pairs if key not in ("seed", "data.fold")}
-
-
-def group_jobs(folders: Sequence[Path]) -> list[Setting]:
-    return group_results({folder: Result.read(folder) for folder in folders})
 
 
 def group_results(results: Mapping[Path, Result]) -> list[Setting]:

@@ -62,9 +62,12 @@ class Runner:
 
     def launch(self, launcher: Any, jobs: Sequence[PlannedJob]) -> None:
         overrides = [[*job.overrides, f"hydra.sweep.subdir={quote(job.folder)}"] for job in jobs]
-        for job, returned in zip(jobs, launcher.launch(overrides, self.plan.planned.index(jobs[0])), strict=True):
-            if error := returned.return_value:
-                self.errors[job.folder] = error
+        errors = self.start(launcher, jobs, overrides, self.plan.planned.index(jobs[0]))
+        self.errors |= {job.folder: error for job, error in zip(jobs, errors, strict=True) if error}
+
+    def start(self, launcher: Any, jobs: Sequence[PlannedJob], overrides: list[list[str]], first: int) -> list[Any]:
+        """Each job's error, or None. ``first`` is the first one's number."""
+        return [returned.return_value for returned in launcher.launch(overrides, first)]
 
     def stop(self) -> None:
         """Called on a signal, to end the jobs that run in other processes."""

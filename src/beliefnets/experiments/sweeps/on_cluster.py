@@ -11,7 +11,6 @@ from contextlib import suppress
 from typing import Any
 
 from hydra.core.singleton import Singleton
-from hydra.core.utils import JobReturn, JobStatus
 
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.experiments.cluster import slurm
@@ -30,10 +29,9 @@ class SubmititRunner(Runner):
     _submitted: Sequence[Submitted] = ()
 
     def launch(self, launcher: Any, jobs: Sequence[PlannedJob]) -> None:
-        """Hydra's own ``launch`` makes one array of one request, and waits for ever for a job that SLURM has ended."""
         self._kind, self._submitted = launcher._EXECUTOR, ()
         try:
-            super().launch(_Relaunched(launcher, lambda *given: self._launch(launcher, jobs, *given)), jobs)
+            super().launch(launcher, jobs)
         except BeliefnetsError as error:
             self.errors |= {job.folder: str(error) for job in jobs}
             raise
@@ -53,9 +51,8 @@ class SubmititRunner(Runner):
                 warn(f"The jobs could not be cancelled ({error}). Find them with squeue, and use scancel.")
         self.wait_for_checkpoints()
 
-    def _launch(
-        self, launcher: Any, jobs: Sequence[PlannedJob], overrides: Sequence[list[str]], first: int
-    ) -> list[JobReturn]:
+    def start(self, launcher: Any, jobs: Sequence[PlannedJob], overrides: list[list[str]], first: int) -> list[Any]:
+        """Hydra's own ``launch`` makes one array of one request, and waits for ever for a job that SLURM has ended."""
         trainers, state = trainers_of(jobs), Singleton.get_state()
         requests = self._requests(launcher.params, trainers)
         gpus = _share_gpus(launcher.params, trainers) if self._kind == "local" else [None] * len(jobs)
@@ -82,9 +79,7 @@ class SubmititRunner(Runner):
         self._submitted = ()
         if refusal and not submitted:
             raise refusal
-        return [
-            JobReturn(status=JobStatus.COMPLETED, _return_value=errors.get(n, str(refusal))) for n in range(len(jobs))
-        ]
+        return [errors.get(n, str(refusal)) for n in range(len(jobs))]
 
     def _requests(self, given: Request, trainers: Sequence[TrainerSettings]) -> list[Request]:
         if self._kind == "local":
@@ -98,16 +93,6 @@ class SubmititRunner(Runner):
                 "SLURM's srun is not on the PATH. Run this on the cluster's login node, or use hydra/launcher=joblib."
             )
         return requests
-
-
-class _Relaunched:
-    """Hydra's launcher with another ``launch``. Hydra takes no subclass of it from another package."""
-
-    def __init__(self, launcher: Any, launch: Any) -> None:
-        self._launcher, self.launch = launcher, launch
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._launcher, name)
 
 
 def _arrays(requests: Sequence[Request], size: int) -> Iterator[tuple[Request, list[int]]]:

@@ -54,12 +54,6 @@ class Entry:
         shown = (key for key in self.keys if key not in without and self.names[key])
         return " ".join(self.names[key] if key == "model" else f"{key}={self.names[key]}" for key in shown)
 
-    def values(self, metric: str) -> list[float]:
-        results = self.setting.finished.values()
-        if metric == "seconds":
-            return [result.seconds for result in results]
-        return [result.metrics[metric] for result in results if metric in result.metrics]
-
     def binomial_count(self, metric: str) -> int | None:
         """The size of the split, if the metric is the error rate of a single trial."""
         split, _, name = metric.partition("/")
@@ -71,7 +65,7 @@ class Entry:
     def interval(self, metric: str) -> Interval | None:
         if count := self.binomial_count(metric):
             return wilson_interval(self.statistics[metric].mean, count)
-        values = self.values(metric)
+        values = self.setting.values(metric)
         # Folds of unequal size are pooled, which moves the mean a little.
         interval, shift = student_interval(values), self.statistics[metric].mean - fmean(values)
         return interval and (interval[0] + shift, interval[1] + shift)

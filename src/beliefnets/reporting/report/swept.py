@@ -101,7 +101,7 @@ def _rows(metric: str, entries: list[Entry], models: list[str]) -> Chart:
             axes.hlines(row, *ends, color=colour, linewidth=3, alpha=0.35)
         legend.setdefault("mean", *axes.plot(scale.factor * value.mean, row, "o", color=colour))
         if value.trials > 1:
-            trials = [scale.factor * trial for trial in entry.values(metric)]
+            trials = [scale.factor * trial for trial in entry.setting.values(metric)]
             legend["a trial"] = axes.plot(trials, [row + 0.25] * len(trials), "|", color="#555555", markersize=5)[0]
         if value.published:
             legend[_PAPER_LABEL] = axes.plot(scale.factor * value.published.mean, row - 0.22, color="k", **_PAPER)[0]
