@@ -58,3 +58,10 @@ def test_an_array_of_images_from_0_to_255_and_a_model_without_calibration(train,
     found = evaluated_like(cli, job, "test.npz", ["error", "log_density"])
     with pytest.warns(beliefnets.BeliefnetsWarning, match="not calibrated"):
         assert found["log_loss"] == pytest.approx(log_loss(y[1::2], model.predict_proba(x[1::2])), abs=1e-9)
+
+
+def test_a_huge_cell_costs_only_the_squared_error(train, cli):
+    write_table("train.csv", 120, 0), write_table("test.csv", 60, 1)
+    pd.read_csv("test.csv").assign(b=[1e300] + [0.5] * 59).to_csv("test.csv", index=False)
+    job = train("data.path=train.csv", "data.test_path=test.csv", "data.label=y")
+    assert "sse" not in evaluated_like(cli, job, "test.csv", ["error", "log_loss", "log_density"])

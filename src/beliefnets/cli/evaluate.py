@@ -11,8 +11,10 @@ examples:
 __all__ = ["add_arguments", "run"]
 
 import json
+import math
 import statistics
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from beliefnets.cli.options import add_input, add_model, add_output
@@ -90,22 +92,29 @@ def _measure(
 
     module, schema, scale, samples = model.module, model.schema, PixelScale(model.schema), 0
     evaluator = Evaluator(module, len(classes), table=schema if schema.modality == "table" else None, uncalibrated=True)
+    sums: list[float] = []
 
     @torch.no_grad()
-    def add(rows: Any, y: Any = None) -> None:
+    def add(y: Any, rows: Any) -> None:
+        """While a refused row is sought, any labels will do."""
         x = scale(schema.blank_codes(as_rows(rows, model.shape, input_dtype(module), gaps=True)))
         if table_of(module) is None and x.isnan().any():
             raise BeliefnetsError("It has a missing value. Fill that in.")
-        evaluator.add(x, None if y is None else torch.tensor(y), len(x))
+        evaluator.add(x, None if y is None else torch.tensor(y[: len(x)]), len(x))
         if offers(module.reconstruct, x):
-            evaluator.add_values("sse", squared_errors(module, x), len(x))
+            sums.append(float(squared_errors(module, x).double().sum()))
 
     for batch in batches(arguments, model, Wanted(classes, arguments.label, ignore=arguments.ignore, carry=False)):
-        with locating_refusal(add, batch):
-            add(batch.x, batch.y)
+        with locating_refusal(partial(add, batch.y), batch):
+            add(batch.y, batch.x)
         samples += len(batch.x)
     scale.warn_if_clipped()
-    return samples, *evaluator.result()
+    metrics, confusion = evaluator.result()
+    if not math.isfinite(sum(sums)):
+        warn("The input has a value so large that its square overflows, so sse is left out.")
+    elif sums:
+        metrics["sse"] = Metric(sum(sums) / samples, METRICS["sse"].unit)
+    return samples, metrics, confusion
 
 
 def _errors(error: float, confusion: list[list[int]]) -> Metrics:
