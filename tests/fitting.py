@@ -15,7 +15,7 @@ from beliefnets.training.trainer import make_trainer, quietly
 
 def run(module, data, folder=None, strategy=None, callbacks=(), **arguments):
     last = folder and LastCheckpoint(folder / "checkpoints")
-    module.lean = not callbacks
+    module.only_own_callbacks = not callbacks
     with quietly():
         trainer = make_trainer(data, strategy, [*callbacks, *([last, StageCache(folder)] if last else [])], **arguments)
         trainer.fit(module, data, ckpt_path=last and last.saved(trainer))
@@ -35,7 +35,7 @@ def train(settings, splits, start=None, folds=None, *, seed=0, **options):
         if splits.test is not None:
             trainer.test(module, data, verbose=False)
     metrics = module.results.get("test", {}) | module.results.get("validation", {}) | module.training_metrics()
-    facts = {"settings": module.settings, "confusion": module.confusion, "curves": module.history.curves()}
+    facts = {"settings": module.settings, "confusion": module.confusion, "curves": module.recipe.run.history.curves()}
     return SimpleNamespace(model=module.to_model(), metrics=metrics, **facts)
 
 
@@ -62,4 +62,4 @@ class OneStage(ModelModule):
 def run_stage(stage, train, validation=None, **options):
     """Returns the curves."""
     run(module := OneStage(stage), DataModule.from_splits(Splits(train, validation, None, [], (1,))), **options)
-    return module.history.curves()
+    return module.recipe.run.history.curves()

@@ -11,7 +11,7 @@ from beliefnets.data.splits import seeded_generator
 from beliefnets.data.tables import arrays, parquet
 from beliefnets.lightning import DataModule
 from beliefnets.settings import limits
-from beliefnets.training import streaming
+from beliefnets.training import batches as streaming
 
 ROWS = 1500
 

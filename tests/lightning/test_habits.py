@@ -88,11 +88,11 @@ def test_a_stop_reaches_the_folds_and_ends_the_stage_once():
     callbacks = [stop := StopAt(1), ModelCheckpoint()]
     trainer(max_epochs=-1, min_epochs=3, callbacks=callbacks).fit(fitted := module(PBN, calibration_folds=2), digits())
     assert stop.ends == 1
-    assert fitted.lengths["generative"]["steps"] == fitted.stage.step < fitted.settings.steps
+    assert fitted.recipe.run.lengths["generative"]["steps"] == fitted.stage.step < fitted.settings.steps
 
 
 def test_max_steps_cuts_a_share_of_the_trainers_epochs():
-    (fitted := module(PBN)).max_steps = 2
+    (fitted := module(PBN)).recipe.run.max_steps = 2
     (own := trainer(max_epochs=4)).fit(fitted, digits())
     assert own.global_step == 2
 

@@ -75,7 +75,9 @@ def test_the_stages_share_the_trainers_steps():
     fitted = module("GenerativePBNModule", init="autoencoder", steps=100, autoencoder={"steps": 300, "batch_size": 8})
     (own := trainer(max_steps=12)).fit(fitted, digits())
     last = {
-        name.partition("/")[0]: points[-1][0] for name, points in fitted.history.curves().items() if "train" in name
+        name.partition("/")[0]: points[-1][0]
+        for name, points in fitted.recipe.run.history.curves().items()
+        if "train" in name
     }
     assert (last, own.global_step) == ({"autoencoder": 9, "generative": 3}, 12)
 

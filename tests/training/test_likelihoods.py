@@ -49,7 +49,7 @@ def measured(model, x):
 
 
 def fitted(module, data):
-    module.calibration_folds, module.lean = 0, True
+    module.fitting.calibration_folds, module.only_own_callbacks = 0, True
     with quietly():
         trainer = make_trainer(data)
         trainer.fit(module, data)

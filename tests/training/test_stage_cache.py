@@ -12,7 +12,7 @@ import torch
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.boltzmann import Contrastive, DbnAutoencoder, FineTuning
-from beliefnets.training.history import History
+from beliefnets.training.runner import Run
 from beliefnets.training.stage import Stage
 from beliefnets.training.stage_files import StageCache
 from beliefnets.training.strategy import JobStrategy
@@ -39,7 +39,7 @@ def begin(job, calls, error=None):
     stage.shared, stage.weight, stage.data = "settings", torch.nn.Parameter(torch.zeros(())), Split(torch.ones(1, 1))
     trainer = SimpleNamespace(is_global_zero=True, strategy=JobStrategy())
     splits = SimpleNamespace(validation=None, on_disk=None)
-    module = SimpleNamespace(batch_size=None, splits=splits, strategy=trainer.strategy, history=History())
+    module = SimpleNamespace(recipe=SimpleNamespace(run=Run(strategy=trainer.strategy), splits=splits))
     (cache := StageCache(job)).on_stage_start(trainer, module, stage)
     if not stage.done:
         calls.append(job)

@@ -157,7 +157,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         splits = _in_order(with_weights(splits, getattr(self, "class_weight", None)), bool(splits.schema.groups))
         data = DataModule.from_splits(splits, seed=seed)
         module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
-        module.lean = True
+        module.only_own_callbacks = True
         with torch.enable_grad(), torch_threads(1), quietly():
             make_trainer(data).fit(module, data)
         self.model_, self.settings_ = module.to_model(), module.settings

@@ -1,9 +1,10 @@
 """The checkpoint from which a job resumes, and writes that a crash cannot leave half done."""
 
-__all__ = ["CHECKPOINT_FOLDER", "AtomicCheckpointIO", "LastCheckpoint"]
+__all__ = ["CHECKPOINT_FOLDER", "AtomicCheckpointIO", "FoldCheckpoint", "LastCheckpoint"]
 
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.storage.model_file import MODEL_FILE, write_parts
+from beliefnets.storage.formats import Format
+from beliefnets.storage.model_file import MODEL_FILE, describe, rebuild, write_parts
 from beliefnets.storage.tensors import read_tensors, write_tensors
+from beliefnets.training.runner import StageRunner
 from beliefnets.training.stage import IdleStage, Stage
 from beliefnets.training.stage_files import resume_stage
-from beliefnets.training.staged import StagedModule
 
 CHECKPOINT_FOLDER = "checkpoints"
+_FOLD = Format("fold", 1)
 SECONDS_BETWEEN_WRITES = 2.0
 PAUSE_OVER_COPY = 100.0
 """After a copy or a write, wait this many times as long as it took. So each costs about 1% of the time."""
@@ -49,27 +52,26 @@ class LastCheckpoint(Checkpoint):
     has ended, a model file with the same weights lies beside the checkpoint if the model can answer midway.
     """
 
-    def __init__(self, folder: Path, name: str = "last", *, with_model: bool = True) -> None:
-        self.path, self.with_model = folder / f"{name}.ckpt", with_model
+    def __init__(self, folder: Path, name: str = "last") -> None:
+        self.path, self.with_model = folder / f"{name}.ckpt", True
         self._good: list[dict[str, Any]] = []
         self._latest: list[dict[str, Any]] = []
         self._place: object = None
         self._next_copy = self._next_write = 0.0
 
-    def within(self, fold: str, prefix: str) -> "LastCheckpoint":
-        """That of a model that is trained for cross-validation."""
-        return LastCheckpoint(self.path.parent / fold, f"{prefix}last", with_model=False)
-
     def saved(self, trainer: pl.Trainer) -> Path | None:
         """The ``ckpt_path`` to go on from."""
         return self.path if trainer.strategy.broadcast(self.path.is_file()) else None
 
-    def on_stage_start(self, trainer: pl.Trainer, module: StagedModule, stage: Stage) -> None:
-        resume_stage(self.path.with_name(f"{stage.title}.pt"), module, stage)
+    def setup(self, trainer: pl.Trainer, module: Any, stage: str) -> None:
+        module.recipe.run.checkpoints = self.path.parent
+
+    def on_stage_start(self, trainer: pl.Trainer, module: Any, stage: Stage) -> None:
+        resume_stage(self.path.with_name(f"{stage.title}.pt"), module.recipe.run, stage)
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
         self._place, self._next_write = (module.stage_name, False), time.monotonic() + SECONDS_BETWEEN_WRITES
-        self.with_model &= module.answers_midway
+        self.with_model &= module.recipe.is_whole_after_each_step
         self._good = self._latest = self._copy(trainer, module)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
@@ -93,21 +95,21 @@ class LastCheckpoint(Checkpoint):
             self._write(self._good if isinstance(exception, Exception) else self._latest)
 
     def on_fit_end(self, trainer: pl.Trainer, module: Any) -> None:
-        self.with_model &= not module.in_last_stage
+        self.with_model &= not module.fitting.runner.in_last_stage
         self._good = self._latest = []
         self._write(self._copy(trainer, module))
         if trainer.is_global_zero and not self.with_model:
             self.path.with_name(MODEL_FILE).unlink(missing_ok=True)
 
-    def _copy(self, trainer: pl.Trainer, module: StagedModule) -> list[dict[str, Any]]:
+    def _copy(self, trainer: pl.Trainer, module: Any) -> list[dict[str, Any]]:
         """The checkpoint on rank 0, and nothing on the others. A model that takes no steps has nothing to resume."""
         copies: list[dict[str, Any]] = []
         if not isinstance(module.stage, IdleStage):
-            module.saves_as_it_stands = True
+            module.saves_only_to_resume = True
             try:
                 trainer.save_checkpoint(self.path, weights_only=False, storage_options=copies)
             finally:
-                module.saves_as_it_stands = False
+                module.saves_only_to_resume = False
         return copies
 
     def _write(self, copies: list[dict[str, Any]]) -> None:
@@ -118,6 +120,39 @@ class LastCheckpoint(Checkpoint):
                 state = {name[len("model.") :]: value for name, value in whole.items() if name.startswith("model.")}
                 extra = json.loads(bytes(whole["_extra_state"].tolist()))
                 write_parts(self.path.with_name(MODEL_FILE), extra["model"], state, extra["about"])
+
+
+class FoldCheckpoint:
+    """The same for a model that is trained for cross-validation, which has no Trainer. Without a folder it is idle."""
+
+    def __init__(self, folder: Path | None, name: str, holder: Any) -> None:
+        self.path, self.holder, self._next_write = folder and folder / f"{name}.fold", holder, 0.0
+        self._saved: dict[str, Any] = {}
+        if self.path and self.path.is_file():
+            self._saved = _FOLD.open(AtomicCheckpointIO().load_checkpoint(self.path), self.path)
+            holder.model = rebuild(self._saved["model"], self.path)
+            holder.model.load_state_dict(self._saved["state"])
+        self.progress = self._saved.get("progress")
+
+    def follow(self, runner: StageRunner) -> Callable[[], None]:
+        """Gives the runner's optimiser its saved state, and returns what is to be called after each epoch."""
+        for name, part in _optimizer_parts(runner.stage).items() if self._saved else ():
+            part.load_state_dict(self._saved[name])
+        self._next_write = time.monotonic() + SECONDS_BETWEEN_WRITES
+
+        def write() -> None:
+            if self.path and ((began := time.monotonic()) >= self._next_write or runner.is_done):
+                model, parts = self.holder.model, _optimizer_parts(runner.stage)
+                state = {"model": describe(model), "state": model.state_dict(), "progress": runner.progress()}
+                state |= {name: part.state_dict() for name, part in parts.items()}
+                write_tensors(self.path, _FOLD.stamp(_on_cpu(state, {})))
+                self._next_write = began + max(SECONDS_BETWEEN_WRITES, PAUSE_OVER_COPY * (time.monotonic() - began))
+
+        return write
+
+
+def _optimizer_parts(stage: Stage) -> dict[str, Any]:
+    return {"optimizer": stage.optimizer} | ({"scheduler": stage.scheduler["scheduler"]} if stage.scheduler else {})
 
 
 def _on_cpu(value: Any, copies: dict[object, Tensor]) -> Any:

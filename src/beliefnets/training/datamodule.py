@@ -1,6 +1,6 @@
 """The one DataModule, for any built-in data, a user's files, or arrays."""
 
-__all__ = ["DataModule"]
+__all__ = ["DataModule", "datamodule_of"]
 
 import dataclasses
 import functools
@@ -138,3 +138,8 @@ class DataModule(pl.LightningDataModule):
 
     def _batches(self, split: Split, *options: Any) -> Batches:
         return Batches(split, self.trainer and self.trainer.strategy, *options)  # type: ignore[arg-type]
+
+
+def datamodule_of(trainer: pl.Trainer | None) -> DataModule | None:
+    """The Trainer's, if it is one of ours."""
+    return data if isinstance(data := getattr(trainer, "datamodule", None), DataModule) else None

@@ -36,12 +36,13 @@ class Increments:
     def learn(self, settings: ModelSettings, model: Model, lot: Split) -> tuple[Model, "Increments"]:
         """The model and the state after the pass. Both are copies, so nothing is lost if the pass fails."""
         from beliefnets.training.batches import Batches  # unpickling an estimator must not import Lightning
+        from beliefnets.training.runner import Stepping, take_step
 
-        table, module = table_of(model), self._module(settings, copy.deepcopy(unwrapped(model)))
-        module.splits, module.is_fresh = Splits(lot, None, None, [], ()), False
-        module.reopen_model()
-        stage = module.configure_stages()[-1]
-        stage.seed, stage.inputs, stage.epochs = self.seed, module.prepare, _ENDLESS
+        table, recipe = table_of(model), self._recipe(settings, copy.deepcopy(unwrapped(model)))
+        recipe.splits, recipe.is_fresh = Splits(lot, None, None, [], ()), False
+        recipe.reopen()
+        stage = recipe.stages()[-1]
+        stage.seed, stage.inputs, stage.epochs = self.seed, recipe.prepare, _ENDLESS
         with torch.no_grad():
             stage.setup(Split(lot.x.double() if table is None else table.profile.impute(lot.x), lot.y))
         stage.double().configure_optimizers()
@@ -52,34 +53,28 @@ class Increments:
             stage.optimizer.load_state_dict(copy.deepcopy(self.optimizer))
         stage.train().start_epoch()
         for batch in Batches(stage.data, None, stage.batch_size, lambda: stage.generator("order", stage.epoch)):
-            with torch.enable_grad():
-                loss = stage.training_step(batch)
-            if stage.takes_gradients:
-                loss.backward()
-                stage.optimizer.step()
-                stage.optimizer.zero_grad()
-            stage.step += 1
+            take_step(stage, [batch], Stepping())
         stage.epoch += 1
         if not all(weights.isfinite().all() for weights in stage.parameters()):
             raise BeliefnetsError("Training diverged, and the model is as it was before. Lower the learning rate.")
-        _follow(module.model.model, unwrapped(model).model, stage.data)  # type: ignore[arg-type]
-        own = {tensor.data_ptr() for tensor in module.model.state_dict().values()}
+        _follow(recipe.model.model, unwrapped(model).model, stage.data)  # type: ignore[arg-type]
+        own = {tensor.data_ptr() for tensor in recipe.model.state_dict().values()}
         progress = stage.progress()
         progress["state"] = {name: part for name, part in progress["state"].items() if part.data_ptr() not in own}
-        trained = module.model if table is None else Table(module.model, table.profile)
+        trained = recipe.model if table is None else Table(recipe.model, table.profile)
         return trained.eval(), Increments(self.seed, progress, stage.optimizer.state_dict())
 
     def finish(self, settings: ModelSettings, model: Model) -> dict[str, Any]:
         """Do what is too slow for every lot, such as measuring log Z. Returns what the model's origin is to say."""
-        module = self._module(settings, unwrapped(model))
-        module.finish_model()
+        recipe = self._recipe(settings, unwrapped(model))
+        recipe.finish()
         self.is_finished = True
-        return dict(module.about["origin"])
+        return dict(recipe.origin)
 
-    def _module(self, settings: ModelSettings, model: Model) -> Any:
-        module = pkgutil.resolve_name(settings._target_)(**dataclasses.asdict(settings))
-        module.model, module.seed, module.about = model, self.seed, {"origin": {}}
-        return module
+    def _recipe(self, settings: ModelSettings, model: Model) -> Any:
+        recipe = pkgutil.resolve_name(settings._target_)(**dataclasses.asdict(settings)).recipe
+        recipe.model, recipe.run.seed = model, self.seed
+        return recipe
 
 
 @torch.no_grad()

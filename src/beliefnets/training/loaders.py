@@ -1,6 +1,6 @@
 """A user's own DataLoader, whose batches are ``x`` or ``(x, y)`` with the labels as the user knows them."""
 
-__all__ = ["as_batch", "batch_hooks", "padding_starts", "read_training_loader"]
+__all__ = ["as_batch", "padding_starts", "read_training_data"]
 
 import math
 from typing import Any
@@ -18,9 +18,28 @@ from beliefnets.settings import limits
 from beliefnets.storage.trained import TrainedModel, input_dtype
 from beliefnets.training.batches import Batch
 from beliefnets.training.collectives import all_gather
+from beliefnets.training.datamodule import datamodule_of
+from beliefnets.training.runner import Run
 
 
-def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Splits, int]:
+def read_training_data(trainer: pl.Trainer, run: Run, seed: int | None, pixels: bool | None) -> Splits:
+    """That of the Trainer's DataModule or loader. It also tells the run its seed and its batch size."""
+    if not (data := datamodule_of(trainer)):
+        splits, run.batch_size = _read_loader(trainer, pixels)
+        usual = trainer.strategy.broadcast(torch.initial_seed())
+    elif hooks := _batch_hooks(trainer):
+        raise BeliefnetsError(
+            f"A beliefnets DataModule cannot honour {hooks[0].__name__}, since the model is also fitted to its "
+            "samples as they are. Change the data first, or use a DataLoader of your own."
+        )
+    else:
+        splits, run.batch_size, usual = data.splits, data.batch_size, data.seed
+        run.on_benchmark |= data.is_benchmark
+    run.seed = usual if seed is None else seed
+    return splits
+
+
+def _read_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Splits, int]:
     """One pass over the loader, for what needs all samples at once: scaling, starting weights and mixtures.
 
     Also gives the size of a batch over all processes.
@@ -32,7 +51,7 @@ def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Spli
     loader, parts, count = source.dataloader(), [], 0
     divided = isinstance(getattr(loader, "sampler", None), DistributedSampler)
     for batch in loader if divided or trainer.is_global_zero else ():
-        for hook in batch_hooks(trainer):
+        for hook in _batch_hooks(trainer):
             batch = hook(batch, 0)
         parts.append(_parts(batch))
         limits.check_values(count := count + len(parts[-1][0]), parts[-1][0][0].numel(), "The DataLoader")
@@ -48,7 +67,7 @@ def read_training_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Spli
     return array_splits(x, given_labels(y, x), pixels), reads[0][2] * trainer.world_size
 
 
-def batch_hooks(trainer: pl.Trainer) -> list[Any]:
+def _batch_hooks(trainer: pl.Trainer) -> list[Any]:
     """Those with which a user changes each batch on its way to a step. A DataModule's replace the module's."""
     owners = getattr(trainer, "datamodule", None), trainer.lightning_module
     names = "on_before_batch_transfer", "on_after_batch_transfer"

@@ -1,69 +1,57 @@
-"""The base of every LightningModule that trains a model: from settings and data to a model and its metrics."""
+"""The LightningModule, which hands a Trainer's hooks on to a fit and logs what comes of them."""
 
 __all__ = ["ModelModule"]
 
 import copy
 import dataclasses
-import enum
 import json
+import math
 import os
-import warnings
-from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from contextlib import ExitStack
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
+import pytorch_lightning as pl
 import torch
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 
+from beliefnets.data.pixels import PixelScale
 from beliefnets.data.splits import Splits
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.models.base import Model
-from beliefnets.models.calibrated import Reweighted
-from beliefnets.models.wrapper import unwrapped
-from beliefnets.preprocessing.pipeline import Pipeline
-from beliefnets.settings import limits
-from beliefnets.settings.descent import check_targets
-from beliefnets.settings.job import ModelSettings, check_folds
+from beliefnets.projection.precision import exact_convolutions
+from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import changed_keys, plain, with_options
 from beliefnets.storage.formats import Format
-from beliefnets.storage.model_file import describe, pack, rebuild, unpack
-from beliefnets.storage.trained import TrainedModel, assemble, load
-from beliefnets.tabular.mixture import Shape
-from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.table import Table
-from beliefnets.training.calibration import calibrate
-from beliefnets.training.datamodule import DataModule
-from beliefnets.training.evaluation import Metric
-from beliefnets.training.measured import MeasuredModule
-from beliefnets.training.pictures import Grid
-from beliefnets.training.starting import check_start
-from beliefnets.training.tables import count_gaps, finish_table, fit_profile
-from beliefnets.training.trainer import fit_fold, leave_mps
-from beliefnets.version import __version__
+from beliefnets.storage.trained import TrainedModel, assemble, input_dtype
+from beliefnets.training.batches import Batch, Batches, WholeEpoch
+from beliefnets.training.collectives import Strategy, average_gradients
+from beliefnets.training.datamodule import datamodule_of
+from beliefnets.training.evaluation import Evaluation, Metrics, novelty_metrics, offers
+from beliefnets.training.fit import SOURCE, Fit
+from beliefnets.training.loaders import as_batch, padding_starts, read_training_data
+from beliefnets.training.recipe import Recipe
+from beliefnets.training.runner import Stepping
+from beliefnets.training.sharing import forget_scores, has_limit
+from beliefnets.training.stage import IdleStage, Stage
+from beliefnets.training.trainer import leave_mps
 
 S = TypeVar("S", bound=ModelSettings)
 
-_FORMAT, _SOURCE = Format("module", 2), Path("The checkpoint")
-_OWN = "model", "profile"
-_PLACEHOLDER = "ddp_placeholder"
-_FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
+_FORMAT = Format("module", 2)
+_RELOAD, _PLACEHOLDER = "reload_dataloaders_every_n_epochs", "ddp_placeholder"
+_OWN_HOOKS = "build_model", "configure_stages"
+_OF_A_RECIPE = "finish_model", "reopen_model", "refit", "complete_model", "folds_are_blind", "measure", "pictures"
 
 
-class _Status(enum.IntEnum):
-    """How much of the work that follows a training step has been done since the last one."""
-
-    STEPPED = 0
-    REFRESHED = 1
-    FINISHED = 2
-    CALIBRATED = 3
-
-
-class ModelModule(MeasuredModule, Generic[S]):
+class ModelModule(pl.LightningModule, Generic[S]):
     """Trains one kind of model. Its sizes and classes come from the data, when a fit begins.
 
-    A subclass sets ``settings_class`` and defines ``build_model``. If the model takes training steps, it also defines
-    ``configure_stages``. A subclass with arguments of its own calls ``self.save_hyperparameters()``, as any
-    LightningModule does. Keys that you give to ``load_from_checkpoint`` hold for the next fit.
+    The module only drives the stages of a ``Recipe``, and logs. A subclass names one as ``recipe_class``. For a simple
+    model it may instead set ``settings_class`` and define ``build_model`` and any ``configure_stages``, which can use
+    the recipe's attributes, such as ``self.generator``, as their own. A subclass with arguments of its own calls
+    ``self.save_hyperparameters()``, as any LightningModule does. Keys that you give to ``load_from_checkpoint`` hold
+    for the next fit.
 
     The module logs ``train/loss`` and ``validation/loss``, which are the present stage's, and each stage's curves as
     ``STAGE/train_NAME``. Each validation also logs the whole model's metrics, such as ``validation/error``. The stage
@@ -92,6 +80,7 @@ class ModelModule(MeasuredModule, Generic[S]):
     Attributes:
         settings: every setting, with those that follow the data filled in once a fit has begun.
         model: the model as it stands, with its preprocessing.
+        recipe: the one that the module runs.
         stage_name: the stage that is being trained.
 
     Examples:
@@ -101,13 +90,9 @@ class ModelModule(MeasuredModule, Generic[S]):
         (True, 0)
     """
 
+    recipe_class: ClassVar[type[Recipe[Any]]] = Recipe
     settings_class: ClassVar[type[ModelSettings]]
-    calibrates_cheaply: ClassVar[bool] = False
-    """Whether ``refit`` costs little beside training, on data of the benchmarks' sizes."""
-    scores_hold_priors: ClassVar[bool] = True
-    """Whether a class's score includes the logarithm of its share of the training set, as a log-probability does."""
-    answers_midway: ClassVar[bool] = True
-    """Whether the model is whole after any step, without its stage's ``refresh``."""
+    model: Model
 
     def __init__(
         self,
@@ -118,81 +103,80 @@ class ModelModule(MeasuredModule, Generic[S]):
         pixels: bool | None = None,
         **keys: Any,
     ) -> None:
-        super().__init__(plain(seed), pixels)
-        check_folds(calibration_folds)
-        self.requested: S = with_options(self.settings_class(), keys, "model.")  # type: ignore[assignment]
-        self.settings, self._keys = self.requested, keys
-        self.calibration_folds, self.start_from = plain(calibration_folds), start_from
-        self.notes: dict[str, Any] = {}
-        """What was decided from the data, beyond the settings that ``build_model`` fills in."""
-        self.is_fresh, self._status = True, _Status.STEPPED
-        self.continues = False
-        """Whether the model that this fit starts from was trained on the same samples, and on no others."""
-        self._unfinished: str | None = None
-        self.save_hyperparameters(
-            plain(keys | {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels})
-        )
+        super().__init__()
+        settings_class = getattr(type(self), "settings_class", None) or self.recipe_class.settings_class
+        self.recipe: Recipe[S] = self.recipe_class(with_options(settings_class(), keys, "model."))
+        self.recipe.holder, self.profile = self, None
+        if any(getattr(type(self), name) is not getattr(ModelModule, name) for name in _OWN_HOOKS):
+            self._adopt(self.recipe)
+        self.fitting = Fit(self.recipe, calibration_folds=calibration_folds, start_from=start_from)
+        self.only_own_callbacks = False
+        """Then nobody can see the difference if the model is measured and completed only at the end, and if Lightning
+        gets each epoch of a sampling stage as one step."""
+        self.saves_only_to_resume = False
+        """Set while a checkpoint is taken for which the model need not be completed."""
+        self.results: dict[str, Metrics] = {}
+        """By split: the metrics of the last ``trainer.validate`` and ``trainer.test``, with their units."""
+        self.confusion: dict[str, list[list[int]]] = {}
+        self._seed, self._pixels, self._keys = plain(seed), pixels, keys
+        self._evaluation: Evaluation | None = None
+        self._reload: int | None = None
+        self._own_rows, self._epoch_row, self._cleanup = math.inf, dict[str, float](), ExitStack()
+        arguments = {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels}
+        self.save_hyperparameters(plain(keys | arguments))
 
     def build_model(self, splits: Splits, start: Model | None) -> Model:
         """The model before its first stage, preprocessing included. ``start`` is a saved one to take weights from."""
-        raise NotImplementedError
+        return self.recipe_class.build(self.recipe, splits, start)
 
-    def finish_model(self) -> None:
-        """Work that needs no data and is too slow for every checkpoint. It runs before the model is handed out."""
-
-    def reopen_model(self) -> None:
-        """Undo whatever ``finish_model`` did that one more step would make untrue."""
-
-    def refit(self, rows: Tensor) -> Model:
-        """The model as it would be from the training rows of a mask alone, for cross-validation."""
-        return self.fit_fold(rows, "fold", self.settings).model
-
-    def folds_are_blind(self) -> bool:
-        """Whether ``refit`` knows nothing of the rows left out. Only then can they calibrate the test of novelty."""
-        return True
-
-    @property
-    def sums_out(self) -> bool:
-        """Whether the finished model sums out a table's missing values, and does not fill them."""
-        return False
-
-    def density_shape(self) -> Shape:
-        """What the user has asked of a table's density."""
-        return Shape()
-
-    def complete_model(self, folds: int) -> Model:
-        """The trained model with all that it gets from held-out samples."""
-
-        def refit(rows: Tensor) -> Model:
-            if self.profile is None:
-                return self.refit(rows)
-            return Table(self.refit(rows), fit_profile(self.unfilled, self.generator("profile"), rows))
-
-        return calibrate(
-            self._with_profile().eval(),
-            self.unfilled,
-            folds,
-            refit,
-            self.strategy,
-            self.generator("folds"),
-            blind=self.folds_are_blind(),
-            holds_priors=self.scores_hold_priors,
-        )
-
-    def pictures(self) -> dict[str, Grid]:
-        """What a job draws, by name, if the data are images."""
-        return {}
+    def configure_stages(self) -> list[Stage]:
+        """The stages that train ``self.model``, in order. It is called again on resuming, so it must change nothing."""
+        return self.recipe_class.stages(self.recipe)
 
     def to_model(self) -> TrainedModel:
         """A copy of the model as it stands, on the CPU. It is what ``beliefnets.load`` gives."""
-        self.make_usable()
-        if self._unfinished:
-            warn(f"This model was kept during its stage {self._unfinished}, and its later stages have not run.")
-        origin = self.about["origin"] | ({"midway": True} if self._status < _Status.CALIBRATED else {})
-        return assemble(*unpack(pack(self.model, self.about | {"origin": origin}), _SOURCE))
+        return self.fitting.to_model()
+
+    @property
+    def settings(self) -> S:
+        return self.recipe.settings
+
+    @settings.setter
+    def settings(self, settings: S) -> None:
+        self.recipe.settings = settings
+
+    @property
+    def stage(self) -> Stage:
+        return self.fitting.runner.stage
+
+    @property
+    def stage_name(self) -> str | None:
+        return self.stage.title if self.fitting.runner.stages else None
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("generator", "notes", "seed", "splits", "continues", "is_fresh", "prepare"):
+            return getattr(self.recipe, name)
+        return super().__getattr__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_cleanup": ExitStack()}
+
+    def _adopt(self, recipe: Recipe[S]) -> None:
+        """Put a subclass's own ``build_model`` and ``configure_stages`` behind a recipe.
+
+        They speak of ``self.model``, so a fold's recipe gets those of a copy of this module.
+        """
+        if recipe is not self.recipe:
+            recipe.holder = copy.copy(self)
+            parts = {name: part for name, part in self._modules.items() if name not in ("model", "profile")}
+            recipe.holder._modules, recipe.holder.recipe, recipe.holder.profile = copy.deepcopy(parts), recipe, None
+        vars(recipe).update(build=recipe.holder.build_model, stages=recipe.holder.configure_stages, adopt=self._adopt)
 
     def setup(self, stage: str) -> None:
-        leave_mps(self.trainer)
+        trainer, run = self.trainer, self.recipe.run
+        leave_mps(trainer)
+        run.trainer, run.strategy = trainer, cast(Strategy, trainer.strategy)
+        run.stepping = Stepping(*(getattr(trainer, key) for key in Stepping._fields))
         if stage != "fit":
             return
         if type(self).configure_optimizers is not ModelModule.configure_optimizers:
@@ -200,184 +184,260 @@ class ModelModule(MeasuredModule, Generic[S]):
                 "Each stage has an optimiser of its own, so configure_optimizers cannot be overridden. Give "
                 'optimizer={"_target_": CLASS} instead, or override configure_stages.'
             )
-        start = assemble(self.model, self.about) if hasattr(self, "model") else self.start_from
-        start = start if start is None or isinstance(start, TrainedModel) else load(start)
-        check_targets(self.requested, "model.")
-        self.load_progress(None)
-        self.profile = None
-        given = self.read_data()
-        splits, digests = self.splits, {given.train.digest()}
-        if start is not None:
-            check_start(start, given)
-            digests |= {*start.origin.get("trained_on", [])}
-        self.settings, self.notes, self.metrics = copy.deepcopy(self.requested), {}, {}
-        self.is_fresh, self._status, self._unfinished = start is None, _Status.STEPPED, None
-        self.continues = start is not None and start.origin.get("trained_on") == [given.train.digest()]
-        sizes = [*(getattr(self.settings, "layers", None) or ()), getattr(self.settings, "hidden", None)]
-        limits.check_weights([splits.train.x.shape[1], *(size for size in sizes if isinstance(size, int))])
-        self.model = self.build_model(splits, None if start is None else unwrapped(start.module))
-        self.notes = splits.notes | self.notes
-        if (gaps := count_gaps(given)) and not self.sums_out:
-            warn(f"{self.settings.name} cannot sum out missing values, so {gaps:,} were filled in for training.")
-        origin = {"model": self.settings.name, "seed": self.seed, "trained_on": sorted(digests), "by": __version__}
-        self.about = TrainedModel(self.model, splits.classes, splits.shape, origin, splits.schema).about()
-        if isinstance(self.strategy, DDPStrategy) and not any(weight.requires_grad for weight in self.parameters()):
+        for name in (name for name in _OF_A_RECIPE if hasattr(type(self), name)):
+            raise BeliefnetsError(f"A module's {name} is never called. Write a Recipe, and name it as recipe_class.")
+        self.fitting.start(read_training_data(trainer, run, self._seed, self._pixels))
+        if isinstance(run.strategy, DDPStrategy) and not any(weight.requires_grad for weight in self.parameters()):
             # torch's wrapper refuses a module with nothing to differentiate. This lasts only until it is wrapped.
             self.register_parameter(_PLACEHOLDER, nn.Parameter(torch.zeros(1)))
 
-    def prepare(self, x: Tensor) -> Tensor:
-        return model.prepare(x) if isinstance(model := unwrapped(self.model), Pipeline) else x.float()
+    def configure_optimizers(self) -> Any:
+        if not self.stage_name:
+            self.recipe.begin_stages(self.fitting.runner)
+        stage = self.stage
+        return {"optimizer": stage.optimizer} | ({"lr_scheduler": stage.scheduler} if stage.scheduler else {})
+
+    def stage_batches(self) -> Batches | WholeEpoch:
+        stage, batches, limit = self.stage, self.fitting.runner.batches(), self.trainer.limit_train_batches
+        counts_steps = stage.takes_gradients or stage.steps < math.inf or isinstance(limit, int) or limit < 1
+        return WholeEpoch(batches) if self.only_own_callbacks and not counts_steps else batches
 
     def on_fit_start(self) -> None:
         if hasattr(self, _PLACEHOLDER):
             delattr(self, _PLACEHOLDER)
-        super().on_fit_start()
-        if (key := self.settings.needs_validation()) and not self._has_validation():
+        self._stop_if_done()
+        if isinstance(strategy := self.trainer.strategy, DDPStrategy):
+            # Its wrapper expects a gradient for every parameter at every step, and ``backward`` does its work.
+            self._cleanup.enter_context(strategy.block_backward_sync())
+        lacks_set = datamodule_of(self.trainer) and self.recipe.splits.validation is None
+        if (key := self.settings.needs_validation()) and (lacks_set or not self.trainer.enable_validation):
             raise BeliefnetsError(f"model.{key} needs a validation set. Give the data one, and let the Trainer use it.")
-        if self.stage.done and self.in_last_stage:
+        self.results, self.confusion, self._reload = {}, {}, None
+        if self.fitting.runner.is_done:
             # A checkpoint has left nothing to train, so Lightning will call none of the training hooks.
-            self._end_training()
+            self.fitting.complete()
+
+    def on_train_epoch_start(self) -> None:
+        if self._reload is not None:
+            vars(self.trainer)[_RELOAD], self._reload = self._reload, None
+        self.stage.start_epoch()
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> int | None:
-        if self._status >= _Status.FINISHED:
-            self.model = unwrapped(self.model).train()
-            self.reopen_model()
-        self._status, self._unfinished = _Status.STEPPED, None
-        return super().on_train_batch_start(batch, batch_idx)
+        self.fitting.stepped()
+        if self.stage.done and not self.fitting.runner.in_last_stage:
+            return -1
+        self.fitting.runner.start_batch(self.trainer.num_training_batches)
+        return None
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        stage = self.stage
+        if not isinstance(batch, Batches):
+            return stage.training_step(self.fitting.runner.prepared(self._as_batch(batch)))
+        for number, part in enumerate(batch):
+            stage.step += number > 0
+            loss = stage.training_step(part)
+        return loss
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self.stage.takes_gradients:
+            with exact_convolutions(self.device):
+                super().backward(loss, *args, **kwargs)
+            if self.trainer.world_size > 1:
+                average_gradients(self.recipe.run.strategy, self.stage.parameters())
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        self.stage.step += 1
+        # Before any callback hears of the step, so that a checkpoint never holds half an epoch's end.
+        if self.trainer.is_last_batch:
+            self._epoch_row = self.fitting.runner.end_epoch()
+        self._stop_if_done()
 
     def on_train_epoch_end(self) -> None:
-        stage = self.stage
-        super().on_train_epoch_end()
-        if self.stage is not stage:
-            self._status = _Status.STEPPED
+        runner, trainer = self.fitting.runner, self.trainer
+        self._publish(runner.end_epoch() or self._epoch_row)
+        self._epoch_row = {}
+        if self.stage.done and not runner.in_last_stage:
+            runner.advance({"epochs": trainer.current_epoch + 1, "steps": trainer.global_step})
+            self.fitting.stepped()
+            trainer.strategy.setup_optimizers(trainer)
+            # The next stage has other batches, and Lightning reads a loader's length only when it reloads.
+            self._reload, vars(trainer)[_RELOAD] = vars(trainer)[_RELOAD], 1
+        self._stop_if_done()
 
     def on_train_end(self) -> None:
-        self._end_training()
-        if self._unfinished:
+        self.fitting.complete()
+        if self.recipe.unfinished:
             warn(
-                f"The Trainer stopped during the stage {self._unfinished}, so the later stages have not run. "
+                f"The Trainer stopped during the stage {self.recipe.unfinished}, so the later stages have not run. "
                 "Raise max_time, or whatever else stopped it."
             )
 
-    def refresh(self) -> None:
-        if self._status == _Status.STEPPED and self.stage_name:
-            if self.stage.refresh is not None:
-                with self.on_cpu(), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
-                    self.stage.refresh()
-            self._status = _Status.REFRESHED
+    def teardown(self, stage: str) -> None:
+        self._cleanup.close()
+        if self.stage_name:
+            self.stage.cpu()
 
-    def make_usable(self, *, calibrated: bool = False) -> None:
-        if not hasattr(self, "model"):
-            raise BeliefnetsError("This module has no model yet. Fit it, or load it with load_from_checkpoint.")
-        self.refresh()
-        self._note_progress()
-        if self._status == _Status.STEPPED and not self.answers_midway:
-            raise BeliefnetsError(
-                "This checkpoint was written only to resume from, and its mixtures are not fitted. Finish the job with "
-                "`beliefnets resume`."
-            )
-        if calibrated and self._saved and not self._unfinished and self._status < _Status.CALIBRATED:
-            # A checkpoint from the midst of the last stage, such as the best one, ends here as a fit would have.
-            with torch.inference_mode(False), torch.enable_grad():
-                self.begin()
-                self._end_training()
-        if self._status < _Status.FINISHED:
-            with self.on_cpu():
-                self.finish_model()
-            self.model, self._status = self._with_profile(), _Status.FINISHED
+    def on_validation_start(self) -> None:
+        fitting, model = self.fitting, None
+        if self.trainer.state.fn != "fit":
+            model = self._finished_model()
+            if fitting.runner.saved is not None and fitting.has_data:
+                self.recipe.begin_stages(fitting.runner)
+        elif not self.only_own_callbacks:
+            fitting.refresh()
+            model = self.recipe.model_in_training(self.stage)
+        if self.stage_name:
+            self.stage.to(self.device).eval()
+        self._evaluation = None if model is None else fitting.evaluation(model)
+        self._own_rows = padding_starts(self.trainer.val_dataloaders)
 
-    def fit_fold(self, rows: Tensor, purpose: str, settings: S, **attributes: Any) -> Self:
-        """A module like this one, trained in this process alone on the training rows of a mask."""
-        fold, splits = copy.copy(self), self.splits.fold(rows)
-        fold._modules = {name: copy.deepcopy(part) for name, part in self._modules.items() if name not in _OWN}
-        fold.is_fold, fold.profile = True, None
-        fold.requested, fold.start_from, fold.calibration_folds, fold._own_seed = settings, None, 0, self.seed
-        vars(fold).update(attributes)
-        data = DataModule.from_splits(splits, batch_size=self.batch_size)
-        fit_fold(fold, data, self.trainer, f"{purpose}_{splits.train.digest()}")
-        return fold
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        if len((batch := self._as_batch(batch, dataloader_idx)).x):
+            if self.stage_name:
+                self.stage.validation_step(self.fitting.runner.prepared(batch))
+            if self._evaluation is not None:
+                self._evaluation.update(
+                    batch.transformed(self.recipe.as_input) if self.trainer.state.fn == "fit" else batch
+                )
+
+    def on_validation_epoch_end(self) -> None:
+        is_fitting, row, self._own_rows = self.trainer.state.fn == "fit", {}, math.inf
+        if self.stage_name:
+            row = self.fitting.runner.end_validation(counts=(counts := is_fitting and not self.trainer.sanity_checking))
+            if counts:
+                self._stop_if_done()
+        if self._evaluation is not None:
+            metrics = self._results_of(self._evaluation, None if is_fitting else "validation")
+            if self.stage_name and isinstance(self.stage, IdleStage):
+                row = _loss_of(metrics)
+            row = row | {f"validation/{name}": metric.value for name, metric in metrics.items()}
+        self._publish(row)
+
+    def on_test_start(self) -> None:
+        self._evaluation = self.fitting.evaluation(self._finished_model(), false_alarms=True)
+        self._own_rows = padding_starts(self.trainer.test_dataloaders)
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        if self._evaluation is not None and len((batch := self._as_batch(batch, dataloader_idx)).x):
+            self._evaluation.update(batch)
+
+    def on_test_epoch_end(self) -> None:
+        assert self._evaluation is not None
+        self._results_of(self._evaluation, "test")
+        data, self._own_rows = datamodule_of(self.trainer), math.inf
+        if data and data.splits.test and data.splits.novel is not None:
+            known, novel = (x.to(input_dtype(self.model)) for x in (data.splits.test.x, data.splits.novel))
+            if offers(self.model.typicality, known[:1].to(self.device)):
+                found = novelty_metrics(self.model, known, novel, self.device)
+                self.results["test"] |= {f"test/{name}": metric for name, metric in found.items()}
+        self._publish({name: metric.value for name, metric in (self.results["test"] | self.training_metrics()).items()})
+
+    def training_metrics(self) -> Metrics:
+        """Those of ``result.json`` that belong to neither the validation set nor the test set."""
+        if self.recipe.reconstructs and self.fitting.has_data and "train" not in self.results:
+            device, strategy = self.device, self.recipe.run.strategy
+            evaluation = self.fitting.evaluation(self.to(strategy.root_device).model)
+            for batch in Batches(self.recipe.splits.train, strategy):
+                evaluation.update(self._as_batch(batch))
+            self._results_of(evaluation, "train")
+            self.to(device)
+        return self.results.get("train", {}) | self.recipe.metrics
+
+    def on_predict_start(self) -> None:
+        self._finished_model()
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        return self.fitting.answer(self._as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """A classifier's log-probabilities, (rows, classes), and any other model's codes."""
+        dtype, schema = input_dtype(self.fitting.usable_model()), self.fitting.schema
+        scale = PixelScale(schema, eight_bit=x.dtype == torch.uint8)
+        return self.fitting.answer(scale(schema.blank_codes(x.flatten(1).to(dtype, copy=bool(schema.gap_codes)))))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if self.stage_name and self.trainer.state.fn == "fit" and not self.saves_as_it_stands:
-            trainer = self.trainer
-            short = (
-                trainer.current_epoch + 1 < (trainer.min_epochs or 0),
-                trainer.global_step < (trainer.min_steps or 0),
-            )
-            if not any(short) and (trainer.should_stop or (self.stage.done and self.in_last_stage)):
-                self._end_training()
-            self.refresh()
+        trainer = self._trainer
+        if self.stage_name and trainer and trainer.state.fn == "fit" and not self.saves_only_to_resume:
+            # Lightning saves its last checkpoint before it says that training has ended.
+            must_go_on = trainer.current_epoch + 1 < (trainer.min_epochs or 0)
+            must_go_on |= trainer.global_step < (trainer.min_steps or 0)
+            if (trainer.should_stop or self.fitting.runner.is_done) and not must_go_on:
+                self.fitting.complete()
+            self.fitting.refresh()
             checkpoint["state_dict"] = self.state_dict()
-        checkpoint["beliefnets"] = self.progress()
+        checkpoint["beliefnets"] = self.fitting.runner.progress()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "beliefnets" not in checkpoint:
             raise BeliefnetsError("This checkpoint is not of a beliefnets module. Give one that such a module saved.")
-        self.load_progress(checkpoint["beliefnets"])
+        self.fitting.resume_from(checkpoint["beliefnets"])
         if hasattr(self, _PLACEHOLDER):
             checkpoint["state_dict"][_PLACEHOLDER] = torch.zeros(1)
 
     def get_extra_state(self) -> Tensor:
         """The model's structure and settings, as JSON in a tensor, so that ``load_state_dict`` can build it."""
-        state: dict[str, Any] = {}
-        if hasattr(self, "model"):
-            self._note_progress()
-            state = {"model": describe(self.model), "about": self.about, "status": self._status, "notes": self.notes}
-            state |= {"metrics": self.metrics, "unfinished": self._unfinished, "option": self.settings_class.name}
-            state |= {"profile": describe(self.profile)}
-            state |= {"settings": dataclasses.asdict(self.settings), "requested": dataclasses.asdict(self.requested)}
-        return torch.frombuffer(bytearray(json.dumps(_FORMAT.stamp(state)).encode()), dtype=torch.uint8)
+        return torch.frombuffer(bytearray(json.dumps(_FORMAT.stamp(self.fitting.state())).encode()), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
-        if not (saved := _FORMAT.open(json.loads(bytes(state.tolist())), _SOURCE)):
+        if not (saved := _FORMAT.open(json.loads(bytes(state.tolist())), SOURCE)):
             return
-        if saved["option"] != self.settings_class.name:
-            raise BeliefnetsError(f"The checkpoint holds the model {saved['option']}. Load it with that one's module.")
-        asked, self.settings = (with_options(self.requested, saved[key], "model.") for key in ("requested", "settings"))
+        recipe, own = self.recipe, self.recipe.requested
+        self.fitting.load_state(saved, self.device)
         if not (self._trainer and self.trainer.state.fn == "fit"):
             # Keys that were given to load_from_checkpoint hold for the next fit.
-            asked = with_options(asked, self._keys, "model.")
-        elif asked != self.requested:
-            changed = ", ".join(changed_keys(asked, self.requested, "model"))
+            recipe.requested = with_options(recipe.requested, self._keys, "model.")
+        elif changed := ", ".join(changed_keys(recipe.requested, own, "model")):
             warn(f"The fit goes on with the checkpoint's {changed}, and not the module's. start_from changes those.")
-        if not hasattr(self, "model") or describe(self.model) != saved["model"]:
-            self.model, self._stages = rebuild(saved["model"], _SOURCE).to(self.device), []
-        if describe(self.profile) != saved["profile"]:
-            self.profile = saved["profile"] and cast(Profile, rebuild(saved["profile"], _SOURCE)).to(self.device)
-        self.requested, self.about, self.notes = asked, saved["about"], saved["notes"]
-        self.seed = self.about["origin"]["seed"]
-        self.metrics = {name: Metric(*metric) for name, metric in saved["metrics"].items()}
-        self._status, self._unfinished = _Status(saved["status"]), saved["unfinished"]
 
-    def _with_profile(self) -> Model:
-        model = unwrapped(self.model)
-        return model if self.profile is None else Table(model, self.profile)
+    def _as_batch(self, batch: Any, loader: int = 0) -> Batch:
+        """Any loader's batch, in the data's own units unless it has been prepared."""
+        if loader:
+            raise BeliefnetsError("A module measures one loader at a time. Call validate or test once for each loader.")
+        if not isinstance(batch, Batch):
+            batch = as_batch(batch, assemble(self.model, self.fitting.about), self.trainer, self._own_rows)
+            self._own_rows -= len(batch.x)
+        return batch if batch.is_prepared else dataclasses.replace(batch, x=batch.x.to(input_dtype(self.model)))
 
-    def _has_validation(self) -> bool:
-        return self.trainer.enable_validation and not (self.datamodule and self.splits.validation is None)
+    def _finished_model(self) -> Model:
+        fitting = self.fitting
+        if (data := datamodule_of(self.trainer)) and fitting.about:
+            fitting.check_data(data.splits)
+            if not fitting.has_data and self.recipe.origin["trained_on"] == [data.splits.train.digest()]:
+                fitting.use_data(read_training_data(self.trainer, self.recipe.run, self.recipe.seed, None))
+        return fitting.usable_model(calibrated=fitting.has_data)
 
-    def _note_progress(self) -> None:
-        self.about["origin"]["chosen"] = changed_keys(self.requested, self.settings, "model") | self.notes
-        if self.stage_name and not self.in_last_stage:
-            self._unfinished = self.stage_name
+    def _results_of(self, evaluation: Evaluation, split: str | None) -> Metrics:
+        """They are kept under the name of the split, if one is given."""
+        metrics, confusion = evaluation.compute(self.recipe.run.strategy)
+        if split is not None:
+            self.results[split] = {f"{split}/{name}": metric for name, metric in metrics.items()}
+            self.confusion |= {split: confusion} if confusion else {}
+        return metrics
 
-    def _end_training(self) -> None:
-        self._note_progress()
-        if self._status == _Status.CALIBRATED or not self.in_last_stage:
-            return
-        with self.on_cpu():
-            self.close_stages()
-            self.finish_model()
-            model, shift = self.complete_model(self._count_folds()), self.splits.prior_shift
-            self.model = (model if shift is None else Reweighted(model, shift.tolist())).eval()
-            found = finish_table(self.model, self.unfilled, self.density_shape(), self.generator("density"))
-            self.about["origin"] |= found
-        self._status, self._unfinished = _Status.CALIBRATED, None
+    def _publish(self, row: dict[str, float]) -> None:
+        """Log values that all processes agree on."""
+        trainer, is_fitting = self.trainer, self.trainer.state.fn == "fit"
+        if is_fitting and not trainer.sanity_checking:
+            known = self.stage.logged if self.fitting.runner.in_last_stage else []
+            forget_scores(trainer, new := row.keys() - known)
+            known += sorted(new)
+        if is_fitting and self.only_own_callbacks:
+            # Lightning's own count of steps is short by those that it was not shown.
+            row = row | {"step": self.stage.origin["updates"] + self.stage.step} if row and trainer.loggers else {}
+        for name, value in row.items():
+            # Lightning reduces it where it lies, and NCCL takes no tensor from the CPU.
+            number = torch.tensor(value, dtype=torch.float64, device=trainer.strategy.root_device)
+            shown = name in ("train/loss", "validation/loss")
+            self.log(name, number, prog_bar=shown, reduce_fx="max", sync_dist=True, batch_size=1)
 
-    def _count_folds(self) -> int:
-        """Each fold may cost a whole training. That is worth it on a user's data, but not in a benchmark's sweep."""
-        if self.calibration_folds is not None or self.trainer.fast_dev_run:  # type: ignore[attr-defined]
-            return self.calibration_folds or 0
-        if self.calibrates_cheaply:
-            return _FOLDS if len(self.splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
-        return 0 if self.on_benchmark else _FEWER_FOLDS
+    def _stop_if_done(self) -> None:
+        is_early = self.stage.stopped or self.recipe.run.max_steps or not has_limit(self.trainer)
+        if self.fitting.runner.is_done and is_early:
+            self.trainer.should_stop = True
+
+
+def _loss_of(metrics: Metrics) -> dict[str, float]:
+    """For a model that takes no steps, and so has no loss of its own."""
+    name = next((name for name in ("log_likelihood", "sse", "error") if name in metrics), None)
+    return {"validation/loss": metrics[name].value * (-1 if name == "log_likelihood" else 1)} if name else {}

@@ -11,19 +11,20 @@ import pytorch_lightning as pl
 import torch
 from filelock import FileLock
 
+from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.storage.launch import SWEEP_FILE
 from beliefnets.storage.stage_file import StageFile
+from beliefnets.training.runner import Run
 from beliefnets.training.stage import Stage
-from beliefnets.training.staged import StagedModule
 from beliefnets.version import __version__
 
 
-def resume_stage(path: Path, module: StagedModule, stage: Stage) -> None:
+def resume_stage(path: Path, run: Run, stage: Stage) -> None:
     """Go on from the checkpoint that release 0.2.0 wrote for each stage, if it is there."""
-    strategy = module.strategy
+    strategy = run.strategy
     if saved := strategy.broadcast(StageFile.read(path) if strategy.is_global_zero and path.is_file() else None):
-        _restore(saved, module, stage)
+        _restore(saved, run, stage)
 
 
 class StageCache(pl.Callback):
@@ -37,23 +38,23 @@ class StageCache(pl.Callback):
         self._entry: Path | None = None
         self._lock = ExitStack()
 
-    def on_stage_start(self, trainer: pl.Trainer, module: StagedModule, stage: Stage) -> None:
+    def on_stage_start(self, trainer: pl.Trainer, module: Any, stage: Stage) -> None:
         if stage.shared is None or stage.step:
             return
         found = None
         if trainer.is_global_zero and self.folder is not None:
             self.folder.mkdir(exist_ok=True)
-            self._entry = self.folder / f"{_key(module, stage)}.pt"
+            self._entry = self.folder / f"{_key(module.recipe.run, module.recipe.splits, stage)}.pt"
             self._lock.enter_context(FileLock(self._entry.with_suffix(".lock")))
             with suppress(FileNotFoundError, BeliefnetsError):
                 found = StageFile.read(self._entry)
                 self.on_exception()
         if found := trainer.strategy.broadcast(found):
-            _restore(found, module, stage)
+            _restore(found, module.recipe.run, stage)
 
-    def on_stage_end(self, trainer: pl.Trainer, module: StagedModule, stage: Stage) -> None:
+    def on_stage_end(self, trainer: pl.Trainer, module: Any, stage: Stage) -> None:
         if self._entry is not None:
-            curves = module.history.curves(stage.title)
+            curves = module.recipe.run.history.curves(stage.title)
             StageFile(stage.title, stage.step, True, stage.state_dict(), [], curves).write(self._entry)
         self.on_exception()
 
@@ -62,11 +63,11 @@ class StageCache(pl.Callback):
         self._lock.close()
 
 
-def _key(module: StagedModule, stage: Stage) -> str:
-    length = module.batch_size or stage.batch_size, stage.epochs, stage.steps
-    data = stage.data.digest(), module.splits.validation and module.splits.validation.digest()
-    on_disk = module.splits.on_disk and (module.splits.on_disk.path, len(module.splits.on_disk))
-    hardware = torch.get_num_threads(), module.strategy.root_device.type, module.strategy.world_size
+def _key(run: Run, splits: Splits, stage: Stage) -> str:
+    length = run.batch_size or stage.batch_size, stage.epochs, stage.steps
+    data = stage.data.digest(), splits.validation and splits.validation.digest()
+    on_disk = splits.on_disk and (splits.on_disk.path, len(splits.on_disk))
+    hardware = torch.get_num_threads(), run.strategy.root_device.type, run.strategy.world_size
     facts = __version__, torch.__version__, type(stage), stage.title, stage.shared, stage.seed, length, data, hardware
     digest = hashlib.sha256(repr((*facts, on_disk)).encode())
     for name, tensor in stage.state_dict().items():
@@ -75,7 +76,7 @@ def _key(module: StagedModule, stage: Stage) -> str:
     return digest.hexdigest()[:32]
 
 
-def _restore(saved: StageFile, module: StagedModule, stage: Stage) -> None:
+def _restore(saved: StageFile, run: Run, stage: Stage) -> None:
     old, progress = saved.progress, {"state": saved.state, "step": saved.step, "stopped": saved.finished}
     progress |= {"epoch": old.get("epoch", 0), "checked": saved.step}
     progress |= {"best": old["early_stopping"]} if "early_stopping" in old else {}
@@ -84,4 +85,4 @@ def _restore(saved: StageFile, module: StagedModule, stage: Stage) -> None:
     if stage.scheduler and not saved.finished:
         stage.optimizer.load_state_dict(saved.optimizers[0])
         stage.scheduler["scheduler"].load_state_dict(old["schedules"][0])
-    module.history.add_curves(stage.title, saved.curves, stage.origin["updates"])
+    run.history.add_curves(stage.title, saved.curves, stage.origin["updates"])

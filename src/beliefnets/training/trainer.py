@@ -1,6 +1,6 @@
 """The Trainer as the command and the estimators make it: silent, and honest about signals."""
 
-__all__ = ["fit_fold", "leave_mps", "make_trainer", "quietly", "torch_threads"]
+__all__ = ["leave_mps", "make_trainer", "quietly", "torch_threads"]
 
 import logging
 import signal
@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
@@ -21,9 +21,7 @@ from pytorch_lightning.utilities import rank_zero_info
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
-from beliefnets.training.checkpoints import LastCheckpoint
 from beliefnets.training.datamodule import DataModule
-from beliefnets.training.staged import StagedModule
 from beliefnets.training.strategy import JobStrategy
 
 _CADENCE = {"val_check_interval", "check_val_every_n_epoch", "fast_dev_run"}
@@ -61,19 +59,6 @@ def make_trainer(
         logger=list(loggers) or False,
         **usual | arguments,
     )
-
-
-def fit_fold(module: StagedModule, data: DataModule, parent: pl.Trainer, name: str) -> None:
-    """Fit a model for cross-validation, in this process alone and as the parent Trainer has fitted its own."""
-    keys = "gradient_clip_val", "gradient_clip_algorithm", "accumulate_grad_batches", "limit_train_batches", "precision"
-    arguments = {key: getattr(parent, key) for key in keys}
-    last = [
-        kept.within(name, module.prefix) for kept in parent.checkpoint_callbacks if isinstance(kept, LastCheckpoint)
-    ]
-    module.lean, module.given_lengths = True, cast(StagedModule, parent.lightning_module).lengths
-    with quietly():
-        trainer = make_trainer(data, JobStrategy(parent.strategy.root_device), last, **arguments)
-        trainer.fit(module, data, ckpt_path=last[0].saved(trainer) if last else None)
 
 
 def leave_mps(trainer: pl.Trainer) -> None:

@@ -80,7 +80,7 @@ def run_job(job: Job, strategy: JobStrategy, result: Result | None = None, recor
             _log(loggers, module.training_metrics(), trainer.global_step)
         metrics = module.results.get("test", {}) | module.results.get("validation", {}) | module.training_metrics()
         if result is not None:
-            _finish(job, result, loggers, metrics, _save_model(job, result, module))
+            _finish(job, result, loggers, metrics, _save_model(job, result, module, data))
     return None
 
 
@@ -100,10 +100,14 @@ def _fit(
     for callback in own:
         if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
             callback.dirpath = str(job.folder / "model_checkpoints")
-    module.lean, module.max_steps = not (own or arguments), job.settings.max_steps
+    module.only_own_callbacks, module.recipe.run.max_steps = not (own or arguments), job.settings.max_steps
     last = LastCheckpoint(job.folder / CHECKPOINT_FOLDER, name)
     saves = arguments.get("enable_checkpointing", True)
-    callbacks = [*own, SendHistory(), *[last] * saves, *[StageCache(job.folder)] * module.lean]
+    callbacks = [*own, SendHistory()]
+    if saves:
+        callbacks.append(last)
+    if module.only_own_callbacks:
+        callbacks.append(StageCache(job.folder))
     try:
         trainer = make_trainer(data, strategy, callbacks, loggers, **{"default_root_dir": job.folder} | arguments)
     except (TypeError, ValueError) as error:
@@ -113,7 +117,7 @@ def _fit(
         trainer.fit(module, data, ckpt_path=last.saved(trainer) if saves else None)
         finished = True
     finally:
-        curves |= module.history.curves()
+        curves |= module.recipe.run.history.curves()
         # The curves survive a failure, but a full disk must not hide what stopped the job.
         with suppress(*[] if finished else [WriteError]):
             if strategy.is_global_zero:
@@ -154,19 +158,19 @@ def _start_again(job: Job, record: JobRecord, release: str | None) -> None:
     )
 
 
-def _save_model(job: Job, result: Result, module: ModelModule[Any]) -> Mapping[str, Picture]:
+def _save_model(job: Job, result: Result, module: ModelModule[Any], data: DataModule) -> Mapping[str, Picture]:
     """Returns the model's pictures."""
     model, pictures = module.to_model(), {}
     model.origin["files"] = sorted(result.file_digests.values())
     model.save(job.folder / MODEL_FILE)
     result.chosen, result.config["model"] = model.origin["chosen"], dataclasses.asdict(module.settings)
     result.confusion = module.confusion
-    if (fold := job.settings.data.fold) is not None and "test" in module.results and module.datamodule is not None:
-        columns = fold_predictions(model.module, module.datamodule.splits, reconstructs=module.reconstructs)
+    if (fold := job.settings.data.fold) is not None and "test" in module.results:
+        columns = fold_predictions(model.module, data.splits, reconstructs=module.recipe.reconstructs)
         write_predictions(job.folder, {"fold": [fold] * result.samples["test"], **columns})
     if not module.splits.is_table and len(model.shape) > 1:
         pictures = {name: filter_grid(filters, model.shape) for name, filters in model.module.filters().items()}
-        grids = module.pictures() | inpainting_pictures(model.module, module.splits)
+        grids = module.recipe.pictures() | inpainting_pictures(model.module, module.splits)
         for name, (images, width, heat) in grids.items():
             pictures[name] = image_grid(images, model.shape, width, heat)
     return pictures

@@ -63,10 +63,10 @@ class SendHistory(pl.Callback):
     """Gives the loggers the curves that came from a checkpoint or the stage cache, and those of a trace."""
 
     def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        for step, row in pl_module.history.unsent:
+        for step, row in pl_module.recipe.run.history.unsent:
             for logger in trainer.loggers:
                 logger.log_metrics(row, step)
-        pl_module.history.unsent.clear()
+        pl_module.recipe.run.history.unsent.clear()
 
     on_fit_end = on_train_epoch_start
 

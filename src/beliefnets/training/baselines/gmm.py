@@ -1,12 +1,10 @@
 """Fitting one Gaussian mixture to each class."""
 
-__all__ = ["GMMModule"]
+__all__ = ["GMMRecipe"]
 
 import warnings
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
 from beliefnets.data.splits import Splits
@@ -18,26 +16,15 @@ from beliefnets.models.pca import PCA
 from beliefnets.preprocessing.transforms import Logit, Squeeze, Transform, dequantisation, margin_of
 from beliefnets.settings import limits
 from beliefnets.settings.baselines import Gmm
-from beliefnets.training.baselines.layerless import LayerlessModule
+from beliefnets.training.baselines.layerless import LayerlessRecipe
 from beliefnets.training.pictures import Grid, sample_pictures
 from beliefnets.training.starting import adopt_weights, inner_model
 
 _MOST_STEPS = 500
 
 
-class GMMModule(LayerlessModule[Gmm]):
-    """``model=gmm``: one Gaussian mixture for each class. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = GMMModule(components=1, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().predict(X[:2])
-        array([0, 0])
-    """
+class GMMRecipe(LayerlessRecipe[Gmm]):
+    """``model=gmm``: one Gaussian mixture for each class."""
 
     settings_class = Gmm
 
@@ -81,6 +68,9 @@ class GMMModule(LayerlessModule[Gmm]):
         self, mixtures: GaussianMixtures | DiagonalMixtures, label: int, x: Tensor, scale: Tensor, warm: bool
     ) -> None:
         """EM runs on x / scale, where the floor is ρ² for every feature."""
+        from sklearn.exceptions import ConvergenceWarning  # scikit-learn takes a second to import
+        from sklearn.mixture import GaussianMixture
+
         full = isinstance(mixtures, GaussianMixtures)
         rows = scale[:, None] if full else scale
         if warm:

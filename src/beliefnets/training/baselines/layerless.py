@@ -1,6 +1,6 @@
 """What the baselines that take no training steps share."""
 
-__all__ = ["LayerlessModule"]
+__all__ = ["LayerlessRecipe"]
 
 import math
 from typing import TypeVar
@@ -15,15 +15,15 @@ from beliefnets.preprocessing.columns import Standardise
 from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.preprocessing.transforms import Transform
 from beliefnets.settings.baselines import Layerless
-from beliefnets.training.module import ModelModule
+from beliefnets.training.recipe import Recipe
 
 L = TypeVar("L", bound=Layerless)
 
 
-class LayerlessModule(ModelModule[L]):
+class LayerlessRecipe(Recipe[L]):
     """scikit-learn does the fitting, on the CPU, and the result is copied into tensors."""
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         if self.settings.hidden is not None:
             self.notes["size"] = f"model.hidden has no effect on model={self.settings.name}"
         x, bounds, transforms = splits.train.x, (0.0, 1.0), self.transforms(splits)

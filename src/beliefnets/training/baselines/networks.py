@@ -1,6 +1,6 @@
 """Training the DNN, from stacked RBMs, and the CNN."""
 
-__all__ = ["CNNModule", "DNNModule"]
+__all__ = ["CNNRecipe", "DNNRecipe"]
 
 import dataclasses
 from functools import partial
@@ -20,27 +20,16 @@ from beliefnets.settings.baselines import BackPropagation, Cnn, Dnn
 from beliefnets.settings.rules import known
 from beliefnets.training.batches import Batch
 from beliefnets.training.boltzmann.building import prepare_inputs
-from beliefnets.training.boltzmann.module import BoltzmannModule
+from beliefnets.training.boltzmann.recipes import BoltzmannRecipe
 from beliefnets.training.descent import DescentStage
-from beliefnets.training.module import ModelModule
+from beliefnets.training.recipe import Recipe
 from beliefnets.training.shifts import random_moves
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 
 
-class DNNModule(BoltzmannModule[Dnn]):
-    """``model=dnn``: a dense network, pre-trained as stacked RBMs. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = DNNModule(layers=[8], hidden=5, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().transform(X).shape
-        (150, 5)
-    """
+class DNNRecipe(BoltzmannRecipe[Dnn]):
+    """``model=dnn``: a dense network, pre-trained as stacked RBMs."""
 
     settings_class = Dnn
 
@@ -50,7 +39,7 @@ class DNNModule(BoltzmannModule[Dnn]):
         sizes = [Side(groups).size, *settings.layers, known(settings.hidden), len(splits.classes)]
         return _initialised(DNN(sizes, settings.activation), self.seed)
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         """Each hidden layer takes the weights of an RBM that is trained on the means below it."""
         dnn, groups = inner_model(self.model, DNN), prepare_inputs(self.settings, self.splits).groups
         stages: list[Stage] = []
@@ -70,23 +59,12 @@ class DNNModule(BoltzmannModule[Dnn]):
         return x
 
 
-class CNNModule(ModelModule[Cnn]):
-    """``model=cnn``: a convolutional network for images. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_digits
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_digits().images[:200] / 16, load_digits().target[:200]
-        >>> module = CNNModule(layers=[4], kernel_size=3, hidden=16, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().decision_function(X).shape
-        (200, 10)
-    """
+class CNNRecipe(Recipe[Cnn]):
+    """``model=cnn``: a convolutional network for images."""
 
     settings_class = Cnn
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         labels_of(splits, "cnn")
         if splits.is_table or len(splits.shape) < 2:
             raise BeliefnetsError("A CNN needs images, and this data is a table. Use model=dnn.")
@@ -100,7 +78,7 @@ class CNNModule(ModelModule[Cnn]):
             adopt_weights(cnn, inner_model(start, CNN))
         return Pipeline([], cnn if start else _initialised(cnn, self.seed), 0.0, 1.0)
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         return [_ImageStage(inner_model(self.model, CNN), self.settings)]
 
 

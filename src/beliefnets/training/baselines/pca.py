@@ -1,6 +1,6 @@
 """Fitting the PCA baseline, which is one eigendecomposition and has no stage."""
 
-__all__ = ["PCAModule"]
+__all__ = ["PCARecipe"]
 
 import math
 
@@ -15,29 +15,18 @@ from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.boltzmann import USUAL_CODE, Pca
 from beliefnets.training.batches import Batch
 from beliefnets.training.boltzmann.defaults import code_size
-from beliefnets.training.module import ModelModule
 from beliefnets.training.pictures import Grid, reconstruction_pictures
+from beliefnets.training.recipe import Recipe
 from beliefnets.training.starting import adopt_weights, inner_model
 
 
-class PCAModule(ModelModule[Pca]):
-    """``model=pca``: principal component analysis. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = PCAModule(hidden=2)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().transform(X).shape
-        (150, 2)
-    """
+class PCARecipe(Recipe[Pca]):
+    """``model=pca``: principal component analysis."""
 
     settings_class = Pca
     reconstructs = True
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         inputs, transforms = splits.train.x.shape[1], []
         hidden = self.settings.hidden = self.settings.hidden or code_size(USUAL_CODE, splits)
         if splits.is_table:

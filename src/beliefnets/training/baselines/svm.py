@@ -1,6 +1,6 @@
 """Fitting a support vector machine with LIBSVM, and choosing its cost and its kernel's width."""
 
-__all__ = ["SVMModule"]
+__all__ = ["SVMRecipe"]
 
 import dataclasses
 import warnings
@@ -8,8 +8,6 @@ from itertools import combinations
 from typing import Any
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVC
 from torch import Tensor
 
 from beliefnets.data.splits import Splits, labels_of
@@ -18,7 +16,7 @@ from beliefnets.models.base import Model
 from beliefnets.models.svm import SVM, kernel_matrix
 from beliefnets.settings.baselines import Svm
 from beliefnets.settings.rules import known
-from beliefnets.training.baselines.layerless import LayerlessModule
+from beliefnets.training.baselines.layerless import LayerlessRecipe
 from beliefnets.training.calibration import folds_of
 from beliefnets.training.starting import inner_model
 
@@ -28,19 +26,8 @@ _FOLDS = 5
 _CACHE_MEGABYTES, _MOST_STEPS = 1000, 10_000_000
 
 
-class SVMModule(LayerlessModule[Svm]):
-    """``model=svm``: a support vector machine for each pair of classes. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = SVMModule(kernel="rbf", cost=1, gamma=1, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().predict(X[:2])
-        array([0, 0])
-    """
+class SVMRecipe(LayerlessRecipe[Svm]):
+    """``model=svm``: a support vector machine for each pair of classes."""
 
     settings_class = Svm
     calibrates_cheaply = True
@@ -93,7 +80,10 @@ def _errors(gram: Tensor, y: Tensor, held: Tensor, cost: float) -> int:
     return int((machine.predict(known_columns[held].numpy()) != y[held].numpy()).sum())
 
 
-def _solve(x: Tensor, y: Tensor, **options: Any) -> SVC:
+def _solve(x: Tensor, y: Tensor, **options: Any) -> Any:
+    from sklearn.exceptions import ConvergenceWarning  # scikit-learn takes a second to import
+    from sklearn.svm import SVC
+
     # It draws nothing, but without a seed it would move NumPy's global generator.
     machine = SVC(cache_size=_CACHE_MEGABYTES, max_iter=_MOST_STEPS, random_state=0, **options)
     try:

@@ -1,6 +1,6 @@
 """Training the classifying DBN: each layer in turn, the labelled top RBM, and then up-down."""
 
-__all__ = ["DBNModule", "start_transposed"]
+__all__ = ["DBNRecipe", "start_transposed"]
 
 from functools import partial
 
@@ -16,27 +16,18 @@ from beliefnets.models.stack import DirectedLayer
 from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Dbn
 from beliefnets.settings.rules import known
-from beliefnets.training.boltzmann.module import StackModule
-from beliefnets.training.boltzmann.normalised import NormalisedModule
+from beliefnets.training.boltzmann.normalised import NormalisedRecipe
+from beliefnets.training.boltzmann.recipes import StackRecipe
 from beliefnets.training.boltzmann.stages import UNLABELLED, ContrastiveStage, ReweightedStage, UpDownStage
-from beliefnets.training.datamodule import DataModule
+from beliefnets.training.datamodule import datamodule_of
 from beliefnets.training.evaluation import Metric
 from beliefnets.training.pictures import Grid, sample_pictures
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import inner_model
 
 
-class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
-    """``model=dbn``: the classifying deep belief network. The arguments are those of ``ModelModule``.
-
-    Its stages are "layer1" and so on for the lower RBMs, "top" for the RBM that sees the labels, "up_down",
-    and "reweighted" if that has epochs. The top RBM's log Z, and so the bound on the log-likelihood, is measured only
-    when training has ended.
-
-    Examples:
-        >>> DBNModule(hidden=200, layers=[80], up_down={"learning_rate": 0.02}).settings.up_down.learning_rate
-        0.02
-    """
+class DBNRecipe(StackRecipe[Dbn], NormalisedRecipe[Dbn]):
+    """``model=dbn``: the classifying deep belief network."""
 
     settings_class = Dbn
 
@@ -48,8 +39,8 @@ class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
             _check_transposable(layers[-1], known(self.settings.hidden))
         return DBN(layers, RBM([*groups, *label_group], [UnitGroup("bernoulli", known(self.settings.hidden))]), classes)
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
-        model = super().build_model(splits, start)
+    def build(self, splits: Splits, start: Model | None) -> Model:
+        model = super().build(splits, start)
         dbn, samples = inner_model(model, DBN), self.settings.importance_samples
         dbn.starts, dbn.importance_samples = None, torch.tensor(samples) if samples > 1 else None
         supervision = self._supervision()
@@ -58,7 +49,7 @@ class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
             dbn.priors.copy_(counts / counts.sum())
         return model
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         dbn, settings = inner_model(self.model, DBN), self.settings
         top = ContrastiveStage("top", dbn.top, settings.top, "model.top", dbn.priors.cpu(), settings.free_labels)
         if settings.top_start == "transposed":
@@ -78,12 +69,12 @@ class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
             x = layer.hidden.sample(layer.up(x), generator)
         return dbn.with_drawn_label(x, generator)
 
-    def reopen_model(self) -> None:
-        super().reopen_model()
+    def reopen(self) -> None:
+        super().reopen()
         inner_model(self.model, DBN).starts = None
 
-    def finish_model(self) -> None:
-        super().finish_model()
+    def finish(self) -> None:
+        super().finish()
         if self.is_whole and self.settings.chain_starts and hasattr(self, "splits"):
             generator = self.generator("chain_starts")
             inner_model(self.model, DBN).keep_starts(
@@ -103,7 +94,7 @@ class DBNModule(StackModule[Dbn], NormalisedModule[Dbn]):
             return None
         if y is None:
             raise BeliefnetsError("model.labelled_per_class is set, but the data has no labels. Set it to null.")
-        if not isinstance(getattr(self.trainer, "datamodule", None), DataModule):
+        if self.run.trainer and not datamodule_of(self.run.trainer):
             raise BeliefnetsError("model.labelled_per_class makes its own batches. Use DataModule.from_arrays.")
         if self.splits.on_disk is not None:
             raise BeliefnetsError("model.labelled_per_class needs all rows in memory. Set it to null.")

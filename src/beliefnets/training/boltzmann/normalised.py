@@ -1,6 +1,6 @@
 """The modules whose model has a density once an RBM's log Z has been measured."""
 
-__all__ = ["NormalisedModule"]
+__all__ = ["NormalisedRecipe"]
 
 import math
 from typing import TypeVar
@@ -16,7 +16,7 @@ from beliefnets.models.rbm import RBM, SAMPLING_SWEEPS
 from beliefnets.settings import limits
 from beliefnets.settings.boltzmann import Dbn, Rbm
 from beliefnets.storage.reliability import DOUBT, UNRELIABLE, doubt_message
-from beliefnets.training.boltzmann.module import BoltzmannModule
+from beliefnets.training.boltzmann.recipes import BoltzmannRecipe
 from beliefnets.training.collectives import own_stream
 from beliefnets.training.evaluation import Metric
 
@@ -25,7 +25,7 @@ N = TypeVar("N", Rbm, Dbn)
 _DATA_ROWS = 2000
 
 
-class NormalisedModule(BoltzmannModule[N]):
+class NormalisedRecipe(BoltzmannRecipe[N]):
     """Measures log Z when training has ended, and forgets it as soon as the weights move again."""
 
     def undirected(self) -> RBM:
@@ -40,18 +40,18 @@ class NormalisedModule(BoltzmannModule[N]):
     @property
     def is_whole(self) -> bool:
         """False for a fold, which only lends its class scores to the calibration, and for an unfinished stack."""
-        return not (self.is_fold or self._unfinished)
+        return not (self.is_fold or self.unfinished)
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
-        self.model = super().build_model(splits, start)
+    def build(self, splits: Splits, start: Model | None) -> Model:
+        self.model = super().build(splits, start)
         self.undirected().log_partition_error.fill_(math.inf)
         return self.model
 
-    def reopen_model(self) -> None:
+    def reopen(self) -> None:
         self.undirected().log_partition_error.fill_(math.inf)
-        self.about["origin"].pop(DOUBT, None)
+        self.origin.pop(DOUBT, None)
 
-    def finish_model(self) -> None:
+    def finish(self) -> None:
         if not self.is_whole:
             return
         rbm, settings = self.undirected(), self.settings.annealing
@@ -80,9 +80,9 @@ class NormalisedModule(BoltzmannModule[N]):
             "annealing_effective_chains": Metric(found.forward.effective_chains, "chains"),
             "annealing_steps": Metric(found.steps, "count"),
         }
-        self.about["origin"].pop(DOUBT, None)
+        self.origin.pop(DOUBT, None)
         if found.doubt:
-            self.about["origin"][DOUBT] = found.doubt
+            self.origin[DOUBT] = found.doubt
             warn(doubt_message(found.doubt))
         return found.forward.value, found.forward.error
 

@@ -1,6 +1,6 @@
 """Training one RBM or harmonium."""
 
-__all__ = ["HarmoniumModule", "RBMModule"]
+__all__ = ["HarmoniumRecipe", "RBMRecipe"]
 
 from beliefnets.data.splits import Splits
 from beliefnets.models.base import Model
@@ -9,22 +9,15 @@ from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings import limits
 from beliefnets.settings.boltzmann import Harmonium, Rbm
 from beliefnets.settings.rules import known
-from beliefnets.training.boltzmann.normalised import NormalisedModule
+from beliefnets.training.boltzmann.normalised import NormalisedRecipe
 from beliefnets.training.boltzmann.stages import ContrastiveStage
 from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_pictures
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import inner_model
 
 
-class RBMModule(NormalisedModule[Rbm]):
-    """``model=rbm``: a restricted Boltzmann machine. The arguments are those of ``ModelModule``.
-
-    Its one stage is "rbm". Its log Z, and so its log-likelihood, is measured only when training has ended.
-
-    Examples:
-        >>> RBMModule(hidden=64, persistent=True).settings.gibbs_steps
-        1
-    """
+class RBMRecipe(NormalisedRecipe[Rbm]):
+    """``model=rbm``: a restricted Boltzmann machine."""
 
     settings_class = Rbm
     reconstructs = True
@@ -37,7 +30,7 @@ class RBMModule(NormalisedModule[Rbm]):
     def undirected(self) -> RBM:
         return inner_model(self.model, RBM)
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         stage = ContrastiveStage("rbm", self.undirected(), self.settings, "model")
         stage.initialises = self.is_fresh
         return [stage]
@@ -46,12 +39,7 @@ class RBMModule(NormalisedModule[Rbm]):
         return reconstruction_pictures(self.model, self.splits) | sample_pictures(self.model, self.seed, "mean")
 
 
-class HarmoniumModule(RBMModule):
-    """``model=harmonium``: an RBM with Gaussian hidden units. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> HarmoniumModule(hidden=2).settings.hidden_unit
-        'gaussian'
-    """
+class HarmoniumRecipe(RBMRecipe):
+    """``model=harmonium``: an RBM with Gaussian hidden units."""
 
     settings_class = Harmonium

@@ -1,6 +1,6 @@
 """Training the reducing DBN: each RBM in turn, the harmonium, and then back-propagation through them all."""
 
-__all__ = ["DBNAutoencoderModule"]
+__all__ = ["DBNAutoencoderRecipe"]
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from beliefnets.models.unrolled import UnrolledDBN
 from beliefnets.settings.boltzmann import DbnAutoencoder, FineTuning
 from beliefnets.settings.rules import known
 from beliefnets.training.batches import Batch, Batches
-from beliefnets.training.boltzmann.module import StackModule
+from beliefnets.training.boltzmann.recipes import StackRecipe
 from beliefnets.training.boltzmann.stages import ContrastiveStage, warn_if_saturated
 from beliefnets.training.collectives import own_stream
 from beliefnets.training.descent import DescentStage
@@ -23,19 +23,8 @@ from beliefnets.training.starting import inner_model
 from beliefnets.units.base import uniform_like
 
 
-class DBNAutoencoderModule(StackModule[DbnAutoencoder]):
-    """``model=dbn_autoencoder``: the reducing deep belief network. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = DBNAutoencoderModule(layers=[8], hidden=2)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().transform(X).shape
-        (150, 2)
-    """
+class DBNAutoencoderRecipe(StackRecipe[DbnAutoencoder]):
+    """``model=dbn_autoencoder``: the reducing deep belief network."""
 
     settings_class = DbnAutoencoder
     reconstructs = True
@@ -44,7 +33,7 @@ class DBNAutoencoderModule(StackModule[DbnAutoencoder]):
         layers, groups = self.build_layers(groups)
         return UnrolledDBN(layers, RBM(groups, [UnitGroup("gaussian", known(self.settings.hidden))]))
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         network, settings = inner_model(self.model, UnrolledDBN), self.settings
         top = ContrastiveStage("top", network.top, settings.top, "model.top")
         return [*self.greedy_stages(top), _STAGES[settings.finetune.loss](network, settings.finetune)]

@@ -1,6 +1,6 @@
 """Training several CSFMs on the same data, as one classifier."""
 
-__all__ = ["CombinedPBNModule"]
+__all__ = ["CombinedPBNRecipe"]
 
 import dataclasses
 import pkgutil
@@ -15,65 +15,50 @@ from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.settings.pbn import CombinedPbn
 from beliefnets.training.batches import Batch
-from beliefnets.training.module import ModelModule
 from beliefnets.training.pictures import Grid, sample_pictures
+from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import inner_model
 
-_SHARED = "trainer", "splits", "seed", "about", "history", "batch_size", "max_steps", "is_fresh", "on_benchmark"
 
-
-class CombinedPBNModule(ModelModule[CombinedPbn]):
-    """``model=pbn_combined``: the sum of several PBNs' scores. The arguments are those of ``ModelModule``.
-
-    ``members`` holds each one's keys with its ``name``: ``{"unit": {"name": "pbn_generative"}}``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = CombinedPBNModule(members={"a": {"name": "pbn_generative", "hidden": 1}}, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().predict(X[:2])
-        array([0, 0])
-    """
+class CombinedPBNRecipe(Recipe[CombinedPbn]):
+    """``model=pbn_combined``: the sum of several PBNs' scores."""
 
     settings_class = CombinedPbn
     calibrates_cheaply = True
-    answers_midway = False
-    members: dict[str, ModelModule[Any]]
+    is_whole_after_each_step = False
+    members: dict[str, Recipe[Any]]
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         names, models = list(self.settings.members), []
         labels_of(splits, self.settings.name)
         if start is not None and not (isinstance(start, Combination) and list(start.members) == names):
             raise BeliefnetsError(f"start_from must be a combination of the members {', '.join(names)}, and is not.")
         self._make_members()
         for name, member in self.members.items():
-            models.append(member.build_model(splits, start.members[name] if isinstance(start, Combination) else None))
+            models.append(member.build(splits, start.members[name] if isinstance(start, Combination) else None))
             self.settings.members[name] = member.settings
-        self.finish_model()
+        self.finish()
         return Combination(models, names, [self.settings.weights.get(name, 1.0) for name in names])
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         self._make_members()
         stages = []
         for name, member in self.members.items():
             member.model = inner_model(self.model, Combination).members[name]
-            for stage in member.configure_stages():
+            for stage in member.stages():
                 stage.prefix, stage.inputs = member.prefix, member.prepare
                 stages.append(stage)
         return stages
 
-    def finish_model(self) -> None:
+    def finish(self) -> None:
         members = getattr(self, "members", {})
         self.notes |= {f"{name} {key}": note for name in members for key, note in members[name].notes.items()}
 
-    def model_in_training(self) -> Model:
+    def model_in_training(self, stage: Stage) -> Model:
         """The members that have begun. The others have no weights yet."""
         whole, prefixes = inner_model(self.model, Combination), [member.prefix for member in self.members.values()]
-        names = list(whole.members)[: prefixes.index(self.stage.prefix) + 1 if self.stage.prefix else None]
+        names = list(whole.members)[: prefixes.index(stage.prefix) + 1 if stage.prefix else None]
         return Combination([whole.members[name] for name in names], names, [whole.weights[name] for name in names])
 
     def refit(self, rows: Tensor) -> Model:
@@ -81,8 +66,8 @@ class CombinedPBNModule(ModelModule[CombinedPbn]):
         members = [member.refit(rows) for member in self.members.values()]
         return Combination(members, list(combination.members), list(combination.weights.values()))
 
-    def folds_are_blind(self) -> bool:
-        return all(member.folds_are_blind() for member in self.members.values())
+    def refit_is_independent(self) -> bool:
+        return all(member.refit_is_independent() for member in self.members.values())
 
     def measure(self, model: Model, batch: Batch) -> dict[str, tuple[Tensor, str]]:
         """Figure 16: the error as the last member's weight is multiplied by each factor."""
@@ -101,16 +86,15 @@ class CombinedPBNModule(ModelModule[CombinedPbn]):
         return {}
 
     def _make_members(self) -> None:
-        """Modules that no Trainer runs. They only build their models and stages, and refit them."""
+        """They only build their models and stages, and refit them."""
         self.members = {}
         for name, asked in self.requested.members.items():
             if getattr(asked, "windows", 0):
                 raise BeliefnetsError(
                     f"The member {name} has windows, but a combination adds only CSFMs. Set them to 0."
                 )
-            member = self.members[name] = pkgutil.resolve_name(asked._target_)(**dataclasses.asdict(asked))
-            member.prefix, member.settings = f"{name}_", self.settings.members[name]
+            member = pkgutil.resolve_name(asked._target_)(**dataclasses.asdict(asked)).recipe
+            member.run, member.splits, member.is_fresh = self.run, self.splits, self.is_fresh
+            member.prefix, member.settings, self.members[name] = f"{name}_", self.settings.members[name], member
             if hasattr(member.settings, "windows"):
                 member.settings.windows = 0
-            for key in (key for key in _SHARED if hasattr(self, key)):
-                setattr(member, key, getattr(self, key))

@@ -1,6 +1,6 @@
 """Training a CSFM: start the networks, run their stages, and fit the mixtures."""
 
-__all__ = ["AutoencoderPBNModule", "DeterministicPBNModule", "GenerativePBNModule", "PBNModule", "TunedPBNModule"]
+__all__ = ["AutoencoderPBNRecipe", "DeterministicPBNRecipe", "GenerativePBNRecipe", "PBNRecipe", "TunedPBNRecipe"]
 
 import copy
 import dataclasses
@@ -27,7 +27,6 @@ from beliefnets.storage.results import Curves
 from beliefnets.tabular.mixture import Shape
 from beliefnets.training.calibration import held_out
 from beliefnets.training.evaluation import in_blocks
-from beliefnets.training.module import ModelModule
 from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.joint import JointStage
@@ -37,6 +36,7 @@ from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage,
 from beliefnets.training.pbn.strokes import with_strokes
 from beliefnets.training.pbn.table import fit_table_pbn
 from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_pictures
+from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 
@@ -46,11 +46,11 @@ _SAMPLES_TO_KEEP_NETWORKS = 100
 _PLENTY_PER_FEATURE = 50
 
 
-class PBNModule(ModelModule[P]):
+class PBNRecipe(Recipe[P]):
     """What the ways of training a PBN share."""
 
     calibrates_cheaply = True
-    answers_midway = False
+    is_whole_after_each_step = False
     fits_mixtures = True
     """False in a fold of the search, which fits its own."""
     prepared: Splits
@@ -64,7 +64,7 @@ class PBNModule(ModelModule[P]):
         """The stage that gives the method its name, after any that prepares for it."""
         raise NotImplementedError
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         settings = choose_range(self.settings, splits)
         transforms, self.notes = build_transforms(settings, splits)
         inputs = apply_transforms(transforms, splits.train.x[:1])[0].shape[1]
@@ -83,7 +83,7 @@ class PBNModule(ModelModule[P]):
         bounds = (-math.inf, math.inf) if splits.is_table else (0.0, 1.0)
         return Pipeline(transforms, build_csfm(settings, networks, owners), *bounds)
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         self.prepared = with_strokes(self.splits, known(self.settings.strokes)).for_training(self.prepare)
         *_, main = first = self.network_stages()
         for stage in first:
@@ -96,12 +96,12 @@ class PBNModule(ModelModule[P]):
 
     def refit(self, rows: Tensor) -> Model:
         if not self._keeps_networks() or self.settings.joint.steps:
-            return self.fit_fold(rows, "fold", dataclasses.replace(self.settings, trace=[])).model
+            return self._fit_fold(rows, "fold", dataclasses.replace(self.settings, trace=[])).model
         pipeline = cast(Pipeline, unwrapped(self.model))
         self._fit_mixtures(csfm := CSFM(**self.csfm.arguments), self._rows(rows))
         return Pipeline(pipeline.transforms, csfm, pipeline.support.lower, pipeline.support.upper)
 
-    def folds_are_blind(self) -> bool:
+    def refit_is_independent(self) -> bool:
         return self._has_plenty() or not self._keeps_networks()
 
     def pictures(self) -> dict[str, Grid]:
@@ -153,22 +153,22 @@ class PBNModule(ModelModule[P]):
         """Whether a fold fits only the mixtures again. In a benchmark, the paper's models do so from fewer samples."""
         train, settings = self.prepared.train, self.settings
         enough = train.labels.bincount().min() >= max(_SAMPLES_TO_KEEP_NETWORKS, train.x.shape[1])
-        as_in_paper = self.on_benchmark and not (settings.tuned or self.prepared.copies or settings.joint.steps)
+        as_in_paper = self.run.on_benchmark and not (settings.tuned or self.prepared.copies or settings.joint.steps)
         return self._has_plenty() or (as_in_paper and bool(enough))
 
     def _search(self, keys: list[str]) -> None:
         def project(rows: Tensor, held: Tensor) -> Fold:
-            module, kept = self, self._rows(rows)
+            fold, kept = self, self._rows(rows)
             if not self._has_plenty():
-                module = self.fit_fold(
+                fold = self._fit_fold(
                     rows, "search", dataclasses.replace(self.settings, joint=Joint()), fits_mixtures=False
                 )
-                kept = module.prepared.train
-            networks, tested = module.csfm.networks, self.splits.train[held]
+                kept = fold.prepared.train
+            networks, tested = fold.csfm.networks, self.splits.train[held]
             with torch.no_grad():
-                x = module.prepare(tested.x)
+                x = fold.prepare(tested.x)
                 features, projections = [net.encode(kept.x) for net in networks], [net.project(x) for net in networks]
-            return Fold(module.csfm, features, kept.labels, projections, tested.labels)
+            return Fold(fold.csfm, features, kept.labels, projections, tested.labels)
 
         # Every process searches alone, and all take rank 0's result.
         count, csfm = known(self.settings.search_folds), self.csfm
@@ -177,7 +177,7 @@ class PBNModule(ModelModule[P]):
             self.notes["search"] = f"skipped, since {cause}"
             return
         values = known(self.settings.starts) * len(csfm.networks) * csfm.classes * csfm.networks[0].features ** 2
-        found = self.strategy.broadcast(search(self.settings, keys, folds, MOST_MIXTURE_VALUES // 4 // values))
+        found = self.run.strategy.broadcast(search(self.settings, keys, folds, MOST_MIXTURE_VALUES // 4 // values))
         # In place, since a combination holds its members' settings and pipelines.
         vars(self.settings).update(vars(found))
         pipeline = cast(Pipeline, unwrapped(self.model))
@@ -198,7 +198,7 @@ class PBNModule(ModelModule[P]):
     @torch.no_grad()
     def _trace(self, stage: NetworksStage, test: Split) -> None:
         """Figures 13 and 14: the test error, and the likelihood (21), of the networks as they were at each step."""
-        csfm, pipeline, whole = self.csfm, unwrapped(self.model), Split(self.filled(test.x), test.y)
+        csfm, pipeline, whole = self.csfm, unwrapped(self.model), Split(self.as_input(test.x), test.y)
         final, (x, log_det) = copy.deepcopy(csfm.stack.state_dict()), pipeline(whole.x)
         curves: Curves = {}
         for step, state in stage.snapshots.items():
@@ -207,23 +207,17 @@ class PBNModule(ModelModule[P]):
             owners = csfm.owners.cpu()[test.labels]
             total = sum(net.log_density(x[owners == index]).sum() for index, net in enumerate(csfm.networks))
             curves.setdefault("test_log_likelihood_nats", []).append((step, float(total + log_det.sum()) / len(x)))
-            with self.on_device(pipeline):
-                if error := self.evaluate(pipeline, whole)[0].get("error"):
-                    curves.setdefault("test_error_fraction", []).append((step, error.value))
+            if len(self.splits.classes) > 1:
+                with self.on_device(pipeline) as device:
+                    wrong = in_blocks(pipeline.class_scores, whole.x, device).argmax(1) != whole.labels
+                curves.setdefault("test_error_fraction", []).append((step, float(wrong.double().mean())))
         csfm.stack.load_state_dict(final)
-        self.history.add_curves(f"{self.prefix}trace", curves, stage.origin["updates"])
+        self.run.history.add_curves(f"{self.prefix}trace", curves, stage.origin["updates"])
         stage.snapshots, stage.traced = {}, ()
 
 
-class AutoencoderPBNModule(PBNModule[AutoencoderPbn]):
-    """``model=pbn_autoencoder``: one PBN for each class, each trained as the first half of an auto-encoder.
-
-    The arguments are those of ``ModelModule``. The stage is "autoencoder", and the mixtures are fitted after it.
-
-    Examples:
-        >>> AutoencoderPBNModule(hidden=24, optimizer={"name": "adamw"}).settings.steps
-        300
-    """
+class AutoencoderPBNRecipe(PBNRecipe[AutoencoderPbn]):
+    """``model=pbn_autoencoder``: one PBN for each class, each trained as the first half of an auto-encoder."""
 
     settings_class = AutoencoderPbn
 
@@ -231,22 +225,8 @@ class AutoencoderPBNModule(PBNModule[AutoencoderPbn]):
         return [self.autoencoder_stage(self.settings, "model")]
 
 
-class GenerativePBNModule(PBNModule[GenerativePbn]):
-    """``model=pbn_generative``: one PBN for each class, each trained for its likelihood.
-
-    The arguments are those of ``ModelModule``. The stage is "generative", and the mixtures are fitted after it.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from beliefnets.lightning import DataModule
-        >>> module, data = GenerativePBNModule(hidden=8), DataModule("mnist389r", test_per_class=100)
-        >>> trainer = pl.Trainer(max_epochs=3, logger=False, enable_progress_bar=False, enable_model_summary=False)
-        >>> trainer.fit(module, data)
-        >>> trainer.test(module, data, verbose=False)[0]["test/error"] < 0.1
-        True
-        >>> module.to_model().classes_
-        array([3, 8, 9])
-    """
+class GenerativePBNRecipe(PBNRecipe[GenerativePbn]):
+    """``model=pbn_generative``: one PBN for each class, each trained for its likelihood."""
 
     settings_class = GenerativePbn
 
@@ -263,19 +243,8 @@ class GenerativePBNModule(PBNModule[GenerativePbn]):
             network.standardise_sides(self.members(label))
 
 
-class TunedPBNModule(GenerativePBNModule):
-    """``model=pbn_tuned``: the PBN whose settings follow the data. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = TunedPBNModule(windows=4, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().predict(X[:2])
-        array([0, 0])
-    """
+class TunedPBNRecipe(GenerativePBNRecipe):
+    """``model=pbn_tuned``: the PBN whose settings follow the data."""
 
     settings_class = TunedPbn
 
@@ -283,8 +252,8 @@ class TunedPBNModule(GenerativePBNModule):
     def sums_out(self) -> bool:
         return bool(cast(TunedPbn, self.settings).windows)
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
-        model = super().build_model(splits, start)
+    def build(self, splits: Splits, start: Model | None) -> Model:
+        model = super().build(splits, start)
         if self.sums_out:
             # What only the CSFM does to its inputs is not worth telling.
             numeric = {
@@ -299,27 +268,16 @@ class TunedPBNModule(GenerativePBNModule):
         asked = self.requested
         return Shape(asked.hidden, asked.components, asked.variance_floor) if self.sums_out else Shape()
 
-    def complete_model(self, folds: int) -> Model:
+    def calibrated(self, folds: int) -> Model:
         if not self.sums_out or self.profile is None:
-            return super().complete_model(folds)
+            return super().calibrated(folds)
         shape = self.density_shape()
         windows, csfm = known(cast(TunedPbn, self.settings).windows), unwrapped(self.model).eval()
-        return fit_table_pbn(csfm, self.refit, self.unfilled, windows, shape, folds, self.strategy, self.generator)
+        return fit_table_pbn(csfm, self.refit, self.unfilled, windows, shape, folds, self.run.strategy, self.generator)
 
 
-class DeterministicPBNModule(PBNModule[DeterministicPbn]):
-    """``model=pbn_deterministic``: PBNs trained to reconstruct. The arguments are those of ``ModelModule``.
-
-    Examples:
-        >>> import pytorch_lightning as pl
-        >>> from sklearn.datasets import load_iris
-        >>> from beliefnets.lightning import DataModule
-        >>> X, y = load_iris(return_X_y=True)
-        >>> module = DeterministicPBNModule(hidden=2, calibration_folds=0)
-        >>> pl.Trainer(max_epochs=3, barebones=True).fit(module, DataModule.from_arrays(X, y))
-        >>> module.to_model().reconstruct(X).shape
-        (150, 4)
-    """
+class DeterministicPBNRecipe(PBNRecipe[DeterministicPbn]):
+    """``model=pbn_deterministic``: PBNs trained to reconstruct."""
 
     settings_class = DeterministicPbn
     reconstructs = True

@@ -1,6 +1,6 @@
 """Training the convolutional PBN, and weighing its windows by cross-validation."""
 
-__all__ = ["ConvolutionalPBNModule"]
+__all__ = ["ConvolutionalPBNRecipe"]
 
 import dataclasses
 from collections.abc import Mapping
@@ -27,31 +27,23 @@ from beliefnets.training.convolutional.alignment import AlignmentStage
 from beliefnets.training.convolutional.building import build_density, build_views, choose_settings, count_distinct
 from beliefnets.training.convolutional.fitting import fit_density, fit_views
 from beliefnets.training.evaluation import in_blocks
-from beliefnets.training.module import ModelModule
 from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
+from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 
 _MOST_REFERENCES, _MOST_EVIDENCE = 10_000, 16_000_000
 
 
-class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
-    """``model=pbn_convolutional``: the PBN for images. The arguments are those of ``ModelModule``.
-
-    The filters and the mixtures are fitted before the first step. The one stage, "alignment", then tunes them to
-    classify.
-
-    Examples:
-        >>> ConvolutionalPBNModule(edge_windows=[4, 6], steps=0).settings.edge_windows
-        [4, 6]
-    """
+class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
+    """``model=pbn_convolutional``: the PBN for images."""
 
     settings_class = ConvolutionalPbn
     calibrates_cheaply = True
     _filters: Mapping[str, Tensor] = MappingProxyType({})
     """Those of a model of other images that this one starts from. Its folds start from them too."""
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         _check_images(splits)
         sizes = count_distinct(splits)
         self.settings = settings = choose_settings(self.settings, splits, sizes)
@@ -79,15 +71,17 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
     def refit(self, rows: Tensor) -> Model:
         """A fold is aligned for as long as the model has been, with any steps before ``start_from`` was saved."""
         steps = int(inner_model(self.model, ConvolutionalPBN).aligned)
-        return self.fit_fold(rows, "fold", dataclasses.replace(self.settings, steps=steps)).model
+        return self._fit_fold(
+            rows, "fold", dataclasses.replace(self.settings, steps=steps), _filters=self._filters
+        ).model
 
-    def configure_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         return [AlignmentStage(inner_model(self.model, ConvolutionalPBN), self.settings)]
 
-    def complete_model(self, folds: int) -> Model:
+    def calibrated(self, folds: int) -> Model:
         if not (folds and self.settings.weigh):
-            return super().complete_model(folds)
-        core, device = inner_model(self.model, ConvolutionalPBN).eval(), self.strategy.root_device
+            return super().calibrated(folds)
+        core, device = inner_model(self.model, ConvolutionalPBN).eval(), self.run.strategy.root_device
         x, y = self.splits.train.x, self.splits.train.labels
         ranks = torch.randperm(len(x) - self.splits.copies, generator=self.generator("scored"))
         ranks = torch.nn.functional.pad(ranks, (0, self.splits.copies))
@@ -111,10 +105,10 @@ class ConvolutionalPBNModule(ModelModule[ConvolutionalPbn]):
             return Rivals.joined(rivals), torch.cat(typicality), torch.cat([y[scored], y[others]])
 
         grouped = with_repeats_grouped(self.splits)
-        answers, cause = held_out(grouped, folds, self.generator("folds"), self.strategy, answer)
+        answers, cause = held_out(grouped, folds, self.generator("folds"), self.run.strategy, answer)
         if not answers:
             warn(f"The {'probabilities' if core.classes > 1 else 'test of novelty'} could not be calibrated: {cause}.")
-            return super().complete_model(0)
+            return super().calibrated(0)
         model: Model = core
         if core.classes > 1:
             model = Weighed(core, weighing.fit(*numbered([rivals for rivals, *_ in answers]), worth_of(grouped)))

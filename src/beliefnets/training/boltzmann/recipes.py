@@ -1,6 +1,6 @@
 """What the modules of the RBM family share: the preprocessing, and the greedy training of a stack."""
 
-__all__ = ["BoltzmannModule", "StackModule"]
+__all__ = ["BoltzmannRecipe", "StackRecipe"]
 
 import copy
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from beliefnets.settings.boltzmann import Boltzmann, Contrastive, Deep
 from beliefnets.training.boltzmann.building import prepare_inputs
 from beliefnets.training.boltzmann.defaults import choose_defaults
 from beliefnets.training.boltzmann.stages import ContrastiveStage
-from beliefnets.training.module import ModelModule
+from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 
@@ -29,12 +29,12 @@ B = TypeVar("B", bound=Boltzmann)
 D = TypeVar("D", bound=Deep)
 
 
-class BoltzmannModule(ModelModule[B]):
+class BoltzmannRecipe(Recipe[B]):
     def build_core(self, groups: list[UnitGroup], splits: Splits) -> Model:
         """The model over these visible units, without its preprocessing."""
         raise NotImplementedError
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
+    def build(self, splits: Splits, start: Model | None) -> Model:
         self.settings = choose_defaults(self.settings, splits)
         inputs = prepare_inputs(self.settings, splits)
         self.notes |= {"scaling": inputs.scaling} if inputs.scaling else {}
@@ -52,13 +52,13 @@ class BoltzmannModule(ModelModule[B]):
         return stage
 
 
-class StackModule(BoltzmannModule[D]):
+class StackRecipe(BoltzmannRecipe[D]):
     @property
     def stack(self) -> Stack:
         return inner_model(self.model, Stack)
 
-    def build_model(self, splits: Splits, start: Model | None) -> Model:
-        model = super().build_model(splits, start)
+    def build(self, splits: Splits, start: Model | None) -> Model:
+        model = super().build(splits, start)
         if start is None:
             inner_model(model, Stack).pending.fill_(len(self.settings.layers) + 1)
         return model
@@ -85,7 +85,7 @@ class StackModule(BoltzmannModule[D]):
         if depth < len(self.stack.layers):
             self.stack.layers[depth].untie(rbm)
 
-    def model_in_training(self) -> Model:
+    def model_in_training(self, stage: Stage) -> Model:
         """A model refuses to answer until all its layers are pre-trained. A curve still needs a value at each epoch."""
         if not self.stack.pending:
             return self.model

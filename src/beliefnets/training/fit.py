@@ -1,0 +1,269 @@
+"""One fit of a recipe, from the data to the model that a user gets."""
+
+__all__ = ["Fit"]
+
+import copy
+import dataclasses
+import enum
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from beliefnets.data.schema import Schema
+from beliefnets.data.splits import Splits
+from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
+from beliefnets.models.base import Model
+from beliefnets.models.calibrated import Reweighted
+from beliefnets.models.wrapper import unwrapped
+from beliefnets.settings import limits
+from beliefnets.settings.descent import check_targets
+from beliefnets.settings.job import check_folds
+from beliefnets.settings.options import changed_keys, plain, with_options
+from beliefnets.storage.migrations.models import schema_of
+from beliefnets.storage.model_file import describe, pack, rebuild, unpack
+from beliefnets.storage.trained import TrainedModel, assemble, load
+from beliefnets.training.evaluation import Evaluation, Metric, offers
+from beliefnets.training.recipe import Recipe
+from beliefnets.training.runner import StageRunner
+from beliefnets.training.starting import check_columns, check_start
+from beliefnets.training.tables import count_gaps, finish_table, fit_profile, screened
+from beliefnets.version import __version__
+
+SOURCE = Path("The checkpoint")
+_FOLDS, _FEWER_FOLDS, _FEW_SAMPLES = 5, 3, 5000
+
+
+class _Status(enum.IntEnum):
+    """How much of the work that follows a training step has been done since the last one."""
+
+    STEPPED = 0
+    REFRESHED = 1
+    FINISHED = 2
+    CALIBRATED = 3
+
+
+class Fit:
+    """Trains a recipe's model. ``train`` does it all, and a ``ModelModule`` calls its parts from a Trainer's hooks.
+
+    Args:
+        recipe: says how the model is made.
+        calibration_folds: as for ``ModelModule``.
+        start_from: as for ``ModelModule``.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> from beliefnets.lightning import DataModule, GenerativePBNModule
+        >>> X, y = load_iris(return_X_y=True)
+        >>> recipe = GenerativePBNModule(hidden=2, steps=3).recipe
+        >>> Fit(recipe, calibration_folds=2).train(DataModule.from_arrays(X, y).splits, seed=0).predict(X[:2])
+        array([0, 0])
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe[Any],
+        *,
+        calibration_folds: int | None = None,
+        start_from: str | os.PathLike[str] | TrainedModel | None = None,
+    ) -> None:
+        check_folds(calibration_folds)
+        self.recipe, self.calibration_folds, self.start_from = recipe, plain(calibration_folds), start_from
+        self.about: dict[str, Any] = {}  # what a model file holds besides the model
+        self._status = _Status.STEPPED
+        self.resume_from(None)
+
+    def train(self, splits: Splits, *, seed: int = 0) -> TrainedModel:
+        """The whole fit, on the CPU and with no Trainer. It gives the model that a Trainer without limits would."""
+        self.recipe.run.seed = seed
+        self.start(splits)
+        self.recipe.begin_stages(self.runner)
+        self.runner.train()
+        self.complete()
+        return self.to_model()
+
+    def resume_from(self, progress: dict[str, Any] | None) -> None:
+        self.runner = StageRunner(self.recipe.run, self.recipe.holder, self.recipe.as_input, progress)
+
+    def start(self, given: Splits) -> None:
+        """Take in the data and build the model. One that was trained before goes on from its weights."""
+        recipe = self.recipe
+        start = assemble(recipe.model, self.about) if self.about else self.start_from
+        start = start if start is None or isinstance(start, TrainedModel) else load(start)
+        check_targets(recipe.requested, "model.")
+        self.resume_from(None)
+        recipe.holder.profile = None
+        self.use_data(given)
+        splits, digests = recipe.splits, {given.train.digest()}
+        if start is not None:
+            check_start(start, given)
+            digests |= {*start.origin.get("trained_on", [])}
+        recipe.settings, recipe.notes, recipe.metrics = copy.deepcopy(recipe.requested), {}, {}
+        recipe.is_fresh, recipe.unfinished, self._status = start is None, None, _Status.STEPPED
+        recipe.continues = start is not None and start.origin.get("trained_on") == [given.train.digest()]
+        sizes = [*(getattr(recipe.settings, "layers", None) or ()), getattr(recipe.settings, "hidden", None)]
+        limits.check_weights([splits.train.x.shape[1], *(size for size in sizes if isinstance(size, int))])
+        recipe.model = recipe.build(splits, None if start is None else unwrapped(start.module))
+        recipe.notes, name = splits.notes | recipe.notes, recipe.settings.name
+        if (gaps := count_gaps(given)) and not recipe.sums_out:
+            warn(f"{name} cannot sum out missing values, so {gaps:,} were filled in for training.")
+        recipe.origin = {"model": name, "seed": recipe.seed, "trained_on": sorted(digests), "by": __version__}
+        self.about = TrainedModel(recipe.model, splits.classes, splits.shape, recipe.origin, splits.schema).about()
+
+    def use_data(self, given: Splits) -> None:
+        """A table's wild cells are set aside, and its gaps are filled in for the stages."""
+        recipe = self.recipe
+        recipe.splits = recipe.unfilled = given
+        if given.is_table:
+            recipe.unfilled = screened(given)
+            recipe.holder.profile = recipe.profile or fit_profile(recipe.unfilled, recipe.generator("profile"))
+            whole = recipe.unfilled.for_training(copy.deepcopy(recipe.holder.profile).cpu().impute)
+            whole = whole.for_training(lambda x: x.to(given.train.x.dtype))
+            recipe.splits = dataclasses.replace(whole, test=given.test)
+
+    def check_data(self, splits: Splits) -> None:
+        """Raise unless the model can be measured on this data."""
+        classes, shape = self.about["classes"], tuple(self.about["shape"])
+        if splits.train.x.shape[1] != torch.Size(shape).numel() or (classes and splits.classes not in ([], classes)):
+            raise BeliefnetsError(
+                f"The model has the classes {classes} and inputs of shape {shape}, but the data has {splits.classes} "
+                f"and {splits.shape}. Give data of the kind that it was trained on."
+            )
+        check_columns(self.schema, splits.schema, "The model")
+
+    @property
+    def schema(self) -> Schema:
+        return schema_of(self.recipe.model, self.about)
+
+    @property
+    def has_data(self) -> bool:
+        """False for a checkpoint that was opened by itself."""
+        return hasattr(self.recipe, "splits")
+
+    def stepped(self) -> None:
+        """The weights are about to move, which makes untrue all that was worked out from them."""
+        if self._status >= _Status.FINISHED:
+            self.recipe.model = unwrapped(self.recipe.model).train()
+            self.recipe.reopen()
+        self._status, self.recipe.unfinished = _Status.STEPPED, None
+
+    def refresh(self) -> None:
+        """Bring the model up to date with the present stage's weights."""
+        if self._status == _Status.STEPPED and self.runner.stages:
+            if self.runner.stage.refresh is not None:
+                with self.runner.on_cpu(), warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
+                    self.runner.stage.refresh()
+            self._status = _Status.REFRESHED
+
+    def complete(self) -> None:
+        """After the last step: close the stages, finish the model and calibrate it."""
+        recipe = self.recipe
+        self._note_progress()
+        if self._status == _Status.CALIBRATED or not self.runner.in_last_stage:
+            return
+        with self.runner.on_cpu():
+            self.runner.close()
+            recipe.finish()
+            model, shift = recipe.calibrated(self._count_folds()), recipe.splits.prior_shift
+            recipe.model = (model if shift is None else Reweighted(model, shift.tolist())).eval()
+            recipe.origin |= finish_table(
+                recipe.model, recipe.unfilled, recipe.density_shape(), recipe.generator("density")
+            )
+        self._status, recipe.unfinished = _Status.CALIBRATED, None
+
+    def usable_model(self, *, calibrated: bool = False) -> Model:
+        """The model, with whatever it still needs before it can answer."""
+        recipe = self.recipe
+        if not self.about:
+            raise BeliefnetsError("This module has no model yet. Fit it, or load it with load_from_checkpoint.")
+        self.refresh()
+        self._note_progress()
+        if self._status == _Status.STEPPED and not recipe.is_whole_after_each_step:
+            raise BeliefnetsError(
+                "This checkpoint was written only to resume from, and its mixtures are not fitted. Finish the job with "
+                "`beliefnets resume`."
+            )
+        if calibrated and self.runner.saved and not recipe.unfinished and self._status < _Status.CALIBRATED:
+            # A checkpoint from the midst of the last stage, such as the best one, ends here as a fit would have.
+            with torch.inference_mode(False), torch.enable_grad():
+                recipe.begin_stages(self.runner)
+                self.complete()
+        if self._status < _Status.FINISHED:
+            with self.runner.on_cpu():
+                recipe.finish()
+            recipe.model, self._status = recipe._with_profile(), _Status.FINISHED
+        return recipe.model
+
+    def to_model(self) -> TrainedModel:
+        """A copy of the model as it stands, on the CPU."""
+        model = self.usable_model()
+        if self.recipe.unfinished:
+            warn(f"This model was kept during its stage {self.recipe.unfinished}, and its later stages have not run.")
+        origin = self.recipe.origin | ({"midway": True} if self._status < _Status.CALIBRATED else {})
+        return assemble(*unpack(pack(model, self.about | {"origin": origin}), SOURCE))
+
+    def answer(self, x: Tensor) -> Tensor:
+        """For rows as the model takes them: a classifier's log-probabilities, and any other model's codes."""
+        model = self.usable_model()
+        if len(self.about["classes"]) > 1 and offers(model.class_scores, x):
+            return model.class_scores(self.schema.without_wild(x)).log_softmax(1)
+        return model.encode(x)
+
+    def evaluation(self, model: Model, *, false_alarms: bool = False) -> Evaluation:
+        table = None if self.recipe.profile is None else self.schema
+        return Evaluation(
+            model, len(self.about["classes"]), self.recipe.measure, false_alarms=false_alarms, table=table
+        )
+
+    def state(self) -> dict[str, Any]:
+        """All but the tensors and the stages' progress, in plain values."""
+        if not self.about:
+            return {}
+        self._note_progress()
+        recipe = self.recipe
+        return {
+            "model": describe(recipe.model),
+            "profile": describe(recipe.profile),
+            "about": self.about,
+            "status": self._status,
+            "notes": recipe.notes,
+            "metrics": recipe.metrics,
+            "unfinished": recipe.unfinished,
+            "option": type(recipe.requested).name,
+            "settings": dataclasses.asdict(recipe.settings),
+            "requested": dataclasses.asdict(recipe.requested),
+        }
+
+    def load_state(self, saved: dict[str, Any], device: torch.device) -> None:
+        """Gives the model its saved structure, ready for its tensors."""
+        recipe = self.recipe
+        if saved["option"] != type(recipe.requested).name:
+            raise BeliefnetsError(f"The checkpoint holds the model {saved['option']}. Load it with that one's module.")
+        if not self.about or describe(recipe.model) != saved["model"]:
+            recipe.model, self.runner.stages = rebuild(saved["model"], SOURCE).to(device), []
+        if describe(recipe.profile) != saved["profile"]:
+            recipe.holder.profile = saved["profile"] and rebuild(saved["profile"], SOURCE).to(device)
+        recipe.requested, recipe.settings = (
+            with_options(recipe.requested, saved[key], "model.") for key in ("requested", "settings")
+        )
+        self.about, self._status = saved["about"], _Status(saved["status"])
+        recipe.origin, recipe.notes, recipe.unfinished = self.about["origin"], saved["notes"], saved["unfinished"]
+        recipe.run.seed = recipe.origin["seed"]
+        recipe.metrics = {name: Metric(*metric) for name, metric in saved["metrics"].items()}
+
+    def _note_progress(self) -> None:
+        recipe = self.recipe
+        recipe.origin["chosen"] = changed_keys(recipe.requested, recipe.settings, "model") | recipe.notes
+        if not self.runner.in_last_stage:
+            recipe.unfinished = self.runner.stage.title
+
+    def _count_folds(self) -> int:
+        """Each fold may cost a whole training. That is worth it on a user's data, but not in a benchmark's sweep."""
+        if self.calibration_folds is not None or getattr(self.recipe.run.trainer, "fast_dev_run", False):
+            return self.calibration_folds or 0
+        if self.recipe.calibrates_cheaply:
+            return _FOLDS if len(self.recipe.splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
+        return 0 if self.recipe.run.on_benchmark else _FEWER_FOLDS
