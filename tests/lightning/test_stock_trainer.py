@@ -122,7 +122,7 @@ def test_a_fit_resumes_exactly_from_every_epoch(name):
     for epoch in range(4):
         trainer(max_epochs=4).fit(resumed := make(), digits(), ckpt_path=f"all/epoch={epoch}.ckpt")
         assert_same_model(resumed.to_model(), whole.to_model())
-        assert resumed.history.curves() == whole.history.curves()
+        assert resumed.recipe.run.history.curves() == whole.recipe.run.history.curves()
 
 
 @pytest.mark.parametrize("name", ["AutoencoderPBNModule", "RBMModule"])

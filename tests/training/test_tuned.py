@@ -14,7 +14,7 @@ from beliefnets.models.mixture import GaussianMixtures
 from beliefnets.settings.descent import Optimizer
 from beliefnets.settings.mnist import Mnist389r
 from beliefnets.settings.pbn import GenerativePbn, Joint, TunedPbn
-from beliefnets.training.pbn import modules
+from beliefnets.training.pbn import recipes
 from tests.fitting import train
 from tests.references import midpoints
 
@@ -103,7 +103,7 @@ def test_the_search_finds_that_clusters_need_components_and_keeps_what_is_given(
     monkeypatch.setattr("beliefnets.training.pbn.defaults._MOST_TUNED_COMPONENTS", 1)
     starts = []
     monkeypatch.setattr(
-        modules, "initialise", lambda *given, real=modules.initialise, **keys: starts.append(real(*given, **keys))
+        recipes, "initialise", lambda *given, real=recipes.initialise, **keys: starts.append(real(*given, **keys))
     )
     y = corners.sum(1).long() % 2 if labelled else None
     chosen = fit(table(x, y), search_folds=3, variance_floor=0.15, transform="none", hidden=4).settings

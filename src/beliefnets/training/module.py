@@ -94,6 +94,11 @@ class ModelModule(pl.LightningModule, Generic[S]):
     settings_class: ClassVar[type[ModelSettings]]
     model: Model
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "recipe_class" in vars(cls) and "settings_class" not in vars(cls):
+            cls.settings_class = cls.recipe_class.settings_class
+
     def __init__(
         self,
         *,
@@ -104,8 +109,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         **keys: Any,
     ) -> None:
         super().__init__()
-        settings_class = getattr(type(self), "settings_class", None) or self.recipe_class.settings_class
-        self.recipe: Recipe[S] = self.recipe_class(with_options(settings_class(), keys, "model."))
+        self.recipe: Recipe[S] = self.recipe_class(with_options(self.settings_class(), keys, "model."))
         self.recipe.holder, self.profile = self, None
         if any(getattr(type(self), name) is not getattr(ModelModule, name) for name in _OWN_HOOKS):
             self._adopt(self.recipe)

@@ -333,4 +333,6 @@ def take_step(stage: Stage, batches: Sequence[Batch], stepping: Stepping) -> Non
 
 def _precision(stage: Stage, stepping: Stepping) -> torch.autocast:
     """bfloat16 for any mixed precision, since it needs no scaling of the loss."""
-    return torch.autocast(stage.strategy.root_device.type, torch.bfloat16, stepping.precision.endswith("mixed"))
+    device, is_mixed = stage.strategy.root_device.type, stepping.precision.endswith("mixed")
+    # Within another autocast, a cache of the weights would outlive the step.
+    return torch.autocast(device, torch.bfloat16, is_mixed, cache_enabled=False)

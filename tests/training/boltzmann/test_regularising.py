@@ -26,7 +26,7 @@ def bars(rows):
 def test_under_a_transposed_top_the_bound_is_the_lower_rbms_likelihood():
     untrained = {"top": {"epochs": 0}, "up_down": {"epochs": 0}, "chain_starts": 0}
     module = DBNModule(hidden=8, layers=[4], top_start="transposed", pretrain={"epochs": 40}, **untrained)
-    dbn = fit(module, bars(100)).stack
+    dbn = fit(module, bars(100)).recipe.stack
     layer, rbm = dbn.layers[0], RBM([UnitGroup("bernoulli", 6)], [UnitGroup("bernoulli", 4)])
     rbm.weight, rbm.visible_bias, rbm.hidden_bias = (
         layer.recognition_weight,
