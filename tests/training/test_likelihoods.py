@@ -10,6 +10,7 @@ import torch
 from scipy import stats
 
 import beliefnets
+from beliefnets.evaluation import Evaluator
 from beliefnets.lightning import (
     ConvolutionalPBNModule,
     DataModule,
@@ -23,9 +24,6 @@ from beliefnets.models.base import Model
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.preprocessing.shaping import Normalise
 from beliefnets.preprocessing.transforms import Dither, Squeeze
-from beliefnets.training.batches import Batch
-from beliefnets.training.evaluation import Evaluation
-from beliefnets.training.strategy import JobStrategy
 from beliefnets.training.trainer import make_trainer, quietly
 
 FEW = {"train_per_class": 20, "test_per_class": 5}
@@ -43,9 +41,9 @@ class Independent(Model):
 
 
 def measured(model, x):
-    evaluation = Evaluation(model, 0)
-    evaluation.update(Batch(x, None, len(x), len(x)))
-    return evaluation.compute(JobStrategy())[0]
+    evaluator = Evaluator(model, 0)
+    evaluator.add(x, None, len(x))
+    return evaluator.result()[0]
 
 
 def fitted(module, data):

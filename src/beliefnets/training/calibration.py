@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
+from beliefnets.evaluation import in_blocks, offers
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import class_by_class, rows_at_once
 from beliefnets.models.calibrated import Calibrated
@@ -19,7 +20,6 @@ from beliefnets.models.weighing import Rivals, Weighing
 from beliefnets.storage.atomic import WriteError
 from beliefnets.storage.trained import input_dtype
 from beliefnets.training.collectives import Strategy, all_gather
-from beliefnets.training.evaluation import in_blocks, offers
 
 T = TypeVar("T")
 

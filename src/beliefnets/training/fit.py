@@ -16,7 +16,10 @@ from torch import Tensor
 from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
+from beliefnets.evaluation import Evaluator, offers
+from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
+from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.calibrated import Reweighted
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings import limits
@@ -26,7 +29,7 @@ from beliefnets.settings.options import changed_keys, plain, with_options
 from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.model_file import describe, pack, rebuild, unpack
 from beliefnets.storage.trained import TrainedModel, assemble, load
-from beliefnets.training.evaluation import Evaluation, Metric, offers
+from beliefnets.training.batches import Batch
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.runner import StageRunner
 from beliefnets.training.starting import check_columns, check_start
@@ -212,11 +215,18 @@ class Fit:
             return model.class_scores(self.schema.without_wild(x)).log_softmax(1)
         return model.encode(x)
 
-    def evaluation(self, model: Model, *, false_alarms: bool = False) -> Evaluation:
+    def evaluator(self, model: Model, *, false_alarms: bool = False) -> Evaluator:
         table = None if self.recipe.profile is None else self.schema
-        return Evaluation(
-            model, len(self.about["classes"]), self.recipe.measure, false_alarms=false_alarms, table=table
-        )
+        return Evaluator(model, len(self.about["classes"]), false_alarms=false_alarms, table=table)
+
+    @torch.no_grad()
+    def measure(self, evaluator: Evaluator, batch: Batch) -> None:
+        # A Trainer's mixed precision is for training steps. A metric is that of the model as a user will run it.
+        with torch.autocast(batch.x.device.type, enabled=False):
+            for part in batch.split(rows_at_once(evaluator.model, batch.x.shape[1])):
+                evaluator.add(part.x, part.y, part.weight)
+                for name, (values, unit) in self.recipe.measure(evaluator.model, part).items():
+                    evaluator.add_values(name, values, part.weight, unit)
 
     def state(self) -> dict[str, Any]:
         """All but the tensors and the stages' progress, in plain values."""

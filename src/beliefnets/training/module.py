@@ -18,6 +18,8 @@ from torch import Tensor, nn
 from beliefnets.data.pixels import PixelScale
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.evaluation import Evaluator, novelty_metrics, offers
+from beliefnets.metrics import Metrics
 from beliefnets.models.base import Model
 from beliefnets.projection.precision import exact_convolutions
 from beliefnets.settings.job import ModelSettings
@@ -27,7 +29,6 @@ from beliefnets.storage.trained import TrainedModel, assemble, input_dtype
 from beliefnets.training.batches import Batch, Batches, WholeEpoch
 from beliefnets.training.collectives import Strategy, average_gradients
 from beliefnets.training.datamodule import datamodule_of
-from beliefnets.training.evaluation import Evaluation, Metrics, novelty_metrics, offers
 from beliefnets.training.fit import SOURCE, Fit
 from beliefnets.training.loaders import as_batch, padding_starts, read_training_data
 from beliefnets.training.recipe import Recipe
@@ -123,7 +124,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         """By split: the metrics of the last ``trainer.validate`` and ``trainer.test``, with their units."""
         self.confusion: dict[str, list[list[int]]] = {}
         self._seed, self._pixels, self._keys = plain(seed), pixels, keys
-        self._evaluation: Evaluation | None = None
+        self._evaluator: Evaluator | None = None
         self._reload: int | None = None
         self._own_rows, self._epoch_row, self._cleanup = math.inf, dict[str, float](), ExitStack()
         arguments = {"seed": seed, "calibration_folds": calibration_folds, "pixels": pixels}
@@ -293,16 +294,17 @@ class ModelModule(pl.LightningModule, Generic[S]):
             model = self.recipe.model_in_training(self.stage)
         if self.stage_name:
             self.stage.to(self.device).eval()
-        self._evaluation = None if model is None else fitting.evaluation(model)
+        self._evaluator = None if model is None else fitting.evaluator(model)
         self._own_rows = padding_starts(self.trainer.val_dataloaders)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         if len((batch := self._as_batch(batch, dataloader_idx)).x):
             if self.stage_name:
                 self.stage.validation_step(self.fitting.runner.prepared(batch))
-            if self._evaluation is not None:
-                self._evaluation.update(
-                    batch.transformed(self.recipe.as_input) if self.trainer.state.fn == "fit" else batch
+            if self._evaluator is not None:
+                self.fitting.measure(
+                    self._evaluator,
+                    batch.transformed(self.recipe.as_input) if self.trainer.state.fn == "fit" else batch,
                 )
 
     def on_validation_epoch_end(self) -> None:
@@ -311,24 +313,24 @@ class ModelModule(pl.LightningModule, Generic[S]):
             row = self.fitting.runner.end_validation(counts=(counts := is_fitting and not self.trainer.sanity_checking))
             if counts:
                 self._stop_if_done()
-        if self._evaluation is not None:
-            metrics = self._results_of(self._evaluation, None if is_fitting else "validation")
+        if self._evaluator is not None:
+            metrics = self._results_of(self._evaluator, None if is_fitting else "validation")
             if self.stage_name and isinstance(self.stage, IdleStage):
                 row = _loss_of(metrics)
             row = row | {f"validation/{name}": metric.value for name, metric in metrics.items()}
         self._publish(row)
 
     def on_test_start(self) -> None:
-        self._evaluation = self.fitting.evaluation(self._finished_model(), false_alarms=True)
+        self._evaluator = self.fitting.evaluator(self._finished_model(), false_alarms=True)
         self._own_rows = padding_starts(self.trainer.test_dataloaders)
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        if self._evaluation is not None and len((batch := self._as_batch(batch, dataloader_idx)).x):
-            self._evaluation.update(batch)
+        if self._evaluator is not None and len((batch := self._as_batch(batch, dataloader_idx)).x):
+            self.fitting.measure(self._evaluator, batch)
 
     def on_test_epoch_end(self) -> None:
-        assert self._evaluation is not None
-        self._results_of(self._evaluation, "test")
+        assert self._evaluator is not None
+        self._results_of(self._evaluator, "test")
         data, self._own_rows = datamodule_of(self.trainer), math.inf
         if data and data.splits.test and data.splits.novel is not None:
             known, novel = (x.to(input_dtype(self.model)) for x in (data.splits.test.x, data.splits.novel))
@@ -341,10 +343,10 @@ class ModelModule(pl.LightningModule, Generic[S]):
         """Those of ``result.json`` that belong to neither the validation set nor the test set."""
         if self.recipe.reconstructs and self.fitting.has_data and "train" not in self.results:
             device, strategy = self.device, self.recipe.run.strategy
-            evaluation = self.fitting.evaluation(self.to(strategy.root_device).model)
+            evaluator = self.fitting.evaluator(self.to(strategy.root_device).model)
             for batch in Batches(self.recipe.splits.train, strategy):
-                evaluation.update(self._as_batch(batch))
-            self._results_of(evaluation, "train")
+                self.fitting.measure(evaluator, self._as_batch(batch))
+            self._results_of(evaluator, "train")
             self.to(device)
         return self.results.get("train", {}) | self.recipe.metrics
 
@@ -411,9 +413,9 @@ class ModelModule(pl.LightningModule, Generic[S]):
                 fitting.use_data(read_training_data(self.trainer, self.recipe.run, self.recipe.seed, None))
         return fitting.usable_model(calibrated=fitting.has_data)
 
-    def _results_of(self, evaluation: Evaluation, split: str | None) -> Metrics:
+    def _results_of(self, evaluator: Evaluator, split: str | None) -> Metrics:
         """They are kept under the name of the split, if one is given."""
-        metrics, confusion = evaluation.compute(self.recipe.run.strategy)
+        metrics, confusion = evaluator.result(self.recipe.run.gather)
         if split is not None:
             self.results[split] = {f"{split}/{name}": metric for name, metric in metrics.items()}
             self.confusion |= {split: confusion} if confusion else {}

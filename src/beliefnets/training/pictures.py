@@ -9,10 +9,10 @@ from torch import Tensor
 
 from beliefnets.data.splits import Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
+from beliefnets.evaluation import offers
 from beliefnets.models.base import Model
 from beliefnets.models.images import hidden_quarters
 from beliefnets.settings.boltzmann import SHOWN_IMAGES
-from beliefnets.training.evaluation import offers
 
 _MOST_CLASSES = 10
 _UNLABELLED_ROWS = 2

@@ -12,7 +12,7 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.data.splits import Splits, seeded_generator
 from beliefnets.evaluation import squared_errors
-from beliefnets.metrics import METRICS
+from beliefnets.metrics import METRICS, Metrics
 from beliefnets.models.base import Model
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.preprocessing.pipeline import Pipeline
@@ -24,7 +24,6 @@ from beliefnets.tabular.table import Table
 from beliefnets.training.batches import Batch
 from beliefnets.training.calibration import calibrate
 from beliefnets.training.checkpoints import FoldCheckpoint
-from beliefnets.training.evaluation import Metrics
 from beliefnets.training.pictures import Grid
 from beliefnets.training.runner import Run, StageRunner
 from beliefnets.training.stage import IdleStage, Stage

@@ -21,7 +21,7 @@ from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.projection.precision import exact_convolutions
 from beliefnets.training.batches import Batch, Batches, StreamedBatches
-from beliefnets.training.collectives import Strategy, broadcast_state
+from beliefnets.training.collectives import Strategy, all_gather, broadcast_state
 from beliefnets.training.history import History
 from beliefnets.training.sharing import check_trainer, has_limit, share_out
 from beliefnets.training.stage import IdleStage, Stage
@@ -59,6 +59,10 @@ class Run:
     """The epochs or the steps that each stage got, where a Trainer decided them."""
     given_lengths: Lengths = field(default_factory=dict)
     history: History = field(default_factory=History)
+
+    def gather(self, own: Any) -> list[Any]:
+        """Each process's value."""
+        return all_gather(self.strategy, own)
 
     def for_fold(self) -> "Run":
         """In this process alone, with no Trainer, and with stages as long as this run's were."""
@@ -164,7 +168,7 @@ class StageRunner:
     def end_epoch(self) -> dict[str, float]:
         """The row to log. It is empty if the epoch has been ended already."""
         stage, was_open, self._epoch_is_open = self.stage, self._epoch_is_open, False
-        if not (was_open and (means := stage.means["train"].flush(self.run.strategy))):
+        if not (was_open and (means := stage.means["train"].pop(self.run.gather))):
             return {}
         stage.epoch += 1
         stage.end_epoch(means)
@@ -172,7 +176,7 @@ class StageRunner:
 
     def end_validation(self, *, counts: bool = True) -> dict[str, float]:
         """The row to log. Only a pass that ``counts`` reaches early stopping and the curves."""
-        means = self.stage.train().means["validation"].flush(self.run.strategy)
+        means = self.stage.train().means["validation"].pop(self.run.gather)
         if not (counts and means):
             return {"validation/loss": means[self.stage.loss_name]} if means else {}
         self.stage.end_validation(means)

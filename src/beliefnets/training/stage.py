@@ -11,9 +11,9 @@ from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Generator, Tensor, nn
 
 from beliefnets.data.splits import Split, seeded_generator
+from beliefnets.evaluation import RunningMeans
 from beliefnets.training.batches import Batch
 from beliefnets.training.collectives import Strategy
-from beliefnets.training.evaluation import Means
 
 
 class Stage(nn.Module):
@@ -66,7 +66,7 @@ class Stage(nn.Module):
         self.origin = {"epochs": 0, "steps": 0, "updates": 0}
         """The Trainer's epochs and steps, and the earlier stages' steps, when this one began."""
         self.logged: list[str] = []
-        self.means = {"train": Means(), "validation": Means()}
+        self.means = {"train": RunningMeans(), "validation": RunningMeans()}
         self.optimizer: torch.optim.Optimizer
         self.scheduler: dict[str, Any] | None = None
 

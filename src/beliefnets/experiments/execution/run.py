@@ -20,6 +20,7 @@ from beliefnets.experiments.hardware import claim_device, describe_device, libra
 from beliefnets.experiments.inputs import changed_data, file_digests, split_digests
 from beliefnets.experiments.job import Job
 from beliefnets.experiments.loggers.opening import SendHistory, instantiated, open_loggers
+from beliefnets.metrics import Metrics
 from beliefnets.reporting.images import filter_grid, image_grid
 from beliefnets.reporting.pictures import Picture, save_picture
 from beliefnets.settings.files import FileData
@@ -33,7 +34,6 @@ from beliefnets.storage.trained import load
 from beliefnets.training.checkpoints import CHECKPOINT_FOLDER, LastCheckpoint
 from beliefnets.training.collectives import all_gather
 from beliefnets.training.datamodule import DataModule
-from beliefnets.training.evaluation import Metrics
 from beliefnets.training.module import ModelModule
 from beliefnets.training.out_of_fold import fold_predictions
 from beliefnets.training.pictures import inpainting_pictures

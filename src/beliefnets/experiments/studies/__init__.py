@@ -5,9 +5,9 @@ __all__ = ["Findings", "Fit"]
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from beliefnets.metrics import Metrics
 from beliefnets.reporting.pictures import Picture
 from beliefnets.training.datamodule import DataModule
-from beliefnets.training.evaluation import Metrics
 from beliefnets.training.module import ModelModule
 
 Fit = Callable[[ModelModule[Any], DataModule, str], object]

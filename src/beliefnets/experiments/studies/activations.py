@@ -6,10 +6,10 @@ import torch
 from matplotlib.figure import Figure
 
 from beliefnets.experiments.studies import Findings, Fit
+from beliefnets.metrics import Metric
 from beliefnets.models.activations import activation_named
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.studies import Activations
-from beliefnets.training.evaluation import Metric
 
 
 def run(job: JobSettings, fit: Fit) -> Findings:

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from beliefnets.data.splits import seeded_generator
 from beliefnets.experiments.studies import Findings, Fit
+from beliefnets.metrics import Metric
 from beliefnets.projection.likelihood import project
 from beliefnets.projection.manifold import sample_manifold
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.studies import Asymptotics
-from beliefnets.training.evaluation import Metric
 from beliefnets.units.truncated_exponential import TruncatedExponential
 
 _TED = TruncatedExponential()

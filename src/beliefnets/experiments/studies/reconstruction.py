@@ -13,10 +13,10 @@ from beliefnets.data.reading import read_data
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.studies import Findings, Fit
+from beliefnets.metrics import Metric
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.studies import Reconstruction
 from beliefnets.training.datamodule import DataModule
-from beliefnets.training.evaluation import Metric
 
 _TITLES = {
     "pca": "PCA",

@@ -9,6 +9,7 @@ from torch import Tensor
 from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.studies import Findings, Fit
+from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
 from beliefnets.models.layer import ProjectedLayer
 from beliefnets.models.pbn import PBN
@@ -16,7 +17,6 @@ from beliefnets.settings.job import JobSettings, ModelSettings
 from beliefnets.settings.pbn import PbnStage
 from beliefnets.settings.studies import ToyDensity
 from beliefnets.training.datamodule import DataModule
-from beliefnets.training.evaluation import Metric
 from beliefnets.training.module import ModelModule
 from beliefnets.training.pbn.stages import GenerativeStage
 from beliefnets.training.stage import Stage

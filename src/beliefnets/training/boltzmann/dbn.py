@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits, take_per_class
 from beliefnets.errors import BeliefnetsError
+from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
 from beliefnets.models.dbn import DBN
 from beliefnets.models.rbm import RBM
@@ -20,7 +21,6 @@ from beliefnets.training.boltzmann.normalised import NormalisedRecipe
 from beliefnets.training.boltzmann.recipes import StackRecipe
 from beliefnets.training.boltzmann.stages import UNLABELLED, ContrastiveStage, ReweightedStage, UpDownStage
 from beliefnets.training.datamodule import datamodule_of
-from beliefnets.training.evaluation import Metric
 from beliefnets.training.pictures import Grid, sample_pictures
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import inner_model

@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import warn
+from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
 from beliefnets.models.partition import exact_log_partition, measure_log_partition
 from beliefnets.models.rbm import RBM, SAMPLING_SWEEPS
@@ -18,7 +19,6 @@ from beliefnets.settings.boltzmann import Dbn, Rbm
 from beliefnets.storage.reliability import DOUBT, UNRELIABLE, doubt_message
 from beliefnets.training.boltzmann.recipes import BoltzmannRecipe
 from beliefnets.training.collectives import own_stream
-from beliefnets.training.evaluation import Metric
 
 N = TypeVar("N", Rbm, Dbn)
 

@@ -14,6 +14,7 @@ from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
 from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.novelty import fit_novelty_test
@@ -26,7 +27,6 @@ from beliefnets.training.calibration import even_sample, held_out, numbered, wor
 from beliefnets.training.convolutional.alignment import AlignmentStage
 from beliefnets.training.convolutional.building import build_density, build_views, choose_settings, count_distinct
 from beliefnets.training.convolutional.fitting import fit_density, fit_views
-from beliefnets.training.evaluation import in_blocks
 from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage

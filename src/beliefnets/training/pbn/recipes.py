@@ -16,6 +16,7 @@ from torch import Tensor
 
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.csfm import CSFM
 from beliefnets.models.wrapper import unwrapped
@@ -26,7 +27,6 @@ from beliefnets.settings.rules import known
 from beliefnets.storage.results import Curves
 from beliefnets.tabular.mixture import Shape
 from beliefnets.training.calibration import held_out
-from beliefnets.training.evaluation import in_blocks
 from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.joint import JointStage

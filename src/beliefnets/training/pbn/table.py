@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import warn
+from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.novelty import fit_novelty_test
 from beliefnets.models.weighing import Rivals
@@ -20,7 +21,6 @@ from beliefnets.tabular.novelty_score import NoveltyScore
 from beliefnets.tabular.pbn import TablePBN
 from beliefnets.training.calibration import even_sample, gathered, held_out, held_out_rivals, numbered, worth_of
 from beliefnets.training.collectives import Strategy
-from beliefnets.training.evaluation import in_blocks
 from beliefnets.training.tables import cells_of
 
 _ROWS_PER_COLUMN = 2
