@@ -7,7 +7,7 @@ from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.job import Augmentation
 from beliefnets.settings.mnist import Mnist389r
-from beliefnets.training.calibration import held_out
+from beliefnets.training.cross_fit import cross_fit
 from beliefnets.training.strategy import JobStrategy
 
 STILL = {"rotation": 0, "scale": 0, "shear": 0, "shift": 0}
@@ -43,9 +43,12 @@ def test_copies_touch_only_the_training_set_and_never_cross_a_fold():
     assert (more.test.digest(), more.validation.digest()) == (plain.test.digest(), plain.validation.digest())
     assert more.train[:24].digest() == plain.train.digest()
     assert more.train.y.equal(plain.train.y.repeat(4))
-    folds, _ = held_out(
-        more, 3, seeded_generator(0), JobStrategy(), lambda rows, held: (rows.view(4, 24), held.view(4, 24))
-    )
+
+    def masks(rows, held):
+        return {"masks": (rows.view(4, 24), held.view(4, 24))}
+
+    answers = cross_fit(lambda rows: rows, masks, more, 3, seeded_generator(0), JobStrategy())
+    folds = [fold["masks"] for fold in answers.folds]
     assert len(folds) == 3
     for rows, held in folds:
         assert (rows == ~held[0]).all()

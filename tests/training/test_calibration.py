@@ -9,7 +9,7 @@ import beliefnets
 from beliefnets.data.splits import Split, Splits
 from beliefnets.models.base import Model
 from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.training.calibration import even_sample, worth_of
+from beliefnets.training.cross_fit import distinct_fraction, even_sample
 
 
 class Known(Model):
@@ -64,8 +64,8 @@ def test_patients_with_coin_flips_for_labels_give_no_confidence(keys):
 def test_a_group_counts_as_one_row_only_as_far_as_it_shares_its_label():
     groups = torch.arange(600) // 6
     splits = Splits(Split(torch.zeros(600, 2), groups % 2), None, None, [0, 1], (2,), groups=groups)
-    assert worth_of(splits) == pytest.approx(1 / 6)
-    assert worth_of(dataclasses.replace(splits, groups=torch.arange(600) // 120)) == 1
+    assert distinct_fraction(splits) == pytest.approx(1 / 6)
+    assert distinct_fraction(dataclasses.replace(splits, groups=torch.arange(600) // 120)) == 1
 
 
 def test_a_rare_class_keeps_all_its_references():

@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.basis import Basis
-from beliefnets.models.weighing import Rivals, Weighing
+from beliefnets.models.weighing import Weighing
 from beliefnets.projection.frame import row_blocks
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.members import Members
@@ -56,7 +56,7 @@ class TablePBN(Table):
         shape: Shape,
         generator: Generator,
     ) -> "TablePBN":
-        """Around a CSFM of the same rows. All families have the same weight, until ``weigh`` is called.
+        """Around a CSFM of the same rows. All families have the same weight, until the weighing is fitted.
 
         ``copies`` has a number for each row, which near copies share.
         """
@@ -67,12 +67,6 @@ class TablePBN(Table):
             weighing = Weighing([*members.families(), 1, 1], int(y.max()) + 1)
             weighing.biases.copy_((y.bincount() / len(y)).log())
         return cls(csfm, profile, NoveltyScore.fit(whole, y, copies, profile, generator), members, weighing)
-
-    def weigh(self, rivals: Rivals, folds: Tensor, worth: float) -> None:
-        """From held-out rows. See ``Weighing.fit``."""
-        assert self.weighing is not None
-        self.weighing.fit(rivals, folds, worth)
-        self.arguments["weighed"] = True
 
     @property
     def is_calibrated(self) -> bool:

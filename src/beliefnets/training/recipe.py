@@ -135,7 +135,7 @@ class Recipe(Generic[S]):
             refit,
             self.run.strategy,
             self.generator("folds"),
-            blind=self.refit_is_independent(),
+            is_independent=self.refit_is_independent(),
             holds_priors=self.scores_hold_priors,
         )
 

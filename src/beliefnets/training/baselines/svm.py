@@ -17,7 +17,7 @@ from beliefnets.models.svm import SVM, kernel_matrix
 from beliefnets.settings.baselines import Svm
 from beliefnets.settings.rules import known
 from beliefnets.training.baselines.layerless import LayerlessRecipe
-from beliefnets.training.calibration import folds_of
+from beliefnets.training.cross_fit import folds_of
 from beliefnets.training.starting import inner_model
 
 # Of equally good values the first wins, so the usual ones come first.

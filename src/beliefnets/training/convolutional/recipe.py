@@ -13,7 +13,7 @@ from torch import Tensor
 from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
 from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
-from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.errors import BeliefnetsError
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
@@ -23,10 +23,10 @@ from beliefnets.models.wrapper import unwrapped
 from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known
-from beliefnets.training.calibration import even_sample, held_out, numbered, worth_of
 from beliefnets.training.convolutional.alignment import AlignmentStage
 from beliefnets.training.convolutional.building import build_density, build_views, choose_settings, count_distinct
 from beliefnets.training.convolutional.fitting import fit_density, fit_views
+from beliefnets.training.cross_fit import Answers, cross_fit, even_sample
 from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
@@ -91,8 +91,8 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         referred = even_sample(y[: len(y) - self.splits.copies], _MOST_REFERENCES, self.generator("references"))
         referred = torch.nn.functional.pad(referred, (0, self.splits.copies))
 
-        def answer(rows: Tensor, held: Tensor) -> tuple[Rivals, Tensor, Tensor]:
-            fold = cast(ConvolutionalPBN, unwrapped(self.refit(rows))).to(device)
+        def answer(refitted: Model, held: Tensor) -> Answers:
+            fold = cast(ConvolutionalPBN, unwrapped(refitted)).to(device)
             scored, rivals, typicality = held & (ranks < weighed), [], []
             for part in scored.nonzero()[:, 0].split(rows_at_once(fold, x.shape[1])):
                 with torch.no_grad():
@@ -102,18 +102,16 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
             others = held & ~scored & referred
             typicality.append(in_blocks(fold.typicality, x[others], device))
             fold.cpu()
-            return Rivals.joined(rivals), torch.cat(typicality), torch.cat([y[scored], y[others]])
+            labels = torch.cat([y[scored], y[others]])
+            return {"scores": Rivals.joined(rivals), "typicality": torch.cat(typicality), "y": labels}
 
         grouped = with_repeats_grouped(self.splits)
-        answers, cause = held_out(grouped, folds, self.generator("folds"), self.run.strategy, answer)
-        if not answers:
-            warn(f"The {'probabilities' if core.classes > 1 else 'test of novelty'} could not be calibrated: {cause}.")
+        held = cross_fit(self.refit, answer, grouped, folds, self.generator("folds"), self.run.strategy)
+        held.warn_if_failed(classifies=core.classes > 1)
+        if not held.folds:
             return super().calibrated(0)
-        model: Model = core
-        if core.classes > 1:
-            model = Weighed(core, weighing.fit(*numbered([rivals for rivals, *_ in answers]), worth_of(grouped)))
-        references, labels = map(torch.cat, zip(*(own for _, *own in answers), strict=True))
-        return fit_novelty_test(model, references, labels, core.log_priors.exp(), graded=True)
+        model = Weighed(core, held.weigh(weighing, grouped)) if core.classes > 1 else core
+        return fit_novelty_test(model, held["typicality"], held["y"], core.log_priors.exp(), graded=True)
 
     def pictures(self) -> dict[str, Grid]:
         samples = sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))

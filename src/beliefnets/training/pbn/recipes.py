@@ -8,7 +8,7 @@ import math
 import warnings
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar, cast
+from typing import Self, TypeVar, cast
 
 import torch
 from pytorch_lightning.strategies import SingleDeviceStrategy
@@ -26,7 +26,7 @@ from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, Generative
 from beliefnets.settings.rules import known
 from beliefnets.storage.results import Curves
 from beliefnets.tabular.mixture import Shape
-from beliefnets.training.calibration import held_out
+from beliefnets.training.cross_fit import Answers, cross_fit
 from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.joint import JointStage
@@ -157,24 +157,25 @@ class PBNRecipe(Recipe[P]):
         return self._has_plenty() or (as_in_paper and bool(enough))
 
     def _search(self, keys: list[str]) -> None:
-        def project(rows: Tensor, held: Tensor) -> Fold:
-            fold, kept = self, self._rows(rows)
-            if not self._has_plenty():
-                fold = self._fit_fold(
-                    rows, "search", dataclasses.replace(self.settings, joint=Joint()), fits_mixtures=False
-                )
-                kept = fold.prepared.train
-            networks, tested = fold.csfm.networks, self.splits.train[held]
-            with torch.no_grad():
-                x = fold.prepare(tested.x)
-                features, projections = [net.encode(kept.x) for net in networks], [net.project(x) for net in networks]
-            return Fold(fold.csfm, features, kept.labels, projections, tested.labels)
+        def refit(rows: Tensor) -> tuple[Self, Split]:
+            if self._has_plenty():
+                return self, self._rows(rows)
+            settings = dataclasses.replace(self.settings, joint=Joint())
+            fold = self._fit_fold(rows, "search", settings, fits_mixtures=False)
+            return fold, fold.prepared.train
+
+        @torch.no_grad()
+        def project(refitted: tuple[Self, Split], held: Tensor) -> Answers:
+            (fold, kept), tested = refitted, self.splits.train[held]
+            networks, x = fold.csfm.networks, fold.prepare(tested.x)
+            features, projections = [net.encode(kept.x) for net in networks], [net.project(x) for net in networks]
+            return {"fold": Fold(fold.csfm, features, kept.labels, projections, tested.labels)}
 
         # Every process searches alone, and all take rank 0's result.
         count, csfm = known(self.settings.search_folds), self.csfm
-        folds, cause = held_out(self.splits, count, self.generator("search"), SingleDeviceStrategy(), project)
-        if not folds:
-            self.notes["search"] = f"skipped, since {cause}"
+        held = cross_fit(refit, project, self.splits, count, self.generator("search"), SingleDeviceStrategy())
+        if not (folds := [answers["fold"] for answers in held.folds]):
+            self.notes["search"] = f"skipped, since {held.cause}"
             return
         values = known(self.settings.starts) * len(csfm.networks) * csfm.classes * csfm.networks[0].features ** 2
         found = self.run.strategy.broadcast(search(self.settings, keys, folds, MOST_MIXTURE_VALUES // 4 // values))

@@ -9,9 +9,9 @@ import torch
 from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits
-from beliefnets.errors import warn
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
+from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.novelty import fit_novelty_test
 from beliefnets.models.weighing import Rivals
 from beliefnets.tabular.copies import near_copies
@@ -19,8 +19,8 @@ from beliefnets.tabular.drawing import draw_windows
 from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.novelty_score import NoveltyScore
 from beliefnets.tabular.pbn import TablePBN
-from beliefnets.training.calibration import even_sample, gathered, held_out, held_out_rivals, numbered, worth_of
 from beliefnets.training.collectives import Strategy
+from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, even_sample
 from beliefnets.training.tables import cells_of
 
 _ROWS_PER_COLUMN = 2
@@ -40,7 +40,7 @@ def fit_table_pbn(
     generator: Callable[[str], Generator],
 ) -> Model:
     """``splits`` has its gaps, and ``refit`` gives the CSFM of a mask's rows. ``generator`` gives a named stream."""
-    x, y, cells, cpu = splits.train.x.double(), splits.train.labels, cells_of(splits), torch.device("cpu")
+    x, y, cells = splits.train.x.double(), splits.train.labels, cells_of(splits)
     classifies, copies = len(splits.classes) > 1, near_copies(x, generator("copies"))
     # Windows of all columns cost the most. With few rows they cost little, and each depends more on its random start.
     whole = min(_MOST_WHOLE, max(_LEAST_WHOLE, _WHOLE_ROWS // len(x)))
@@ -62,36 +62,38 @@ def fit_table_pbn(
         else 0
     )
 
-    def answer(rows: Tensor, held: Tensor) -> tuple[dict[str, Tensor], Rivals | None]:
+    def fit_fold(rows: Tensor) -> TablePBN:
         with torch.enable_grad():
             core = refit(rows) if classifies else csfm
-        fold, scored = fit(core, rows), held & (ranks < weighed)
-        found = _novelty_terms(model, fold, Split(x, y)[held & referred])
-        return found, held_out_rivals(model.weighing, fold, Split(x, y)[scored], cpu) if model.weighing else None
+        return fit(core, rows)
 
-    answers, cause = held_out(splits, folds, generator("folds"), strategy, answer) if folds else ([], "")
-    found = gathered([terms for terms, _ in answers])
-    if folds and not answers:
-        warn(f"The {'probabilities' if classifies else 'test of novelty'} could not be calibrated: {cause}.")
-    if rivals := [own for _, own in answers if own is not None]:
-        model.weigh(*numbered(rivals), worth_of(splits))
-    priors = y.bincount() / len(y)
-    if not found and (validation := splits.validation) is not None:
+    def answer(fold: TablePBN, held: Tensor) -> Answers:
+        answers = _novelty_terms(model, fold, Split(x, y)[held & referred])
+        if (weighing := model.weighing) is not None:
+            # A block at a time, since the evidence for every class may be very large.
+            blocks = (held & (ranks < weighed)).nonzero()[:, 0].split(rows_at_once(fold, x.shape[1]))
+            answers["scores"] = Rivals.joined(weighing.rivals(fold.evidence(x[rows]), y[rows]) for rows in blocks)
+        return answers
+
+    held, priors = cross_fit(fit_fold, answer, splits, folds, generator("folds"), strategy), y.bincount() / len(y)
+    held.warn_if_failed(classifies=classifies)
+    if model.weighing is not None and held.folds:
+        held.weigh(model.weighing, splits)
+        model.arguments["weighed"] = True
+    if not held.folds:
+        if (validation := splits.validation) is None:
+            return model
         referred = even_sample(validation.labels, _MOST_REFERENCES, generator("references"))
-        found, priors = (
-            _novelty_terms(model, model, validation[referred]),
-            torch.ones(1) if validation.y is None else priors,
-        )
-    if not found:
-        return model
+        held = HeldOut([_novelty_terms(model, model, validation[referred])])
+        priors = torch.ones(1) if validation.y is None else priors
     assert isinstance(model.strangeness, NoveltyScore)
     # With few rows for its columns, a fold's density differs too much from the final one to stand in for it.
-    model.strangeness.scale(found["measures"], density=len(x) >= _ROWS_PER_COLUMN * cells.columns)
-    typicality = -model.strangeness(found["measures"]) - found["costs"]
-    return fit_novelty_test(model, typicality, found["y"], priors, graded=True)
+    model.strangeness.scale(held["measures"], density=len(x) >= _ROWS_PER_COLUMN * cells.columns)
+    typicality = -model.strangeness(held["measures"]) - held["costs"]
+    return fit_novelty_test(model, typicality, held["y"], priors, graded=True)
 
 
-def _novelty_terms(model: TablePBN, fold: TablePBN, held: Split) -> dict[str, Tensor]:
+def _novelty_terms(model: TablePBN, fold: TablePBN, held: Split) -> Answers:
     x, (own, folds) = held.x.double(), (cast(NoveltyScore, part.strangeness) for part in (model, fold))
     measures = own.from_fold(in_blocks(fold.measures, x, x.device), folds)
     return {"measures": measures, "costs": fold.breach_cost(x), "y": held.labels}
