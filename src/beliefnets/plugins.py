@@ -1,4 +1,4 @@
-"""What a plug-in builds on to add a model, a data set or a unit. None of it imports Lightning or Hydra.
+"""What a plug-in builds on to add a model, a member, a data set or a unit. It imports no Lightning or Hydra.
 
 A plug-in is a module that a package names under the entry point ``beliefnets.plugins``. The classes that train a
 model are in ``beliefnets.lightning``.
@@ -8,6 +8,7 @@ __all__ = [
     "Assessment",
     "DataSettings",
     "Descent",
+    "Member",
     "Model",
     "ModelSettings",
     "Pipeline",
@@ -26,6 +27,7 @@ __all__ = [
 from beliefnets.data.splits import Split, Splits, seeded_generator, with_test
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.unit_groups import register_unit
+from beliefnets.models.weighing import Member
 from beliefnets.preprocessing.columns import Standardise
 from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.descent import Descent

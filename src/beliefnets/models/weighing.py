@@ -1,12 +1,12 @@
 """Weighing several members' evidence into probabilities, with weights learnt from held-out rows."""
 
-__all__ = ["Rivals", "Weighing"]
+__all__ = ["Member", "Rivals", "Weighing"]
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 from torch.nn import functional as F
 
 from beliefnets.models.base import Storable
@@ -18,6 +18,37 @@ _FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
 _MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
 _CONVINCED = 0.95
 _NEAR_RIVALS, _FAR_RIVALS = 8, 3
+
+
+class Member(Storable):
+    """One more model of the classes for a table's PBN to weigh. ``model.extra_members`` names it by its ``kind``.
+
+    It is fitted again for each fold, and gets the weight that its held-out answers earn. Its rows are float64, in the
+    table's own units, with categories one-hot and gaps filled in. It is stored as a ``Model`` is.
+
+    Examples:
+        >>> import torch
+        >>> class Centroids(Member):
+        ...     kind = "examples.centroids"
+        ...     def __init__(self, means):
+        ...         super().__init__(means=means)
+        ...     @classmethod
+        ...     def fit(cls, x, y, generator):
+        ...         return cls([x[y == label].mean(0).tolist() for label in y.unique()])
+        ...     def log_likelihoods(self, x):
+        ...         return -torch.cdist(x, x.new_tensor(self.arguments["means"])).square() / 2
+        >>> Centroids.fit(torch.eye(2), torch.arange(2), None).log_likelihoods(torch.eye(2)).argmax(1)
+        tensor([0, 1])
+    """
+
+    @classmethod
+    def fit(cls, x: Tensor, y: Tensor, generator: Generator) -> Self:
+        """From (n, inputs) rows and their class indices, among which every class occurs."""
+        raise NotImplementedError
+
+    def log_likelihoods(self, x: Tensor) -> Tensor:
+        """log p(x | class), (B, classes), up to a constant in each row."""
+        raise NotImplementedError
 
 
 class Rivals(NamedTuple):
@@ -61,6 +92,10 @@ class Weighing(Storable):
     @property
     def biases(self) -> Tensor:
         return self.point[-self.classes :]
+
+    @property
+    def family_weights(self) -> Tensor:
+        return self.point[: len(self.families)]
 
     @property
     def rivals_per_row(self) -> int:

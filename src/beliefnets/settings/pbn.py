@@ -14,7 +14,7 @@ __all__ = [
     "TunedPbn",
 ]
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from beliefnets.errors import BeliefnetsError
@@ -255,6 +255,8 @@ class TunedPbn(GenerativePbn):
     """For a table, how many windows of each size are drawn. 0 trains the CSFM alone. Null is 24, or 0 if you give
     ``layers``, ``steps``, ``joint.steps`` or a bounded ``data_range``. Any ``hidden``, ``components`` and
     ``variance_floor`` that you give also shape the table's mixtures: their rank, their components and their floor."""
+    extra_members: list[str] = field(default_factory=list)
+    """For a table's classifier, the kinds of further members from plug-ins. Each is weighed beside the windows."""
 
 
 @dataclass

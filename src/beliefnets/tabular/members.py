@@ -21,6 +21,7 @@ _ROWS_PER_COMPONENT = 2
 _MOST_ROWS = 20_000
 """Of each class, for the windows. Their bounded mixtures learn little from more."""
 _FLOORS = 0.003, 0.2
+_GAUSSIANS = "pooled_gaussian", "blurred_pooled_gaussian", "class_gaussians", "blurred_class_gaussians"
 _REACH, _TAILS = 4.0, 20.0
 
 
@@ -75,17 +76,19 @@ class Members(Storable):
         fitted.gap_rates = rates.where((gaps.mean(0) - 0.5).abs() < 0.5, 0.5)
         return fitted
 
-    def evidence(self, x: Tensor) -> Tensor:
-        """Each member's log-likelihood of each class, up to a constant in each row: (B, members, classes)."""
+    def evidence(self, x: Tensor) -> dict[str, Tensor]:
+        """By family: each member's log-likelihood of each class, (B, members, classes), up to a constant in a row."""
         z = _scored(self.scores, self.cells, x)
         gaps = self.cells.by_column(z).isnan().double()
-        found = [gaussians.log_prob(z, _TAILS) for gaussians in self.gaussians]
-        found.append(gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T)
-        return torch.cat([*(window.log_ratios(z).double() for window in self.windows), torch.stack(found, 1)], 1)
+        found = [window.log_ratios(z).double() for window in self.windows]
+        found += [gaussians.log_prob(z, _TAILS)[:, None] for gaussians in self.gaussians]
+        found.append((gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T)[:, None])
+        return dict(zip(self.families(), found, strict=True))
 
-    def families(self) -> list[int]:
-        """How many members in a row are of one kind."""
-        return [*(len(window.inputs) for window in self.windows), *[1] * (len(self.gaussians) + 1)]
+    def families(self) -> dict[str, int]:
+        """How many members each family has. The windows go from single columns up to the widest."""
+        windows = {f"windows_{place}": len(window.inputs) for place, window in enumerate(self.windows, 1)}
+        return windows | dict.fromkeys([*_GAUSSIANS, "gap_rates"], 1)
 
 
 def _scored(scores: NormalScores, cells: Cells, x: Tensor) -> Tensor:

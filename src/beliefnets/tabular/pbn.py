@@ -2,13 +2,15 @@
 
 __all__ = ["TablePBN"]
 
+from collections.abc import Sequence
+
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.basis import Basis
-from beliefnets.models.weighing import Weighing
+from beliefnets.models.weighing import Member, Weighing
 from beliefnets.projection.frame import row_blocks
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.members import Members
@@ -39,8 +41,11 @@ class TablePBN(Table):
         members: Members | None,
         weighing: Weighing | None,
         weighed: bool = False,
+        extra: Sequence[Member] = (),
     ) -> None:
-        super().__init__(model, profile, strangeness=strangeness, members=members, weighing=weighing, weighed=weighed)
+        parts = {"strangeness": strangeness, "members": members, "weighing": weighing, "extra": extra}
+        super().__init__(model, profile, weighed=weighed, **parts)
+        self.extra = nn.ModuleList(extra)
         self.strangeness, self.members, self.weighing = strangeness, members, weighing
         self.row_values = 0 if weighing is None else sum(weighing.families) * weighing.classes
 
@@ -55,6 +60,7 @@ class TablePBN(Table):
         windows: list[list[Tensor]],
         shape: Shape,
         generator: Generator,
+        extra: Sequence[type[Member]] = (),
     ) -> "TablePBN":
         """Around a CSFM of the same rows. All families have the same weight, until the weighing is fitted.
 
@@ -64,9 +70,20 @@ class TablePBN(Table):
         whole, members, weighing = profile.fill(x), None, None
         if windows:
             members = Members.fit(x, whole, y, copies, cells, windows, generator)
-            weighing = Weighing([*members.families(), 1, 1], int(y.max()) + 1)
+            weighing = Weighing([*_families(members, extra).values()], int(y.max()) + 1)
             weighing.biases.copy_((y.bincount() / len(y)).log())
-        return cls(csfm, profile, NoveltyScore.fit(whole, y, copies, profile, generator), members, weighing)
+        score = NoveltyScore.fit(whole, y, copies, profile, generator)
+        fitted = [member.fit(whole.clone(), y, generator) for member in extra] if windows else []
+        for member in fitted:
+            _checked(member, whole[:2], int(y.max()) + 1)
+        return cls(csfm, profile, score, members, weighing, extra=fitted)
+
+    def family_weights(self) -> dict[str, float]:
+        """How much each family of members counts, by its name."""
+        if self.members is None or self.weighing is None:
+            return {}
+        names = _families(self.members, self.arguments["extra"])
+        return dict(zip(names, self.weighing.family_weights.tolist(), strict=True))
 
     @property
     def is_calibrated(self) -> bool:
@@ -76,13 +93,16 @@ class TablePBN(Table):
         """Each member's log-likelihood of each class: (B, members, classes)."""
         assert self.members is not None
         mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
-        # The CSFM cannot sum a cell out. It gets the row filled in, and counts for the share of it that is there.
+        # A member that cannot sum a cell out gets the row filled in, and counts for the share of it that is there.
         whole, present = self.profile.fill(x), 1 - self.profile.cells.by_column(x).isnan().double().mean(1, True)
         numeric = self.profile.cells.numeric
         whole = torch.cat([self.profile.watch.confine(whole[:, :numeric], 1), whole[:, numeric:]], 1)
-        own = mixture.by_class(mixture.log_joint(z, _TAILS)) - self._log_priors()
-        csfm = (self.model.class_scores(whole) - self._log_priors()) * present
-        return torch.cat([self.members.evidence(x), torch.stack([own, csfm], 1)], 1)
+        found = self.members.evidence(x)
+        found["mixture"] = (mixture.by_class(mixture.log_joint(z, _TAILS)) - self._log_priors())[:, None]
+        found["csfm"] = ((self.model.class_scores(whole) - self._log_priors()) * present)[:, None]
+        for member in self.arguments["extra"]:
+            found[member.kind] = (_checked(member, whole, found["csfm"].shape[2]) * present)[:, None]
+        return torch.cat([found[name] for name in _families(self.members, self.arguments["extra"])], 1)
 
     def class_scores(self, x: Tensor) -> Tensor:
         if self.weighing is None:
@@ -131,3 +151,17 @@ class TablePBN(Table):
 
     def _log_priors(self) -> Tensor:
         return self.profile.mixture.by_class(self.profile.mixture.log_weights[None])
+
+
+def _families(members: Members, extra: Sequence[Member | type[Member]]) -> dict[str, int]:
+    """Each family's name and its number of members, in the order of the weights."""
+    return members.families() | dict.fromkeys(["mixture", "csfm", *(member.kind for member in extra)], 1)
+
+
+def _checked(member: Member, x: Tensor, classes: int) -> Tensor:
+    found = member.log_likelihoods(x.clone()).double()
+    if found.shape != (len(x), classes) or not found.isfinite().all():
+        raise BeliefnetsError(
+            f"The member {member.kind} must give a finite number for each row and class. Mend its log_likelihoods."
+        )
+    return found

@@ -8,7 +8,7 @@ import math
 import warnings
 from contextlib import suppress
 from functools import partial
-from typing import Self, TypeVar, cast
+from typing import TypeVar, cast
 
 import torch
 from pytorch_lightning.strategies import SingleDeviceStrategy
@@ -26,6 +26,8 @@ from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, Generative
 from beliefnets.settings.rules import known
 from beliefnets.storage.results import Curves
 from beliefnets.tabular.mixture import Shape
+from beliefnets.tabular.pbn import TablePBN
+from beliefnets.tabular.table import table_of
 from beliefnets.training.cross_fit import Answers, cross_fit
 from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
@@ -157,7 +159,7 @@ class PBNRecipe(Recipe[P]):
         return self._has_plenty() or (as_in_paper and bool(enough))
 
     def _search(self, keys: list[str]) -> None:
-        def refit(rows: Tensor) -> tuple[Self, Split]:
+        def refit(rows: Tensor) -> tuple[PBNRecipe[P], Split]:
             if self._has_plenty():
                 return self, self._rows(rows)
             settings = dataclasses.replace(self.settings, joint=Joint())
@@ -165,7 +167,7 @@ class PBNRecipe(Recipe[P]):
             return fold, fold.prepared.train
 
         @torch.no_grad()
-        def project(refitted: tuple[Self, Split], held: Tensor) -> Answers:
+        def project(refitted: tuple[PBNRecipe[P], Split], held: Tensor) -> Answers:
             (fold, kept), tested = refitted, self.splits.train[held]
             networks, x = fold.csfm.networks, fold.prepare(tested.x)
             features, projections = [net.encode(kept.x) for net in networks], [net.project(x) for net in networks]
@@ -255,6 +257,10 @@ class TunedPBNRecipe(GenerativePBNRecipe):
 
     def build(self, splits: Splits, start: Model | None) -> Model:
         model = super().build(splits, start)
+        if cast(TunedPbn, self.settings).extra_members and not (self.sums_out and len(splits.classes) > 1):
+            raise BeliefnetsError(
+                "model.extra_members join the windows of a table's classifier, and this model has none. Leave it empty."
+            )
         if self.sums_out:
             # What only the CSFM does to its inputs is not worth telling.
             numeric = {
@@ -272,9 +278,13 @@ class TunedPBNRecipe(GenerativePBNRecipe):
     def calibrated(self, folds: int) -> Model:
         if not self.sums_out or self.profile is None:
             return super().calibrated(folds)
-        shape = self.density_shape()
-        windows, csfm = known(cast(TunedPbn, self.settings).windows), unwrapped(self.model).eval()
-        return fit_table_pbn(csfm, self.refit, self.unfilled, windows, shape, folds, self.run.strategy, self.generator)
+        csfm, settings, shape = unwrapped(self.model).eval(), cast(TunedPbn, self.settings), self.density_shape()
+        model = fit_table_pbn(
+            csfm, self.refit, self.unfilled, settings, shape, folds, self.run.strategy, self.generator
+        )
+        if weights := cast(TablePBN, table_of(model)).family_weights():
+            self.origin["family_weights"] = weights
+        return model
 
 
 class DeterministicPBNRecipe(PBNRecipe[DeterministicPbn]):

@@ -9,11 +9,15 @@ import torch
 from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits
+from beliefnets.errors import BeliefnetsError
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.models.weighing import Rivals
+from beliefnets.models.weighing import Member, Rivals
+from beliefnets.settings.pbn import TunedPbn
+from beliefnets.settings.registry import load_plugins
+from beliefnets.settings.rules import known
 from beliefnets.tabular.copies import near_copies
 from beliefnets.tabular.drawing import draw_windows
 from beliefnets.tabular.mixture import Shape
@@ -33,7 +37,7 @@ def fit_table_pbn(
     csfm: Model,
     refit: Callable[[Tensor], Model],
     splits: Splits,
-    windows: int,
+    settings: TunedPbn,
     shape: Shape,
     folds: int,
     strategy: Strategy,
@@ -41,6 +45,7 @@ def fit_table_pbn(
 ) -> Model:
     """``splits`` has its gaps, and ``refit`` gives the CSFM of a mask's rows. ``generator`` gives a named stream."""
     x, y, cells = splits.train.x.double(), splits.train.labels, cells_of(splits)
+    windows, extra = known(settings.windows), [_member(kind) for kind in dict.fromkeys(settings.extra_members)]
     classifies, copies = len(splits.classes) > 1, near_copies(x, generator("copies"))
     # Windows of all columns cost the most. With few rows they cost little, and each depends more on its random start.
     whole = min(_MOST_WHOLE, max(_LEAST_WHOLE, _WHOLE_ROWS // len(x)))
@@ -52,7 +57,7 @@ def fit_table_pbn(
             if classifies
             else []
         )
-        return TablePBN.fit(core, x[rows], y[rows], copies[rows], cells, drawn, shape, generator("table"))
+        return TablePBN.fit(core, x[rows], y[rows], copies[rows], cells, drawn, shape, generator("table"), extra)
 
     model, referred = fit(csfm, slice(None)), even_sample(y, _MOST_REFERENCES, generator("references"))
     ranks = torch.randperm(len(x), generator=generator("scored"))
@@ -91,6 +96,17 @@ def fit_table_pbn(
     model.strangeness.scale(held["measures"], density=len(x) >= _ROWS_PER_COLUMN * cells.columns)
     typicality = -model.strangeness(held["measures"]) - held["costs"]
     return fit_novelty_test(model, typicality, held["y"], priors, graded=True)
+
+
+def _member(kind: str) -> type[Member]:
+    load_plugins()
+    members = {name: found for name, found in Member.kinds.items() if issubclass(found, Member)}
+    if kind not in members:
+        raise BeliefnetsError(
+            f"model.extra_members names {kind!r}, and no Member has that kind. Install the plug-in that defines it. "
+            f"The known kinds are: {', '.join(members) or 'none'}."
+        )
+    return members[kind]
 
 
 def _novelty_terms(model: TablePBN, fold: TablePBN, held: Split) -> Answers:
