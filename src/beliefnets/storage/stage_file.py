@@ -1,4 +1,4 @@
-"""The state of one stage: an entry of a sweep's stage cache, or a checkpoint that release 0.2.0 wrote."""
+"""The state of one stage: an entry of a sweep's stage cache, or a checkpoint of that stage alone."""
 
 __all__ = ["StageFile"]
 

@@ -39,7 +39,7 @@ from beliefnets.tabular.table import Table, table_of
 from beliefnets.units.gaussian import Gaussian
 
 _INPAINTED_AT_ONCE = _LEAST_DRAWN_AT_ONCE = 1024
-_ONLY_TABLES = "Only a model of a table can, unless an early release trained it."
+_ONLY_TABLES = "Only a model of a table can, and an old one must be trained again first."
 _MIDWAY = "It was kept before its fit ended. Run trainer.test on its module with the same data, and then to_model()."
 _TRAIN_FOR_NOVELTY = (
     "Train model=pbn_tuned or pbn_convolutional with calibration_folds above 0, or any PBN with data.validation=0.2."

@@ -17,7 +17,6 @@ from beliefnets.tabular.members import Members
 from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.novelty_score import NoveltyScore
 from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.strangeness import Strangeness
 from beliefnets.tabular.synthesis import mended
 from beliefnets.tabular.table import Table
 
@@ -37,7 +36,7 @@ class TablePBN(Table):
         self,
         model: Model,
         profile: Profile,
-        strangeness: NoveltyScore | Strangeness,
+        strangeness: NoveltyScore,
         members: Members | None,
         weighing: Weighing | None,
         weighed: bool = False,

@@ -1,4 +1,4 @@
-"""Stages that were trained elsewhere: by another job of the sweep, or by release 0.2.0 before it was interrupted."""
+"""Stages that were trained elsewhere: by another job of the sweep, or by this one before it was interrupted."""
 
 __all__ = ["StageCache", "resume_stage"]
 
@@ -14,6 +14,7 @@ from filelock import FileLock
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.storage.launch import SWEEP_FILE
+from beliefnets.storage.migrations.stages import progress_of
 from beliefnets.storage.stage_file import StageFile
 from beliefnets.training.runner import Run
 from beliefnets.training.stage import Stage
@@ -21,7 +22,7 @@ from beliefnets.version import __version__
 
 
 def resume_stage(path: Path, run: Run, stage: Stage) -> None:
-    """Go on from the checkpoint that release 0.2.0 wrote for each stage, if it is there."""
+    """Go on from a checkpoint of this stage alone, if the job has one. See ``storage.migrations.stages``."""
     strategy = run.strategy
     if saved := strategy.broadcast(StageFile.read(path) if strategy.is_global_zero and path.is_file() else None):
         _restore(saved, run, stage)
@@ -77,12 +78,9 @@ def _key(run: Run, splits: Splits, stage: Stage) -> str:
 
 
 def _restore(saved: StageFile, run: Run, stage: Stage) -> None:
-    old, progress = saved.progress, {"state": saved.state, "step": saved.step, "stopped": saved.finished}
-    progress |= {"epoch": old.get("epoch", 0), "checked": saved.step}
-    progress |= {"best": old["early_stopping"]} if "early_stopping" in old else {}
-    progress |= {"snapshots": old["callbacks"][0]["states"]} if old.get("callbacks") else {}
-    stage.load_progress(progress)
+    progress = {"state": saved.state, "step": saved.step, "stopped": saved.finished, "checked": saved.step}
+    stage.load_progress(progress | progress_of(saved.progress))
     if stage.scheduler and not saved.finished:
         stage.optimizer.load_state_dict(saved.optimizers[0])
-        stage.scheduler["scheduler"].load_state_dict(old["schedules"][0])
+        stage.scheduler["scheduler"].load_state_dict(saved.progress["schedules"][0])
     run.history.add_curves(stage.title, saved.curves, stage.origin["updates"])

@@ -1,6 +1,6 @@
 """The score of novelty in the model files of release 0.3.0. New models have a ``NoveltyScore``."""
 
-__all__ = ["Strangeness"]
+__all__ = ["LargestDistance"]
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ _DISTANCES = (0, 2, 1), (0, 1, 3), (1, 1, 3)
 _FARTHEST = 1e6
 
 
-class Strangeness(Storable):
+class LargestDistance(Storable):
     """The largest of four measures, each in units of its spread among held-out rows.
 
     They are the Euclidean distance to the nearest prototype in standardised columns, the city-block distance to the
