@@ -1,13 +1,17 @@
 """A recipe runs without a Trainer, and gives the model that it gives under one."""
 
+import math
+
 import pytest
 import pytorch_lightning as pl
 import torch
 from sklearn.datasets import load_iris
+from sklearn.neighbors import NearestCentroid
 
 import beliefnets
 from beliefnets import BeliefnetsError, lightning
 from beliefnets.lightning import DataModule, Fit
+from beliefnets.plugins import Model, ModelSettings
 from tests.lightning.small import digits, module, trainer
 
 KEYS = {
@@ -53,3 +57,32 @@ def test_a_hook_that_belongs_to_a_recipe_is_not_passed_over():
     own = type("Own", (lightning.RBMModule,), {"finish_model": lambda self: None})
     with pytest.raises(BeliefnetsError, match="finish_model is never called"):
         trainer(max_epochs=1).fit(own(), digits())
+
+
+class Centroids(Model):
+    kind = "tests.centroids"
+
+    def __init__(self, means):
+        super().__init__(means=means)
+
+    def class_scores(self, x):
+        return -torch.cdist(x, x.new_tensor(self.arguments["means"])).square()
+
+
+class CentroidRecipe(lightning.Recipe):
+    settings_class = ModelSettings
+
+    def build(self, splits, start):
+        return Centroids([splits.train.x[splits.train.y == label].mean(0).tolist() for label in range(3)])
+
+
+def test_a_model_that_only_scores_classes_is_calibrated_and_measured():
+    data = lightning.DataModule.from_arrays(*load_iris(return_X_y=True))
+    module = type("Own", (lightning.ModelModule,), {"recipe_class": CentroidRecipe})()
+    trainer = pl.Trainer(barebones=True, max_epochs=-1)
+    trainer.fit(module, data)
+    trainer.test(module, data, verbose=False)
+    train, test = data.splits.train, data.splits.test
+    error = 1 - NearestCentroid().fit(train.x, train.y).score(test.x, test.y)
+    assert module.results["test"]["test/error"].value == pytest.approx(error)
+    assert 0 < module.results["test"]["test/log_loss"].value < math.log(3) / 2

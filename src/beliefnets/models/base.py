@@ -149,8 +149,11 @@ class Model(Storable):
         self._refuse("sample")
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        """Everything that the metrics need. ``y`` holds class indices."""
-        return Assessment()
+        """Everything that the metrics need. ``y`` holds class indices. By default it is any class scores."""
+        try:
+            return Assessment(self.class_scores(x))
+        except NotOfferedError:
+            return Assessment()
 
     def filters(self) -> dict[str, Tensor]:
         """First-layer weights to look at, each (filters, N), by name: "weights", or "weights_2" for a class index."""
