@@ -78,7 +78,7 @@ def test_the_steps_double_until_the_estimate_is_reliable_or_the_budget_ends():
         measure_log_partition(rbm, v, Annealing(steps=2, doublings=doublings, tolerance=0.2), seeded())
         for doublings in (2, 12)
     )
-    assert (short.steps, long.doubt) == (8, None)
-    assert short.doubt
+    assert (short.steps, long.warning) == (8, None)
+    assert short.warning
     assert 8 < long.steps <= 2**10
     assert (long.forward.value, long.reverse) == pytest.approx((exact, exact), abs=0.3)

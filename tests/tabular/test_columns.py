@@ -8,7 +8,7 @@ from scipy import special, stats
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.conditionals import conditionals, lots_of
 from beliefnets.tabular.copies import near_copies
-from beliefnets.tabular.ensemble import fit_gaussian
+from beliefnets.tabular.em import fit_gaussian
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.support import Support
 from beliefnets.tabular.synthesis import drawn_into, mended, nearness

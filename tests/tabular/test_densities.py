@@ -137,7 +137,7 @@ def test_the_weighing_is_a_logistic_regression_that_keeps_its_weights_positive()
     ratios = normal(20_000, 3) * 0.5 + (y[:, None] - 0.5) * torch.tensor([0.5, 0.2, -0.3])
     evidence = torch.stack([torch.zeros_like(ratios), ratios], 2)
     weighing = Weighing([1, 1, 1], 2)
-    weighing.fit(weighing.rivals(evidence, y), torch.arange(20_000) % 3, 1.0)
+    weighing.fit(weighing.held_out_scores(evidence, y), torch.arange(20_000) % 3, 1.0)
     compressed = (ratios.sign() * 10 * (ratios.abs() / 10).log1p())[:, :2]
     peer = LogisticRegression(C=1e6).fit(compressed, y)
     assert weighing.point[2] == 0

@@ -83,12 +83,12 @@ def test_writes_during_a_stage_wait_for_their_interval(tmp_path, monkeypatch, se
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_WRITES", seconds)
     steps = set()
 
-    class Watch(pl.Callback):
+    class ColumnChecks(pl.Callback):
         def on_train_batch_start(self, *_):
             if (tmp_path / "checkpoints").exists():
                 steps.add(saved(tmp_path).step)
 
-    run(Line(), tmp_path, callbacks=[Watch()])
+    run(Line(), tmp_path, callbacks=[ColumnChecks()])
     assert sorted(steps) == expected
 
 

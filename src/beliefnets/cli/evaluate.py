@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from beliefnets.cli.writing import check_target
     from beliefnets.storage.atomic import write_text
-    from beliefnets.storage.reliability import doubt_message
+    from beliefnets.storage.reliability import warning_message
     from beliefnets.storage.trained import load
 
     model = load(arguments.model)
@@ -66,7 +66,7 @@ def run(arguments: Namespace) -> None:
     }
     if (warning := model.log_partition_doubt) and content["bases"]:
         content["unreliable"] = dict.fromkeys(content["bases"], warning)
-        warn(doubt_message(warning))
+        warn(warning_message(warning))
     if confusion is not None and len(classes) > 1 and not model.module.is_calibrated:
         warn("This model's probabilities are not calibrated, and nor is its log_loss. Train with calibration_folds=3.")
     if target is not None:

@@ -71,7 +71,7 @@ def read_columns(table: Table, roles: Roles, y: NDArray[np.int64] | None, length
         column for column in (*roles.open, roles.label) if column is not None and column not in table.declared
     ):
         found.respelt |= unify(found.texts[column] if column == roles.label else found.categories.get(column, []))
-    doubts: dict[int, tuple[int, str]] = {}
+    ambiguous: dict[int, tuple[int, str]] = {}
     for column in (*roles.open, *roles.index):
         if column in found.texts:
             _settle_by_name(table, column, found, y)
@@ -80,13 +80,13 @@ def read_columns(table: Table, roles: Roles, y: NDArray[np.int64] | None, length
         if column in found.categories and column not in table.declared:
             _settle_text(column, found)
         elif column in found.numbers and reader.words[column]:
-            _settle_mixed(column, found, reader.words[column], doubts)
+            _settle_mixed(column, found, reader.words[column], ambiguous)
         elif column in found.numbers:
             _settle_numbers(table.names[column], column, found, length or len(found.rows))
         if column in found.categories and not any(found.categories[column]):
             found.aside[column] = "empty"
-    if doubts:
-        raise _ambiguous(table, doubts)
+    if ambiguous:
+        raise _ambiguous(table, ambiguous)
     # A table whose only column counts upwards can mean nothing else by it.
     if found.aside.keys() == {*found.numbers} and not (found.categories or found.texts.keys() - {roles.label}):
         found.aside = {column: cause for column, cause in found.aside.items() if cause != AN_ID}
@@ -221,13 +221,13 @@ def _settle_text(column: int, found: Columns) -> None:
         found.aside[column] = AN_ID if is_id else TOO_MANY
 
 
-def _settle_mixed(column: int, found: Columns, words: dict[int, str], doubts: dict[int, tuple[int, str]]) -> None:
+def _settle_mixed(column: int, found: Columns, words: dict[int, str], ambiguous: dict[int, tuple[int, str]]) -> None:
     """2, 3, 4 and "5 or more" are categories. A word among many numbers may be a mistake, a gap or a category."""
     values, counts = found.numbers[column], Counter(words.values())
     if len(np.unique(values[~np.isnan(values)])) + len(counts) <= _FEW_VALUES and min(counts.values()) > 1:
         _to_categories(column, found, words)
     else:
-        doubts[column] = next(iter(words.items()))
+        ambiguous[column] = next(iter(words.items()))
 
 
 def _settle_numbers(name: str, column: int, found: Columns, length: int) -> None:
@@ -249,11 +249,11 @@ def _spelt(values: NDArray[np.float64]) -> list[str]:
     return [text.removesuffix(".0") for text in map(cell_text, values.tolist())]
 
 
-def _ambiguous(table: Table, doubts: dict[int, tuple[int, str]]) -> BeliefnetsError:
+def _ambiguous(table: Table, ambiguous: dict[int, tuple[int, str]]) -> BeliefnetsError:
     places = [
-        f"{table.place(row, column)}: {listing([word])} is not a number" for column, (row, word) in doubts.items()
+        f"{table.place(row, column)}: {listing([word])} is not a number" for column, (row, word) in ambiguous.items()
     ]
-    names, (_, word) = [table.names[column] for column in doubts], next(iter(doubts.values()))
+    names, (_, word) = [table.names[column] for column in ambiguous], next(iter(ambiguous.values()))
     more, key = f", and likewise in {listing(names[_SHOWN:], 200)}" if names[_SHOWN:] else "", partial(override, table)
     return BeliefnetsError(
         f"{'; '.join(places[:_SHOWN])}{more}. Write plain numbers, or give {key('missing', word)} if that marks a "

@@ -15,7 +15,7 @@ from beliefnets.data.intake import Given
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.estimators.base import Estimator, seed_of
-from beliefnets.storage.reliability import DOUBT
+from beliefnets.storage.reliability import WARNING_KEY
 from beliefnets.storage.sampling import NEARNESS
 from beliefnets.training.increments import Increments
 
@@ -60,7 +60,7 @@ class Incremental(Estimator):
         increments = self._increments or Increments(seed_of(self.random_state))
         model.module, self._increments = increments.learn(self.settings_, model.module, Split(x, y))
         # No one data set is the model's training set any more.
-        model.origin = {key: value for key, value in model.origin.items() if key not in (DOUBT, NEARNESS)} | {
+        model.origin = {key: value for key, value in model.origin.items() if key not in (WARNING_KEY, NEARNESS)} | {
             "trained_on": []
         }
         return self

@@ -48,18 +48,18 @@ class Calibrated(Wrapper):
         return True
 
     @torch.no_grad()
-    def fit(self, scores: Tensor, y: Tensor, priors: Tensor, worth: float = 1.0) -> "Calibrated":
+    def fit(self, scores: Tensor, y: Tensor, priors: Tensor, distinct_fraction: float = 1.0) -> "Calibrated":
         """Choose β and τ for the least log-loss on held-out scores, and lower β as far as the gain could be chance.
 
-        ``worth`` is how much a sample counts: less than 1 if samples are grouped.
+        ``distinct_fraction`` is how much a sample counts: less than 1 if samples are grouped.
         """
         self.log_priors.copy_(priors.log())
         stride = -(-scores.numel() // _MOST_SAMPLES_TIMES_CLASSES)
         gaps, y = self._gaps(scores[::stride].double()), y[::stride]
         # Platt's targets: n samples cannot show an error rate below about 1/(n + 2), even when none is wrong.
-        worth = min(1.0, worth * stride)
-        doubt = 1 / (worth * len(y) + 2)
-        targets = torch.full_like(gaps, doubt / (gaps.shape[1] - 1)).scatter_(1, y[:, None], 1 - doubt)
+        distinct_fraction = min(1.0, distinct_fraction * stride)
+        smoothing = 1 / (distinct_fraction * len(y) + 2)
+        targets = torch.full_like(gaps, smoothing / (gaps.shape[1] - 1)).scatter_(1, y[:, None], 1 - smoothing)
 
         def loss(point: Tensor) -> float:
             return float(-(targets * self._log_probabilities(gaps, *point.exp())).sum())
@@ -70,7 +70,7 @@ class Calibrated(Wrapper):
             steps = torch.linspace(-reach, reach, _GRID, dtype=torch.float64)
             best, reach = min(best + torch.cartesian_prod(steps, steps), key=loss), reach / 2.5
         gain = -float((targets * self.log_priors).sum()) - loss(best)
-        self.slope.copy_(best[0].exp() * credence(worth * gain))
+        self.slope.copy_(best[0].exp() * credence(distinct_fraction * gain))
         self.knee.copy_(best[1].exp())
         return self
 

@@ -38,7 +38,7 @@ class Measurement(NamedTuple):
     forward: Estimate
     reverse: float
     steps: int
-    doubt: str | None
+    warning: str | None
     """Why the estimate is unreliable, if it is."""
 
 
@@ -92,22 +92,22 @@ def measure_log_partition(rbm: RBM, v: Tensor, settings: Annealing, generator: G
     # More steps cannot make more chains effective than there are.
     doublings = settings.doublings if settings.chains > _LEAST_EFFECTIVE_CHAINS else 0
     for left in range(doublings, -1, -1):
-        steps, doubt = settings.steps << (doublings - left), None
+        steps, warning = settings.steps << (doublings - left), None
         forward = annealed_log_partition(rbm, steps, settings.chains, generator)
         if forward.value + 3 * forward.error < least:
-            doubt = "it is below a certain lower bound, so the chains missed part of the distribution"
+            warning = "it is below a certain lower bound, so the chains missed part of the distribution"
         elif forward.effective_chains < _LEAST_EFFECTIVE_CHAINS:
-            doubt = f"fewer than {_LEAST_EFFECTIVE_CHAINS} of its chains are effective"
-        if doubt and left:
+            warning = f"fewer than {_LEAST_EFFECTIVE_CHAINS} of its chains are effective"
+        if warning and left:
             continue
         reverse = reverse_log_partition(rbm, v, steps, settings.chains, generator)
         if not math.isfinite(gap := abs(reverse - forward.value)):
             raise BeliefnetsError("log Z is not finite, because the weights are too large. Lower the learning rate.")
         if gap > settings.tolerance:
-            doubt = doubt or f"AIS and reverse AIS differ by more than {settings.tolerance:g} nats"
-        if not doubt:
+            warning = warning or f"AIS and reverse AIS differ by more than {settings.tolerance:g} nats"
+        if not warning:
             break
-    return Measurement(forward, reverse, steps, doubt)
+    return Measurement(forward, reverse, steps, warning)
 
 
 def _betas(steps: int) -> list[float]:

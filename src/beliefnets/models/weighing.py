@@ -1,6 +1,6 @@
 """Weighing several members' evidence into probabilities, with weights learnt from held-out rows."""
 
-__all__ = ["Member", "Rivals", "Weighing"]
+__all__ = ["HeldOutScores", "Member", "Weighing"]
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ _FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
 # Tried in turn, for as long as cross-validation gains a nat by the next.
 _MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
 _CONVINCED = 0.95
-_NEAR_RIVALS, _FAR_RIVALS = 8, 3
+_NEAR_CLASSES, _FAR_CLASSES = 8, 3
 
 
 class Member(Storable):
@@ -51,7 +51,7 @@ class Member(Storable):
         raise NotImplementedError
 
 
-class Rivals(NamedTuple):
+class HeldOutScores(NamedTuple):
     """Held-out rows, each with R of its classes."""
 
     terms: Tensor
@@ -61,11 +61,11 @@ class Rivals(NamedTuple):
     """(B, R): how many classes each of them stands for."""
     y: Tensor
 
-    def rows(self, mask: Tensor | slice) -> "Rivals":
-        return Rivals(*(part[mask] for part in self))
+    def rows(self, mask: Tensor | slice) -> "HeldOutScores":
+        return HeldOutScores(*(part[mask] for part in self))
 
     @classmethod
-    def joined(cls, parts: Iterable["Rivals"]) -> "Rivals":
+    def joined(cls, parts: Iterable["HeldOutScores"]) -> "HeldOutScores":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
@@ -98,8 +98,8 @@ class Weighing(Storable):
         return self.point[: len(self.families)]
 
     @property
-    def rivals_per_row(self) -> int:
-        return min(self.classes, 1 + _NEAR_RIVALS + _FAR_RIVALS)
+    def classes_per_row(self) -> int:
+        return min(self.classes, 1 + _NEAR_CLASSES + _FAR_CLASSES)
 
     def forward(self, evidence: Tensor) -> Tensor:
         """(B, members, classes) -> (B, classes) log-probabilities."""
@@ -108,42 +108,42 @@ class Weighing(Storable):
         own = self.point.new_zeros(len(alone)).masked_scatter(~alone, of_members)
         return (of_families @ self._gaps(evidence) + own @ evidence + biases).log_softmax(1)
 
-    def rivals(self, evidence: Tensor, y: Tensor) -> Rivals:
+    def held_out_scores(self, evidence: Tensor, y: Tensor) -> HeldOutScores:
         """What ``fit`` needs of held-out rows. Its size does not grow with the classes.
 
         Of many classes, a row keeps its own, the likeliest others, and a few that stand for all the rest.
         """
         evidence, ranks, counts = evidence.double(), torch.arange(self.classes), torch.ones(self.classes)
         classes = ranks.expand(len(y), -1)
-        if self.classes > self.rivals_per_row:
-            near, each = 1 + _NEAR_RIVALS, (self.classes - 1 - _NEAR_RIVALS) / _FAR_RIVALS
-            ranks = torch.cat([ranks[:near], near + ((torch.arange(_FAR_RIVALS) + 0.5) * each).long()])
+        if self.classes > self.classes_per_row:
+            near, each = 1 + _NEAR_CLASSES, (self.classes - 1 - _NEAR_CLASSES) / _FAR_CLASSES
+            ranks = torch.cat([ranks[:near], near + ((torch.arange(_FAR_CLASSES) + 0.5) * each).long()])
             classes = self(evidence).scatter(1, y[:, None], torch.inf).argsort(1, descending=True)[:, ranks]
             counts = torch.where(ranks < near, 1, each)
         families = (family for family in evidence.split(self.families, 1) if family.shape[1] > 1)
         terms = torch.cat([self._gaps(evidence), *(family - family.mean(2, keepdim=True) for family in families)], 1)
         kept = terms.gather(2, classes[:, None].expand(-1, terms.shape[1], -1)).mT.contiguous()
-        return Rivals(kept, classes.contiguous(), counts.double().repeat(len(y), 1), y)
+        return HeldOutScores(kept, classes.contiguous(), counts.double().repeat(len(y), 1), y)
 
-    def fit(self, rivals: Rivals, folds: Tensor, worth: float) -> "Weighing":
+    def fit(self, scores: HeldOutScores, folds: Tensor, distinct_fraction: float) -> "Weighing":
         """For the least log-loss, with a ridge toward the present weights and biases.
 
-        ``folds`` numbers each row's fold, and ``worth`` is how much a row counts: less than 1 if rows are grouped.
-        The weights then shrink toward none, as far as their cross-validated gain could be chance.
+        ``folds`` numbers each row's fold, and ``distinct_fraction`` is how much a row counts: less than 1 if rows are
+        grouped. The weights then shrink toward none, as far as their cross-validated gain could be chance.
         """
-        masks, priors = folds == folds.unique()[:, None], rivals.counts * self.biases.softmax(0)[rivals.classes]
+        masks, priors = folds == folds.unique()[:, None], scores.counts * self.biases.softmax(0)[scores.classes]
         # Platt's targets: n rows cannot show an error rate below about 1/(n + 2), even when none is wrong.
-        truth, doubt = (rivals.classes == rivals.y[:, None]).double(), 1 / (worth * len(folds) + 2)
-        targets = truth.lerp(priors / priors.sum(1, keepdim=True), doubt)
+        truth, smoothing = (scores.classes == scores.y[:, None]).double(), 1 / (distinct_fraction * len(folds) + 2)
+        targets = truth.lerp(priors / priors.sum(1, keepdim=True), smoothing)
         blank, points = F.pad(self.biases, (sum(self.parts[:2]), 0)), [self.point] * len(masks)
 
         def loss(rows: Tensor | slice, point: Tensor) -> float:
-            return -worth * float((targets[rows] * self._log_probabilities(rivals.rows(rows), point)).sum())
+            return -distinct_fraction * float((targets[rows] * self._log_probabilities(scores.rows(rows), point)).sum())
 
         def held_out_loss(ridge: float) -> float:
             for fold, held in enumerate(masks):
                 seen = ~held if len(masks) > 1 else held
-                points[fold] = self._minimise(rivals.rows(seen), targets[seen], ridge, worth, points[fold])
+                points[fold] = self._minimise(scores.rows(seen), targets[seen], ridge, distinct_fraction, points[fold])
             return sum(map(loss, masks, points))
 
         best, least = _MEMBER_RIDGES[0], held_out_loss(_MEMBER_RIDGES[0])
@@ -153,7 +153,7 @@ class Weighing(Storable):
             if (found := held_out_loss(ridge)) > least - 1:
                 break
             best, least = ridge, found
-        self.point = blank.lerp(self._minimise(rivals, targets, best, worth, points[0]), belief)
+        self.point = blank.lerp(self._minimise(scores, targets, best, distinct_fraction, points[0]), belief)
         return self
 
     def _gaps(self, evidence: Tensor) -> Tensor:
@@ -164,26 +164,29 @@ class Weighing(Storable):
             means[:, 0] *= self.families[0] ** 0.5
         return -_KNEE * ((means.amax(2, keepdim=True) - means) / _KNEE).log1p()
 
-    def _log_probabilities(self, rivals: Rivals, point: Tensor) -> Tensor:
-        biases = point[-self.classes :][rivals.classes] + rivals.counts.log()
-        return (rivals.terms @ point[: -self.classes] + biases).log_softmax(1)
+    def _log_probabilities(self, scores: HeldOutScores, point: Tensor) -> Tensor:
+        biases = point[-self.classes :][scores.classes] + scores.counts.log()
+        return (scores.terms @ point[: -self.classes] + biases).log_softmax(1)
 
-    def _minimise(self, rivals: Rivals, targets: Tensor, member_ridge: float, worth: float, start: Tensor) -> Tensor:
+    def _minimise(
+        self, scores: HeldOutScores, targets: Tensor, member_ridge: float, distinct_fraction: float, start: Tensor
+    ) -> Tensor:
         from scipy.optimize import minimize  # using a model does not need it
 
         ridge = torch.tensor([_FAMILY_RIDGE, member_ridge, _BIAS_RIDGE]).repeat_interleave(torch.tensor(self.parts))
-        ridge, terms = ridge / worth, rivals.terms
+        ridge, terms = ridge / distinct_fraction, scores.terms
         # The solver works in units in which the loss curves about equally in every direction.
         unit = (
             ridge
-            + 0.1 * F.pad(terms.var(1).sum(0), (0, self.classes), value=len(terms) * self.rivals_per_row / self.classes)
+            + 0.1
+            * F.pad(terms.var(1).sum(0), (0, self.classes), value=len(terms) * self.classes_per_row / self.classes)
         ).rsqrt()
 
         def loss(values: Any) -> tuple[float, Any]:
             point = torch.from_numpy(values) * unit
-            log_p, pull = self._log_probabilities(rivals, point), ridge * (point - self.point)
+            log_p, pull = self._log_probabilities(scores, point), ridge * (point - self.point)
             errors = log_p.exp() - targets
-            of_biases = rivals.classes.flatten().bincount(errors.flatten(), self.classes)
+            of_biases = scores.classes.flatten().bincount(errors.flatten(), self.classes)
             slope = torch.cat([errors.flatten() @ terms.flatten(0, 1), of_biases]) + pull
             return float(pull @ (point - self.point) / 2 - (targets * log_p).sum()), (slope * unit).numpy()
 

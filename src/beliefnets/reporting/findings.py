@@ -9,7 +9,7 @@ import torch
 from beliefnets.data.intake import Intake
 from beliefnets.data.overlap import count_repeats
 from beliefnets.metrics import majority_error
-from beliefnets.tabular.watch import Watch
+from beliefnets.tabular.column_checks import ColumnChecks
 
 
 def findings(intake: Intake) -> Iterator[str]:
@@ -17,7 +17,7 @@ def findings(intake: Intake) -> Iterator[str]:
     splits, schema, train = intake.splits, intake.splits.schema, intake.splits.train
     numbers = train.x[:, : len(schema.columns)]
     low, high = (-torch.inf, torch.inf) if splits.fences is None else splits.fences
-    watch = Watch.fit(numbers.masked_fill((numbers < low) | (numbers > high), torch.nan))
+    watch = ColumnChecks.fit(numbers.masked_fill((numbers < low) | (numbers > high), torch.nan))
     left_out = {
         schema.columns[column]: watch.independent.slopes[:, place].any()
         for place, column in enumerate(watch.independent.dropped)

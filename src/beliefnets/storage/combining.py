@@ -11,7 +11,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
 from beliefnets.models.wrapper import find_wrapper, unwrapped
-from beliefnets.storage.reliability import DOUBT
+from beliefnets.storage.reliability import WARNING_KEY
 from beliefnets.storage.trained import TrainedModel
 from beliefnets.tabular.table import table_of
 
@@ -47,8 +47,10 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
     if len({weight.dtype for weight in module.parameters()}) > 1:
         # An estimator's model is in float64, and a job's in float32.
         module = copy.deepcopy(module).double()
-    doubt = next(filter(None, (model.log_partition_doubt for model in models)), None)
-    return TrainedModel(module, first.classes_.tolist(), first.shape, {DOUBT: doubt} if doubt else {}, first.schema)
+    warning = next(filter(None, (model.log_partition_doubt for model in models)), None)
+    return TrainedModel(
+        module, first.classes_.tolist(), first.shape, {WARNING_KEY: warning} if warning else {}, first.schema
+    )
 
 
 def _member(model: Model) -> Model:

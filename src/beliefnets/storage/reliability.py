@@ -1,6 +1,6 @@
 """How model files and results say that their log Z is unreliable, and with it every figure that rests on it."""
 
-__all__ = ["DOUBT", "UNRELIABLE", "doubt_message", "doubt_of", "is_unreliable"]
+__all__ = ["UNRELIABLE", "WARNING_KEY", "is_unreliable", "warning_message", "warning_of"]
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import Any
 from beliefnets.metrics import family
 from beliefnets.storage.results import Result
 
-DOUBT = "log_partition_doubt"
+WARNING_KEY = "log_partition_doubt"
 """The key of a model's ``origin`` that holds the cause."""
 UNRELIABLE = "log_partition_unreliable"
 """The metric of a job that annealed: 1 or 0."""
@@ -19,7 +19,7 @@ _DEPENDENT = "log_partition", "log_partition_reverse", "log_likelihood", "log_de
 _MOST_ERROR = math.sqrt(1 / 10)
 
 
-def doubt_message(cause: str) -> str:
+def warning_message(cause: str) -> str:
     return (
         f"The estimate of log Z is unreliable: {cause}. Log-likelihoods may be too high by more than the standard "
         "error. Raise model.annealing.steps or model.annealing.chains, or train a smoother model, with a lower "
@@ -27,10 +27,10 @@ def doubt_message(cause: str) -> str:
     )
 
 
-def doubt_of(origin: dict[str, Any], errors: Iterable[float]) -> str | None:
+def warning_of(origin: dict[str, Any], errors: Iterable[float]) -> str | None:
     """Why a model's log Z is unreliable, if it is. A file that holds no cause is judged by its standard errors."""
     large = (f"its standard error is {error:.2f} nats" for error in errors if _MOST_ERROR < error < math.inf)
-    return origin.get(DOUBT) or next(large, None)
+    return origin.get(WARNING_KEY) or next(large, None)
 
 
 def is_unreliable(result: Result, metric: str) -> bool:

@@ -32,10 +32,10 @@ from beliefnets.projection.checks import check_range
 from beliefnets.settings import limits
 from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.model_file import pack, read_model, unpack, write_model
-from beliefnets.storage.reliability import doubt_message, doubt_of
+from beliefnets.storage.reliability import warning_message, warning_of
 from beliefnets.storage.sampling import NEARNESS, labelled_sample, with_gaps
 from beliefnets.tabular.synthesis import drawn_into
-from beliefnets.tabular.table import Table, table_of
+from beliefnets.tabular.table import TableModel, table_of
 from beliefnets.units.gaussian import Gaussian
 
 _INPAINTED_AT_ONCE = _LEAST_DRAWN_AT_ONCE = 1024
@@ -130,15 +130,15 @@ class TrainedModel:
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, with the preprocessing's Jacobian. An unreliable log Z warns."""
         scores = self._apply(self._log_density, x)
-        if doubt := self.log_partition_doubt:
-            warn(doubt_message(doubt))
+        if warning := self.log_partition_doubt:
+            warn(warning_message(warning))
         return scores
 
     @property
     def log_partition_doubt(self) -> str | None:
         """Why the estimate of log Z, and so every log-density, is unreliable. None if it is not, or there is none."""
         rbms = (part for part in self.module.modules() if isinstance(part, RBM))
-        return doubt_of(self.origin, (float(rbm.log_partition_error) for rbm in rbms))
+        return warning_of(self.origin, (float(rbm.log_partition_error) for rbm in rbms))
 
     def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
@@ -253,7 +253,7 @@ class TrainedModel:
             filled[rows] = self.module.impute(x[rows]).to(x.dtype)
         return filled
 
-    def _table(self, action: str, remedy: str = "") -> Table:
+    def _table(self, action: str, remedy: str = "") -> TableModel:
         if (table := table_of(self.module)) is None:
             raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}{remedy}")
         return table

@@ -11,7 +11,7 @@ from torch import Generator, Tensor
 from beliefnets.models.base import Storable
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.conditionals import conditionals, lots_of, predictions
-from beliefnets.tabular.ensemble import Ensemble
+from beliefnets.tabular.em import Mixtures
 from beliefnets.tabular.margins import Margins, mixture_quantiles
 from beliefnets.tabular.mixture import gumbel_scores, sum_by_class
 
@@ -67,8 +67,8 @@ class TableDensity(Storable):
         self.register_buffer("order", torch.arange(self.cells.numeric))
 
     @property
-    def ensemble(self) -> Ensemble:
-        return Ensemble(*(getattr(self, name) for name in Ensemble._fields))
+    def ensemble(self) -> Mixtures:
+        return Mixtures(*(getattr(self, name) for name in Mixtures._fields))
 
     def log_joint(self, x: Tensor) -> Tensor:
         """log p(the cells that are present, class), in the table's own units: (B, inputs) -> (B, classes)."""

@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 from beliefnets.models.blocks import by_class
 from beliefnets.tabular.cells import Cells
 from beliefnets.tabular.density import TableDensity, effects_of
-from beliefnets.tabular.ensemble import Rows, fit_ensemble, fit_gaussian
+from beliefnets.tabular.em import Rows, fit_gaussian, fit_mixtures
 from beliefnets.tabular.margins import Margins
 from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.scores import NormalScores
@@ -47,7 +47,7 @@ def fit_density(
             whole, start = _completed(numbers, z, drawn, support.limits()), drawn[:, numeric:]
             scores = NormalScores(numeric).fit(whole, _LINEAR_SHARE)
     start, z = torch.cat([scores(whole)[0], start], 1), torch.cat([scores(numbers)[0], known], 1)
-    ensemble = fit_ensemble(Rows(z, start, hot.nan_to_num(), y, repeats), cells, shape, generator)
+    ensemble = fit_mixtures(Rows(z, start, hot.nan_to_num(), y, repeats), cells, shape, generator)
     slant = z.new_zeros(z.shape[1])
     if gaps.any():
         drawn = ensemble.draw(z, hot, y, generator)[0]

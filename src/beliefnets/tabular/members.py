@@ -67,9 +67,9 @@ class Members(Storable):
 
         filled = _scored(scores, cells, whole)
         basis, spread = principal_basis(filled), filled.var(0, correction=0).clamp(min=0.05)
-        doubt, moments = z.isnan().double().mean(0) * spread / 2, Moments.of_classes(filled, y, basis)
+        gap_variance, moments = z.isnan().double().mean(0) * spread / 2, Moments.of_classes(filled, y, basis)
         forms = moments.pooled(), moments.shrunk(basis.shape[1] / 2, 0.1)
-        gaussians = [Gaussians.of(form, floor * spread + doubt) for form in forms for floor in _FLOORS]
+        gaussians = [Gaussians.of(form, floor * spread + gap_variance) for form in forms for floor in _FLOORS]
 
         fitted, gaps = cls(scores, windows, gaussians, cells.sizes), cells.by_column(z).isnan().double()
         rates = (torch.zeros_like(fitted.gap_rates).index_add_(0, y, gaps) + 2 * gaps.mean(0)) / (sizes[:, None] + 2)

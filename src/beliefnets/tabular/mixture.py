@@ -90,9 +90,16 @@ class MixedMixture(Storable):
 
     @classmethod
     def fit(
-        cls, z: Tensor, doubt: Tensor, y: Tensor, repeats: Tensor, cells: Cells, shape: Shape, generator: Generator
+        cls,
+        z: Tensor,
+        gap_variance: Tensor,
+        y: Tensor,
+        repeats: Tensor,
+        cells: Cells,
+        shape: Shape,
+        generator: Generator,
     ) -> "MixedMixture":
-        """From complete rows. ``doubt`` is the variance that filling their gaps has left out of each number.
+        """From complete rows. ``gap_variance`` is the variance that filling their gaps has left out of each number.
 
         ``repeats`` counts each row with its near copies.
         """
@@ -111,7 +118,7 @@ class MixedMixture(Storable):
             kinds = len((own * torch.arange(2, 2 + cells.inputs).double().log()).sum(1).unique())
             count = min(round(math.sqrt(kinds / 4)), _MOST_COMPONENTS, int(room * size / len(z)))
             count = min(shape.components or count, kinds // 2)
-            floor = (shape.floor if shape.floor is not None else 0.1 + kinds**-0.5) ** 2 + 1e-6 + doubt
+            floor = (shape.floor if shape.floor is not None else 0.1 + kinds**-0.5) ** 2 + 1e-6 + gap_variance
             parts.append((prior, floor, label, size / len(z) * (_BROAD if count > 1 else 1)))
             if count > 1:
                 narrow = _em(own, repeats[rows], count, prior, floor, cells)

@@ -18,12 +18,12 @@ from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.novelty_score import NoveltyScore
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.synthesis import mended
-from beliefnets.tabular.table import Table
+from beliefnets.tabular.table import TableModel
 
 _REACH, _TAILS = 8.0, 20.0
 
 
-class TablePBN(Table):
+class TablePBN(TableModel):
     """``model`` is the CSFM, which also gives the codes. The density and the samples are the profile's.
 
     Without classes there are no ``members`` and no ``weighing``.

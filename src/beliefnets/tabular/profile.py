@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from beliefnets.models.base import Storable
 from beliefnets.tabular.cells import Cells
+from beliefnets.tabular.column_checks import ColumnChecks
 from beliefnets.tabular.density import TableDensity
 from beliefnets.tabular.density_fit import fit_density
 from beliefnets.tabular.gaussians import Gaussians, Moments, principal_basis
@@ -15,7 +16,6 @@ from beliefnets.tabular.mixture import MixedMixture, Shape
 from beliefnets.tabular.rules import Rules
 from beliefnets.tabular.scores import NormalScores
 from beliefnets.tabular.support import Support
-from beliefnets.tabular.watch import Watch
 
 _LINEAR_SHARE = 0.5
 _FILLING_STEPS, _MOST_FILLING_ROWS = 4, 8000
@@ -42,7 +42,7 @@ class Profile(Storable):
 
     def __init__(
         self,
-        watch: Watch,
+        watch: ColumnChecks,
         scores: NormalScores,
         linear: Gaussians,
         mixture: MixedMixture,
@@ -68,14 +68,16 @@ class Profile(Storable):
     ) -> "Profile":
         """``copies`` has a number for each row, which near copies share."""
         x = cells.known(x.double())
-        watch = Watch.fit(x[:, : cells.numeric])
+        watch = ColumnChecks.fit(x[:, : cells.numeric])
         numbers = x[:, watch.independent.kept]
         scores = NormalScores(numbers.shape[1]).fit(numbers, _LINEAR_SHARE)
         z, inner = torch.cat([scores(numbers)[0], x[:, cells.numeric :]], 1), Cells(numbers.shape[1], cells.sizes)
         linear = _fit_linear(z[torch.randperm(len(z), generator=generator)[:_MOST_FILLING_ROWS]])
-        doubt = (z.isnan().double().mean(0) / linear.precision_diagonal()[0])[: inner.numeric]
+        gap_variance = (z.isnan().double().mean(0) / linear.precision_diagonal()[0])[: inner.numeric]
         repeats = x.new_ones(len(x)) if copies is None else _repeats(x, copies, cells)
-        mixture = MixedMixture.fit(_fill(linear, z, inner), doubt, y, repeats, inner, shape or Shape(), generator)
+        mixture = MixedMixture.fit(
+            _fill(linear, z, inner), gap_variance, y, repeats, inner, shape or Shape(), generator
+        )
         return cls(watch, scores, linear, mixture)
 
     def refined(
@@ -226,12 +228,12 @@ def _fit_linear(z: Tensor) -> Gaussians:
     """By EM, in which a gap counts as its mean given the row, and adds its variance to the diagonal."""
     means, gaps = z.nanmean(0).nan_to_num(), z.isnan()
     spread = (z - means).square().nanmean(0).nan_to_num()
-    whole, doubt, ones = torch.where(gaps, means, z), gaps.double().mean(0) * spread, z.new_ones(len(z), 1)
+    whole, gap_variance, ones = torch.where(gaps, means, z), gaps.double().mean(0) * spread, z.new_ones(len(z), 1)
     basis, floor = principal_basis(whole), spread * min(1, z.shape[1] / len(z)) + 1e-3
-    linear = Gaussians.of(Moments.of(whole, ones, basis), floor + doubt)
+    linear = Gaussians.of(Moments.of(whole, ones, basis), floor + gap_variance)
     for _ in range(_FILLING_STEPS if gaps.any() else 0):
-        doubt = gaps.double().mean(0) / linear.precision_diagonal()[0]
-        linear = Gaussians.of(Moments.of(linear.expected(z, ones), ones, basis), floor + doubt)
+        gap_variance = gaps.double().mean(0) / linear.precision_diagonal()[0]
+        linear = Gaussians.of(Moments.of(linear.expected(z, ones), ones, basis), floor + gap_variance)
     return linear
 
 

@@ -174,7 +174,7 @@ def _parts(sums: Independent, support: Support) -> Tensor:
     return spreads * (spreads > 1e-8 * spreads.sum(0))
 
 
-def _least_differences(numbers: Tensor, worth: float) -> Tensor:
+def _least_differences(numbers: Tensor, distinct_fraction: float) -> Tensor:
     """[a, b] is the least of b − a, where b is never below a although their ranges overlap, and −∞ elsewhere.
 
     If b stays close above a, as the end of a short stay does, [b, a] bounds the difference from above too.
@@ -189,7 +189,7 @@ def _least_differences(numbers: Tensor, worth: float) -> Tensor:
         if not len(differences) or differences.min() < 0:
             continue
         chance = torch.searchsorted(rising[b, : rows[b]], rising[a, : rows[a]]).double().mean() / rows[b]
-        if -worth * len(differences) * (-chance).log1p() >= needed:
+        if -distinct_fraction * len(differences) * (-chance).log1p() >= needed:
             least[a, b] = differences.min()
             if differences.max() - differences.min() < rising[b, : rows[b]].std():
                 least[b, a] = -differences.max()

@@ -1,6 +1,6 @@
 """What every model of a table gets: its gaps filled, its columns watched, and its samples kept valid."""
 
-__all__ = ["Table", "table_of"]
+__all__ = ["TableModel", "table_of"]
 
 import torch
 from torch import Generator, Tensor
@@ -16,7 +16,7 @@ _BREACH_COST = 1e6
 _MARGIN, _FARTHEST = 0.2, 1e30
 
 
-class Table(Wrapper):
+class TableModel(Wrapper):
     """A model that cannot sum out a missing value is given the profile's guess for it."""
 
     kind = "table"
@@ -74,9 +74,9 @@ class Table(Wrapper):
         self.profile = self.arguments["profile"] = profile
 
 
-def table_of(model: Model) -> Table | None:
+def table_of(model: Model) -> TableModel | None:
     """For a combination of models of tables, that of the member that can do least with a gap."""
     if isinstance(model, Combination):
         tables = [table for member in model.members.values() if (table := table_of(member))]
         return min(tables, key=lambda table: table.sums_out) if len(tables) == len(model.members) else None
-    return find_wrapper(model, Table)
+    return find_wrapper(model, TableModel)

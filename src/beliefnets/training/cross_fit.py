@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.models.blocks import class_by_class
-from beliefnets.models.weighing import Rivals, Weighing
+from beliefnets.models.weighing import HeldOutScores, Weighing
 from beliefnets.storage.atomic import WriteError
 from beliefnets.training.collectives import Strategy, all_gather
 
@@ -44,7 +44,7 @@ class HeldOut:
         """Fits an ensemble's weights to the answer ``scores``, which ``Weighing.held_out_scores`` made."""
         scores = [fold["scores"] for fold in self.folds]
         folds = torch.cat([torch.full_like(own.y, number) for number, own in enumerate(scores)])
-        return weighing.fit(Rivals.joined(scores), folds, distinct_fraction(splits))
+        return weighing.fit(HeldOutScores.joined(scores), folds, distinct_fraction(splits))
 
 
 def cross_fit(

@@ -17,7 +17,7 @@ from beliefnets.models.dbn import DBN
 from beliefnets.models.unrolled import UnrolledDBN
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.job import ModelSettings
-from beliefnets.tabular.table import Table, table_of
+from beliefnets.tabular.table import TableModel, table_of
 
 # So long a stage that its schedules stay at their start, since nobody knows how many lots will come.
 _ENDLESS = 2**40
@@ -61,7 +61,7 @@ class Increments:
         own = {tensor.data_ptr() for tensor in recipe.model.state_dict().values()}
         progress = stage.progress()
         progress["state"] = {name: part for name, part in progress["state"].items() if part.data_ptr() not in own}
-        trained = recipe.model if table is None else Table(recipe.model, table.profile)
+        trained = recipe.model if table is None else TableModel(recipe.model, table.profile)
         return trained.eval(), Increments(self.seed, progress, stage.optimizer.state_dict())
 
     def finish(self, settings: ModelSettings, model: Model) -> dict[str, Any]:

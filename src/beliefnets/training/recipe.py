@@ -20,7 +20,7 @@ from beliefnets.settings.job import ModelSettings
 from beliefnets.storage.trained import input_dtype
 from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.table import Table
+from beliefnets.tabular.table import TableModel
 from beliefnets.training.batches import Batch
 from beliefnets.training.calibration import calibrate
 from beliefnets.training.checkpoints import FoldCheckpoint
@@ -126,7 +126,7 @@ class Recipe(Generic[S]):
         def refit(rows: Tensor) -> Model:
             if self.profile is None:
                 return self.refit(rows)
-            return Table(self.refit(rows), fit_profile(self.unfilled, self.generator("profile"), rows))
+            return TableModel(self.refit(rows), fit_profile(self.unfilled, self.generator("profile"), rows))
 
         return calibrate(
             self._with_profile().eval(),
@@ -205,7 +205,7 @@ class Recipe(Generic[S]):
 
     def _with_profile(self) -> Model:
         model = unwrapped(self.model)
-        return model if self.profile is None else Table(model, self.profile)
+        return model if self.profile is None else TableModel(model, self.profile)
 
     def _fit_fold(self, rows: Tensor, purpose: str, settings: S, **attributes: Any) -> Self:
         """A recipe like this one, trained on the training rows of a mask."""

@@ -183,18 +183,18 @@ class NumberReader:
     def _find_mark(self, block: Block) -> str | None:
         """1,5 and 1.234,5 show the mark. 1,234 does not, since it is a number under either."""
         evidence: Counter[str] = Counter()
-        doubts: dict[tuple[int, str], int] = {}
+        ambiguous: dict[tuple[int, str], int] = {}
         for row, column, cell in self._marked_cells(block):
             fitting = [mark for mark in _PATTERNS if _parse(cell, mark) is not None]
             if len(fitting) == 1:
                 evidence[fitting[0]] += 1
             elif fitting:
-                doubts.setdefault((column, "," if "," in cell else "."), row)
+                ambiguous.setdefault((column, "," if "," in cell else "."), row)
             if evidence.total() >= _ENOUGH_EVIDENCE:
                 break
         shown = max(".,", key=evidence.__getitem__) if evidence else None
-        mark = shown or self._trained_mark or ("." if doubts else None)
-        for (column, own), row in doubts.items() if not shown or shown != (self._trained_mark or shown) else ():
+        mark = shown or self._trained_mark or ("." if ambiguous else None)
+        for (column, own), row in ambiguous.items() if not shown or shown != (self._trained_mark or shown) else ():
             cell, option = block.columns[column][row].strip(), self._table.form.option
             fits, other_fits = (self._fits(cell, way, column) for way in ((".", ",") if mark == "." else (",", ".")))
             if self._trained_mark is None:
@@ -207,7 +207,7 @@ class NumberReader:
                     f"{_parse(cell, ','):g}, and no other number settles the decimal mark. Give "
                     f"{option('decimal', 'point')} or {option('decimal', 'comma')}."
                 )
-        return mark if shown or doubts else None
+        return mark if shown or ambiguous else None
 
     def _fits(self, cell: str, mark: str, column: int) -> bool:
         """Whether the number, read with that mark, is of a size that the column had in training."""

@@ -16,7 +16,7 @@ from beliefnets.models.partition import exact_log_partition, measure_log_partiti
 from beliefnets.models.rbm import RBM, SAMPLING_SWEEPS
 from beliefnets.settings import limits
 from beliefnets.settings.boltzmann import Dbn, Rbm
-from beliefnets.storage.reliability import DOUBT, UNRELIABLE, doubt_message
+from beliefnets.storage.reliability import UNRELIABLE, WARNING_KEY, warning_message
 from beliefnets.training.boltzmann.recipes import BoltzmannRecipe
 from beliefnets.training.collectives import own_stream
 
@@ -49,7 +49,7 @@ class NormalisedRecipe(BoltzmannRecipe[N]):
 
     def reopen(self) -> None:
         self.undirected().log_partition_error.fill_(math.inf)
-        self.origin.pop(DOUBT, None)
+        self.origin.pop(WARNING_KEY, None)
 
     def finish(self) -> None:
         if not self.is_whole:
@@ -76,14 +76,14 @@ class NormalisedRecipe(BoltzmannRecipe[N]):
             found = measure_log_partition(rbm, v.to(device), self.settings.annealing, generator)
         self.metrics |= {
             "log_partition_reverse": Metric(found.reverse, "nats"),
-            UNRELIABLE: Metric(float(found.doubt is not None), "count"),
+            UNRELIABLE: Metric(float(found.warning is not None), "count"),
             "annealing_effective_chains": Metric(found.forward.effective_chains, "chains"),
             "annealing_steps": Metric(found.steps, "count"),
         }
-        self.origin.pop(DOUBT, None)
-        if found.doubt:
-            self.origin[DOUBT] = found.doubt
-            warn(doubt_message(found.doubt))
+        self.origin.pop(WARNING_KEY, None)
+        if found.warning:
+            self.origin[WARNING_KEY] = found.warning
+            warn(warning_message(found.warning))
         return found.forward.value, found.forward.error
 
     def _starts(self, rbm: RBM, generator: Generator) -> Tensor:

@@ -18,7 +18,7 @@ from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.models.weighing import Rivals, Weighing
+from beliefnets.models.weighing import HeldOutScores, Weighing
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
@@ -87,23 +87,23 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         ranks = torch.nn.functional.pad(ranks, (0, self.splits.copies))
         weighing = Weighing(core.families, core.classes, adds_first=False)
         weighing.biases.copy_(core.log_priors)
-        weighed = _MOST_EVIDENCE // (sum(core.families) * weighing.rivals_per_row)
+        weighed = _MOST_EVIDENCE // (sum(core.families) * weighing.classes_per_row)
         referred = even_sample(y[: len(y) - self.splits.copies], _MOST_REFERENCES, self.generator("references"))
         referred = torch.nn.functional.pad(referred, (0, self.splits.copies))
 
         def answer(refitted: Model, held: Tensor) -> Answers:
             fold = cast(ConvolutionalPBN, unwrapped(refitted)).to(device)
-            scored, rivals, typicality = held & (ranks < weighed), [], []
+            scored, scores, typicality = held & (ranks < weighed), [], []
             for part in scored.nonzero()[:, 0].split(rows_at_once(fold, x.shape[1])):
                 with torch.no_grad():
                     evidence = fold.evidence(x[part].to(device))
-                rivals.append(weighing.rivals(evidence.cpu(), y[part]))
+                scores.append(weighing.held_out_scores(evidence.cpu(), y[part]))
                 typicality.append(fold.typicality_from(evidence).cpu())
             others = held & ~scored & referred
             typicality.append(in_blocks(fold.typicality, x[others], device))
             fold.cpu()
             labels = torch.cat([y[scored], y[others]])
-            return {"scores": Rivals.joined(rivals), "typicality": torch.cat(typicality), "y": labels}
+            return {"scores": HeldOutScores.joined(scores), "typicality": torch.cat(typicality), "y": labels}
 
         grouped = with_repeats_grouped(self.splits)
         held = cross_fit(self.refit, answer, grouped, folds, self.generator("folds"), self.run.strategy)

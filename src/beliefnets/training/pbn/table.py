@@ -3,7 +3,6 @@
 __all__ = ["fit_table_pbn"]
 
 from collections.abc import Callable
-from typing import cast
 
 import torch
 from torch import Generator, Tensor
@@ -14,14 +13,13 @@ from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.models.weighing import Member, Rivals
+from beliefnets.models.weighing import HeldOutScores, Member
 from beliefnets.settings.pbn import TunedPbn
 from beliefnets.settings.registry import load_plugins
 from beliefnets.settings.rules import known
 from beliefnets.tabular.copies import near_copies
 from beliefnets.tabular.drawing import draw_windows
 from beliefnets.tabular.mixture import Shape
-from beliefnets.tabular.novelty_score import NoveltyScore
 from beliefnets.tabular.pbn import TablePBN
 from beliefnets.training.collectives import Strategy
 from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, even_sample
@@ -62,7 +60,7 @@ def fit_table_pbn(
     model, referred = fit(csfm, slice(None)), even_sample(y, _MOST_REFERENCES, generator("references"))
     ranks = torch.randperm(len(x), generator=generator("scored"))
     weighed = (
-        min(_MOST_WEIGHED, _MOST_EVIDENCE // sum(model.weighing.families) // model.weighing.rivals_per_row)
+        min(_MOST_WEIGHED, _MOST_EVIDENCE // sum(model.weighing.families) // model.weighing.classes_per_row)
         if model.weighing
         else 0
     )
@@ -77,7 +75,9 @@ def fit_table_pbn(
         if (weighing := model.weighing) is not None:
             # A block at a time, since the evidence for every class may be very large.
             blocks = (held & (ranks < weighed)).nonzero()[:, 0].split(rows_at_once(fold, x.shape[1]))
-            answers["scores"] = Rivals.joined(weighing.rivals(fold.evidence(x[rows]), y[rows]) for rows in blocks)
+            answers["scores"] = HeldOutScores.joined(
+                weighing.held_out_scores(fold.evidence(x[rows]), y[rows]) for rows in blocks
+            )
         return answers
 
     held, priors = cross_fit(fit_fold, answer, splits, folds, generator("folds"), strategy), y.bincount() / len(y)
@@ -91,7 +91,6 @@ def fit_table_pbn(
         referred = even_sample(validation.labels, _MOST_REFERENCES, generator("references"))
         held = HeldOut([_novelty_terms(model, model, validation[referred])])
         priors = torch.ones(1) if validation.y is None else priors
-    assert isinstance(model.strangeness, NoveltyScore)
     # With few rows for its columns, a fold's density differs too much from the final one to stand in for it.
     model.strangeness.scale(held["measures"], density=len(x) >= _ROWS_PER_COLUMN * cells.columns)
     typicality = -model.strangeness(held["measures"]) - held["costs"]
@@ -110,6 +109,6 @@ def _member(kind: str) -> type[Member]:
 
 
 def _novelty_terms(model: TablePBN, fold: TablePBN, held: Split) -> Answers:
-    x, (own, folds) = held.x.double(), (cast(NoveltyScore, part.strangeness) for part in (model, fold))
+    x, (own, folds) = held.x.double(), (model.strangeness, fold.strangeness)
     measures = own.from_fold(in_blocks(fold.measures, x, x.device), folds)
     return {"measures": measures, "costs": fold.breach_cost(x), "y": held.labels}

@@ -1,6 +1,6 @@
 """Fitting mixtures of several sizes to a table, by an EM that takes the expectation over every missing cell."""
 
-__all__ = ["Ensemble", "Rows", "fit_ensemble", "fit_gaussian"]
+__all__ = ["Mixtures", "Rows", "fit_gaussian", "fit_mixtures"]
 
 import math
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
     """Each row counted with its near copies."""
 
 
-class Ensemble(NamedTuple):
+class Mixtures(NamedTuple):
     """K components. Those of one member lie together, and each member is a whole mixture."""
 
     weights: Tensor
@@ -113,7 +113,7 @@ def _member_shares(log_joint: Tensor, members: Tensor) -> Tensor:
     return torch.nn.functional.threshold(torch.cat([part.softmax(0) for part in parts]), 1e-30, 0).T
 
 
-def fit_gaussian(z: Tensor, y: Tensor, start: Tensor, cycles: int) -> Ensemble:
+def fit_gaussian(z: Tensor, y: Tensor, start: Tensor, cycles: int) -> Mixtures:
     """A Gaussian for each class, with one covariance for all. ``start`` is z with its gaps filled.
 
     Where a column is missing on one side, EM's steps shrink by as little as 5% each. So each cycle takes two, and
@@ -123,11 +123,11 @@ def fit_gaussian(z: Tensor, y: Tensor, start: Tensor, cycles: int) -> Ensemble:
     classes, lots = owners.shape[1], list(lots_of(z, owners.shape[1])) if z.isnan().any() else []
 
     # Correlations are weakened where gaps hide them, and where there are few rows for the columns.
-    doubt = _GAP_ROWS * z.isnan().double().mean(0) / rows + min(1, columns / rows) ** 3
+    ridge = _GAP_ROWS * z.isnan().double().mean(0) / rows + min(1, columns / rows) ** 3
 
     def steadied(means: Tensor, squares: Tensor) -> Tensor:
         covariance = squares / max(rows - classes, 1)
-        covariance += (doubt * covariance.diagonal() + _FLOOR).diag()
+        covariance += (ridge * covariance.diagonal() + _FLOOR).diag()
         return torch.cat([means, _weakened(covariance[None], z.new_tensor([rows]))[0]])
 
     def step(state: Tensor) -> Tensor:
@@ -149,10 +149,10 @@ def fit_gaussian(z: Tensor, y: Tensor, start: Tensor, cycles: int) -> Ensemble:
         if (state - second).abs().max() < _SETTLED:
             break
     covariances, labels = state[classes:].expand(classes, -1, -1), torch.arange(classes)
-    return Ensemble(owners.mean(0), state[:classes], covariances, z.new_ones(classes, 0), labels, 0 * labels)
+    return Mixtures(owners.mean(0), state[:classes], covariances, z.new_ones(classes, 0), labels, 0 * labels)
 
 
-def fit_ensemble(given: Rows, cells: Cells, shape: Shape, generator: Generator) -> Ensemble:
+def fit_mixtures(given: Rows, cells: Cells, shape: Shape, generator: Generator) -> Mixtures:
     """Each component belongs to one class, and leans on that class's mean and on the covariance within the classes."""
     (z, start, hot, y, repeats), (rows, columns) = given, given.z.shape
     _, centres, pooled, *_ = fit_gaussian(z, y, start, 1)
@@ -193,7 +193,7 @@ def fit_ensemble(given: Rows, cells: Cells, shape: Shape, generator: Generator) 
     # A component of one person's rows would give them away, so it becomes its class's broad one.
     bare = persons_in(shares, repeats) < _LEAST_PERSONS
     means[bare], covariances[bare], frequencies[bare] = centres[labels[bare]], pooled[labels[bare]], usual[bare]
-    return Ensemble(sums.counts / sums.counts.sum(), means, covariances, frequencies, labels, members)
+    return Mixtures(sums.counts / sums.counts.sum(), means, covariances, frequencies, labels, members)
 
 
 def _weakened(covariances: Tensor, counts: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """What held for every training row: each column's range, and the columns that others determine."""
 
-__all__ = ["Watch"]
+__all__ = ["ColumnChecks"]
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ _CONSTANT = 1e-11
 _ENOUGH_VALUES = 40
 
 
-class Watch(Storable):
+class ColumnChecks(Storable):
     """For a table's numeric columns. ``independent`` leaves out the constant and the collinear ones."""
 
     kind = "watch"
@@ -34,7 +34,7 @@ class Watch(Storable):
         self.register_buffer("slack", torch.ones(len(independent.dropped), dtype=torch.float64))
 
     @classmethod
-    def fit(cls, x: Tensor) -> "Watch":
+    def fit(cls, x: Tensor) -> "ColumnChecks":
         counts = (~x.isnan()).sum(0)
         empty = counts == 0
         x = x.masked_fill(empty, 0)
