@@ -6,7 +6,8 @@ import pytest
 import torch
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
-from beliefnets.data import on_disk, scratch
+from beliefnets.data import on_disk
+from beliefnets.data import on_disk as scratch
 from beliefnets.data.splits import seeded_generator
 from beliefnets.data.tables import arrays, parquet
 from beliefnets.lightning import DataModule

@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch.nn.functional import conv2d
 
-from beliefnets.projection.banded import Banded
+from beliefnets.projection.banded import Banded, Tridiagonal
 from beliefnets.projection.maps import WithSum
-from beliefnets.projection.tridiagonal import Tridiagonal
 from beliefnets.projection.windows import Windows, band_of
 
 

@@ -8,11 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from beliefnets.models.weighing import Weighing
 from beliefnets.tabular.cells import Cells
-from beliefnets.tabular.drawing import draw_windows
 from beliefnets.tabular.gaussians import Gaussians, Moments, principal_basis
 from beliefnets.tabular.profile import Profile
 from beliefnets.tabular.scores import NormalScores
-from beliefnets.tabular.windows import Windows
+from beliefnets.tabular.windows import Windows, draw_windows
 
 NAN = float("nan")
 

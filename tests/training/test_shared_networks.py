@@ -7,7 +7,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import beliefnets
 from beliefnets.models.csfm import CSFM
-from beliefnets.training.pbn.owners import share_networks
+from beliefnets.training.pbn.building import share_networks
 
 
 def blobs(classes, rows, seed):

@@ -3,7 +3,8 @@
 __all__ = ["AN_ID", "DATES", "TOO_MANY", "Columns", "id_text", "read_columns"]
 
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 
 from beliefnets.data import ids
 from beliefnets.data.roles import Roles, override
-from beliefnets.data.spellings import unify
 from beliefnets.data.tables.base import Block, Cells, Table, listing
 from beliefnets.data.tables.cells import NumberReader, cell_text, is_missing, looks_numeric, read_texts
 from beliefnets.data.tables.dates import are_numbered_dates, days_of, looks_like_date
@@ -26,6 +26,9 @@ _LEAST_UNIQUE, _LEAST_VARIED = 8, 20
 _SAMPLED_CELLS, _FEW_VALUES, _SHOWN = 200, 12, 10
 _TRUTHS = "false", "true"
 AN_ID, DATES, TOO_MANY = "an id", "dates", "free text, or too many different values"
+# In a value of fewer letters the case may be the point, as in the genotypes AA, Aa and aa.
+_WORD, _RARE = 3, 0.1
+_ANSWERS = {"m", "f", "y", "n", "t", "yes", "no", "ok"}
 
 
 @dataclass
@@ -259,3 +262,19 @@ def _ambiguous(table: Table, ambiguous: dict[int, tuple[int, str]]) -> Beliefnet
         f"{'; '.join(places[:_SHOWN])}{more}. Write plain numbers, or give {key('missing', word)} if that marks a "
         f"gap, {key('categorical', *names[:_SHOWN])} for categories, or {key('ignore', *names[:_SHOWN])}."
     )
+
+
+def unify(cells: list[str]) -> dict[str, str]:
+    """Gives every cell, in place, the commonest spelling of its value. Returns what each other spelling became."""
+    counts, alike = Counter(filter(None, cells)), defaultdict(list)
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+        alike[re.sub(r"^(-?\d+)\.0+$", r"\1", words)].append(text)
+    new = {
+        text: usual
+        for key, (usual, *others) in alike.items()
+        for text in others
+        if len(key) >= _WORD or key.isdigit() or alike.keys() <= _ANSWERS or counts[text] < _RARE * counts[usual]
+    }
+    cells[:] = map(new.get, cells, cells)
+    return new

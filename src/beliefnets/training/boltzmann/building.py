@@ -9,10 +9,9 @@ from beliefnets.data.splits import Splits
 from beliefnets.models.unit_groups import Side, UnitGroup
 from beliefnets.preprocessing.columns import Leading, Squash, Standardise
 from beliefnets.preprocessing.pipeline import apply_transforms
-from beliefnets.preprocessing.quantise import Quantise
+from beliefnets.preprocessing.quantise import Quantise, TwoStates, has_two_states
 from beliefnets.preprocessing.tables import SCALINGS, into_range
 from beliefnets.preprocessing.transforms import Rescale, Transform, dequantisation, dequantised_logits
-from beliefnets.preprocessing.two_states import TwoStates, has_two_states
 from beliefnets.settings.boltzmann import Boltzmann
 from beliefnets.settings.rules import known
 

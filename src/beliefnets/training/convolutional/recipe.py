@@ -24,8 +24,14 @@ from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known
 from beliefnets.training.convolutional.alignment import AlignmentStage
-from beliefnets.training.convolutional.building import build_density, build_views, choose_settings, count_distinct
-from beliefnets.training.convolutional.fitting import fit_density, fit_views
+from beliefnets.training.convolutional.building import (
+    build_density,
+    build_views,
+    choose_settings,
+    count_distinct,
+    fit_density,
+    fit_views,
+)
 from beliefnets.training.cross_fit import Answers, cross_fit, even_sample
 from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe

@@ -1,7 +1,16 @@
 """From settings and data to a PBN's preprocessing and its untrained networks."""
 
-__all__ = ["build_csfm", "build_network", "build_transforms", "fitting_of", "initialise"]
+__all__ = [
+    "build_csfm",
+    "build_network",
+    "build_transforms",
+    "fitting_of",
+    "initialise",
+    "share_networks",
+    "with_strokes",
+]
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +18,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.csfm import CSFM, Fitting
 from beliefnets.models.layer import ProjectedLayer
@@ -19,6 +28,7 @@ from beliefnets.preprocessing.shaping import Normalise, Power
 from beliefnets.preprocessing.tables import SCALINGS, drop_redundant, into_range
 from beliefnets.preprocessing.transforms import Logit, Rescale, Squeeze, Transform, dequantisation
 from beliefnets.projection.ranges import DataRange, range_named
+from beliefnets.settings import limits
 from beliefnets.settings.pbn import UNBOUNDED, Pbn
 from beliefnets.settings.rules import known
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES
@@ -29,6 +39,10 @@ _LEAST_DEVIATION = 0.01
 _LEAST_LEAD = 0.2
 _LEAST_KNEE = 0.001
 _LOOSENING, _IN_SPAN = 0.01, 1e-6
+# Added to each pixel's deviation, so that one which is nearly always blank has no strong ties by chance.
+_ADDED_DEVIATION = 0.05
+# The power of the correlation. It leaves weight on only the nearest few.
+_SHARPNESS = 3
 
 
 def build_transforms(settings: Pbn, splits: Splits) -> tuple[list[Transform], dict[str, Any]]:
@@ -175,3 +189,49 @@ def _whitening_directions(x: Tensor, layer: ProjectedLayer) -> Tensor:
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
     signs = directions.gather(0, directions.abs().argmax(0, keepdim=True)).sign()
     return directions * signs / deviations.clamp(min=_LEAST_DEVIATION * float(deviations.max()))
+
+
+def share_networks(x: Tensor, y: Tensor, networks: int) -> list[int]:
+    """Each class's network. Classes that lie near each other share one, since they need the same features.
+
+    The classes' means are cut in two along their principal direction, and so on, into groups of about equal size.
+    """
+    sizes = y.bincount()
+    means = x.new_zeros(len(sizes), x.shape[1]).index_add_(0, y, x).double() / sizes[:, None]
+    owners = torch.zeros_like(sizes)
+
+    def cut(classes: Tensor, first: int, count: int) -> None:
+        owners[classes] = first
+        if count > 1:
+            centred = means[classes] - means[classes].mean(0)
+            places = torch.linalg.eigh(centred @ centred.T).eigenvectors[:, -1]
+            # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
+            order = classes[(places * places[places.abs().argmax()].sign()).argsort(stable=True)]
+            middle = len(classes) * (count // 2) // count
+            cut(order[:middle], first, count // 2)
+            cut(order[middle:], first + count // 2, count - count // 2)
+
+    cut(torch.arange(len(sizes)), 0, networks)
+    return owners.tolist()
+
+
+def with_strokes(splits: Splits, strength: float) -> Splits:
+    """The training set, then all of it bolder, then all of it lighter.
+
+    A pixel's neighbours are those that it correlates with in the training set. So if every image's pixels are shuffled
+    alike, the result is shuffled in the same way and is otherwise unchanged.
+    """
+    if not strength:
+        return splits
+    x, y = splits.train.x, splits.train.y
+    if splits.is_table:
+        raise BeliefnetsError("model.strokes needs pixels, and this data is a table. Set model.strokes=0.")
+    if max(x.shape[1], 3 * len(x)) * x.shape[1] > limits.VALUES:
+        raise BeliefnetsError(f"model.strokes would take over {limits.VALUES:,} values of memory. Set it to 0.")
+    standard = (x - x.mean(0)) / (x.std(0) + _ADDED_DEVIATION)
+    ties = (standard.T @ standard / len(x)).clamp_(min=0).pow_(_SHARPNESS)
+    ties.diagonal().add_(1e-6)
+    around = x @ ties / ties.sum(0)
+    versions = torch.cat([x, x + strength * around * (1 - x), x - strength * (1 - around) * x]).clamp_(0, 1)
+    train = Split(versions, None if y is None else y.repeat(3))
+    return dataclasses.replace(splits, train=train, groups=None, copies=splits.copies + 2 * len(x))

@@ -29,13 +29,19 @@ from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.pbn import TablePBN
 from beliefnets.tabular.table import table_of
 from beliefnets.training.cross_fit import Answers, cross_fit
-from beliefnets.training.pbn.building import build_csfm, build_network, build_transforms, fitting_of, initialise
+from beliefnets.training.pbn.building import (
+    build_csfm,
+    build_network,
+    build_transforms,
+    fitting_of,
+    initialise,
+    share_networks,
+    with_strokes,
+)
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES, choose_range, choose_rest
 from beliefnets.training.pbn.joint import JointStage
-from beliefnets.training.pbn.owners import share_networks
 from beliefnets.training.pbn.search import SEARCHED, Fold, search
 from beliefnets.training.pbn.stages import AutoencoderStage, DeterministicStage, GenerativeStage, NetworksStage
-from beliefnets.training.pbn.strokes import with_strokes
 from beliefnets.training.pbn.table import fit_table_pbn
 from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe

@@ -18,9 +18,9 @@ from beliefnets.settings.pbn import TunedPbn
 from beliefnets.settings.registry import load_plugins
 from beliefnets.settings.rules import known
 from beliefnets.tabular.copies import near_copies
-from beliefnets.tabular.drawing import draw_windows
 from beliefnets.tabular.mixture import Shape
 from beliefnets.tabular.pbn import TablePBN
+from beliefnets.tabular.windows import draw_windows
 from beliefnets.training.collectives import Strategy
 from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, even_sample
 from beliefnets.training.tables import cells_of
