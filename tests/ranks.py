@@ -12,7 +12,7 @@ from torch import distributed
 from beliefnets.data.reading import read_data
 from beliefnets.experiments.config.hydra_app import HydraApp
 from beliefnets.experiments.config.schemas import to_settings
-from beliefnets.models.unit_groups import Side
+from beliefnets.models.boltzmann.unit_groups import Side
 from beliefnets.training import checkpoints
 from beliefnets.training.strategy import JobStrategy
 from tests.fitting import train
@@ -48,7 +48,9 @@ def outcome_of(case, strategy, *, noise=False, folder=None):
             stack.enter_context(mock.patch.object(Side, "sample", lambda side, a, _: side.mean(a)))
             stack.enter_context(mock.patch.object(Side, "mean_and_sample", lambda side, a, _: [side.mean(a)] * 2))
             stack.enter_context(mock.patch("beliefnets.units.softmax.Softmax.sample", lambda unit, a, _: unit.mean(a)))
-            stack.enter_context(mock.patch("beliefnets.models.chains.uniform_like", lambda like, _: like * 0 + 0.9))
+            stack.enter_context(
+                mock.patch("beliefnets.models.boltzmann.chains.uniform_like", lambda like, _: like * 0 + 0.9)
+            )
         outcome = train(
             settings.model,
             read_data(settings.data, 0),

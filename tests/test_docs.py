@@ -10,8 +10,8 @@ import pytest
 
 import beliefnets
 from beliefnets import lightning, plugins
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.settings.registry import Option
-from beliefnets.storage.trained import TrainedModel
 from beliefnets.version import __version__
 from tests.pages import BLOCK, commands, run_page
 from tests.processes import start

@@ -9,7 +9,7 @@ from collections import Counter
 
 from sklearn.mixture import GaussianMixture
 
-from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.models.mixtures.mixture import GaussianMixtures
 from benchmarks.measuring import heading, products, row, timed, working_memory
 from benchmarks.trained import SIZES, pbn
 

@@ -22,6 +22,7 @@ __all__ = [
     "PBNClassifier",
     "PBNDensity",
     "SmoothReLU",
+    "TrainedModel",
     "combine",
     "dual",
     "load",
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
     from beliefnets.estimators.boltzmann import RBM, DBNClassifier, DBNReducer, Harmonium
     from beliefnets.estimators.pbn import PBNClassifier, PBNDensity
+    from beliefnets.inference.combining import combine
+    from beliefnets.inference.trained import TrainedModel, load
     from beliefnets.models.activations import TED, SmoothReLU
     from beliefnets.models.monotone import Monotone
     from beliefnets.models.torch_pbn import PBN
@@ -44,8 +47,6 @@ if TYPE_CHECKING:
     from beliefnets.projection.likelihood import log_projection
     from beliefnets.projection.manifold import sample_manifold
     from beliefnets.projection.saddle import saddle_point
-    from beliefnets.storage.combining import combine
-    from beliefnets.storage.trained import load
 
 _HOMES = {
     "PBN": "models.torch_pbn",
@@ -60,9 +61,10 @@ _HOMES = {
     "RBM": "estimators.boltzmann",
     "PBNClassifier": "estimators.pbn",
     "PBNDensity": "estimators.pbn",
-    "combine": "storage.combining",
+    "combine": "inference.combining",
     "dual": "duality",
-    "load": "storage.trained",
+    "load": "inference.trained",
+    "TrainedModel": "inference.trained",
     "log_energy": "projection.energy",
     "log_projection": "projection.likelihood",
     "recover_hidden": "duality",

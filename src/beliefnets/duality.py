@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from beliefnets.data.rows import as_rows
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models.csfm import CSFM
-from beliefnets.models.dual import pbn_from_sequential
-from beliefnets.models.sequential import layers_of, probe
-from beliefnets.models.shapes import assumed_shape
+from beliefnets.inference.trained import TrainedModel
+from beliefnets.models.dual.copying import pbn_from_sequential
+from beliefnets.models.dual.sequential import layers_of, probe
+from beliefnets.models.dual.shapes import assumed_shape
+from beliefnets.models.pbn.csfm import CSFM
 from beliefnets.projection.checks import check_range, check_rows, reference_unit
 from beliefnets.projection.frame import widen
 from beliefnets.projection.manifold import Manifolds
-from beliefnets.storage.trained import TrainedModel
 
 _CHECKED_ROWS = 1000
 

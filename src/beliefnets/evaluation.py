@@ -17,7 +17,7 @@ from beliefnets.metrics import METRICS, Metric, Metrics
 from beliefnets.models.base import Assessment, Model
 from beliefnets.models.basis import Basis
 from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.novelty import NoveltyTest, novelty_test_of
+from beliefnets.models.calibration.novelty import NoveltyTest, novelty_test_of
 
 _FALSE_ALARM_RATE, _ROWS = 0.05, 2048
 

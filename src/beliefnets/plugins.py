@@ -26,10 +26,10 @@ __all__ = [
 
 from beliefnets.data.splits import Split, Splits, seeded_generator, with_test
 from beliefnets.models.base import Assessment, Model, Samples
-from beliefnets.models.unit_groups import register_unit
-from beliefnets.models.weighing import Member
-from beliefnets.preprocessing.columns import Standardise
-from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.models.boltzmann.unit_groups import register_unit
+from beliefnets.models.calibration.weighing import Member
+from beliefnets.models.preprocessing.columns import Standardise
+from beliefnets.models.preprocessing.pipeline import Pipeline
 from beliefnets.settings.descent import Descent
 from beliefnets.settings.job import DataSettings, ModelSettings
 from beliefnets.settings.rules import setting

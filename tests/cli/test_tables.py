@@ -19,8 +19,8 @@ from sklearn import metrics
 import beliefnets
 from beliefnets.data.tables import base
 from beliefnets.errors import BeliefnetsError
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.storage.spreadsheet import as_text
-from beliefnets.storage.trained import TrainedModel
 
 
 def table(text):

@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_t
 from sklearn.decomposition import PCA
 
-from beliefnets.convolutional.maps import edge_strengths, moments, pooled, straightened
-from beliefnets.convolutional.mixtures import WindowMixtures
-from beliefnets.convolutional.windows import SlidingWindows, count_windows
+from beliefnets.models.convolutional.maps import edge_strengths, moments, pooled, straightened
+from beliefnets.models.convolutional.mixtures import WindowMixtures
+from beliefnets.models.convolutional.windows import SlidingWindows, count_windows
 from beliefnets.models.images import as_images, flatten_images, image_sizes, shifted
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from beliefnets.models.dbn import DBN
-from beliefnets.models.rbm import RBM
-from beliefnets.models.stack import DirectedLayer
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.dbn import DBN
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.stack import DirectedLayer
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 
 SIDES = {
     "bernoulli": [("bernoulli", 3)],

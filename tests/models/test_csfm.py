@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from beliefnets.models.csfm import CSFM
-from beliefnets.models.layer import ProjectedLayer
-from beliefnets.models.pbn import PBN
+from beliefnets.models.pbn.csfm import CSFM
+from beliefnets.models.pbn.layer import ProjectedLayer
+from beliefnets.models.pbn.network import PBN
 from tests.references import midpoints
 
 

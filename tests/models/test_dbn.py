@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models import dbn as dbn_module
-from beliefnets.models import rbm as rbm_module
-from beliefnets.models.stack import DirectedLayer
-from beliefnets.models.unit_groups import Side, UnitGroup
-from beliefnets.models.unrolled import UnrolledDBN
+from beliefnets.models.boltzmann import dbn as dbn_module
+from beliefnets.models.boltzmann import rbm as rbm_module
+from beliefnets.models.boltzmann.stack import DirectedLayer
+from beliefnets.models.boltzmann.unit_groups import Side, UnitGroup
+from beliefnets.models.boltzmann.unrolled import UnrolledDBN
 from tests.models.enumeration import Joint, assert_frequencies, dbn_log_mass, nodes, random_dbn, random_rbm, seeded
 
 

@@ -11,10 +11,10 @@ from scipy.stats import multivariate_normal
 
 import beliefnets
 from beliefnets.data.mnist import read_mnist389r
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from beliefnets.models.images import hidden_quarters
 from beliefnets.models.inpainting import Component, conditional_mean
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
 from beliefnets.settings.mnist import Mnist389r
 
 SPLITS = read_mnist389r(Mnist389r(train_per_class=80, test_per_class=40), 0)

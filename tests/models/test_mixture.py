@@ -4,8 +4,8 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 from beliefnets import BeliefnetsError, BeliefnetsWarning
-from beliefnets.models import em
-from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.models.mixtures import em
+from beliefnets.models.mixtures.mixture import GaussianMixtures
 from beliefnets.projection import frame
 
 

@@ -3,7 +3,7 @@ import statistics
 import pytest
 import torch
 
-from beliefnets.models.partition import (
+from beliefnets.models.boltzmann.partition import (
     annealed_log_partition,
     exact_log_partition,
     least_log_partition,

@@ -6,8 +6,8 @@ import torch
 from torch.func import functional_call
 
 from beliefnets import BeliefnetsError, BeliefnetsWarning
-from beliefnets.models.layer import ProjectedLayer
-from beliefnets.models.pbn import PBN
+from beliefnets.models.pbn.layer import ProjectedLayer
+from beliefnets.models.pbn.network import PBN
 
 
 def network(sizes, data_range, activation="sigmoid", scale=1.0, **options):

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import decomposition
 
-from beliefnets.models.pca import PCA
+from beliefnets.models.baselines.pca import PCA
 
 
 @pytest.mark.parametrize(("samples", "inputs"), [(60, 12), (12, 60)])

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models import rbm as rbm_module
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann import rbm as rbm_module
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from tests.models.enumeration import Joint, assert_frequencies, each_pair, random_rbm, seeded
 
 

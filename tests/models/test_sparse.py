@@ -3,8 +3,8 @@ import copy
 import pytest
 import torch
 
-from beliefnets.models import sparse
-from beliefnets.models.sparse import Affine, sparse_rows
+from beliefnets.models.boltzmann import sparse
+from beliefnets.models.boltzmann.sparse import Affine, sparse_rows
 from beliefnets.settings.boltzmann import Contrastive
 from beliefnets.training.boltzmann.updates import ContrastiveUpdate, Pace
 from tests.models.enumeration import random_rbm, seeded

@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.preprocessing.shaping import Normalise, Power
+from beliefnets.models.preprocessing.shaping import Normalise, Power
 
 
 def uneven_power():

@@ -4,9 +4,9 @@ from scipy import stats
 
 from beliefnets import BeliefnetsError
 from beliefnets.models.base import Model
-from beliefnets.preprocessing.columns import Confine, Leading, Squash, Standardise, Unskew
-from beliefnets.preprocessing.pipeline import Pipeline
-from beliefnets.preprocessing.transforms import Dither, Logit, Rescale, Squeeze
+from beliefnets.models.preprocessing.columns import Confine, Leading, Squash, Standardise, Unskew
+from beliefnets.models.preprocessing.pipeline import Pipeline
+from beliefnets.models.preprocessing.transforms import Dither, Logit, Rescale, Squeeze
 
 TRANSFORMS = [
     Squeeze(0.1),

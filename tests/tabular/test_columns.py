@@ -5,13 +5,13 @@ import pytest
 import torch
 from scipy import special, stats
 
-from beliefnets.tabular.cells import Cells
-from beliefnets.tabular.conditionals import conditionals, lots_of
-from beliefnets.tabular.copies import near_copies
-from beliefnets.tabular.em import fit_gaussian
-from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.support import Support
-from beliefnets.tabular.synthesis import drawn_into, mended, nearness
+from beliefnets.models.tabular.cells import Cells
+from beliefnets.models.tabular.conditionals import conditionals, lots_of
+from beliefnets.models.tabular.copies import near_copies
+from beliefnets.models.tabular.em import fit_gaussian
+from beliefnets.models.tabular.profile import Profile
+from beliefnets.models.tabular.support import Support
+from beliefnets.models.tabular.synthesis import drawn_into, mended, nearness
 
 NAN = float("nan")
 

@@ -6,12 +6,12 @@ import torch
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
-from beliefnets.models.weighing import Weighing
-from beliefnets.tabular.cells import Cells
-from beliefnets.tabular.gaussians import Gaussians, Moments, principal_basis
-from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.scores import NormalScores
-from beliefnets.tabular.windows import Windows, draw_windows
+from beliefnets.models.calibration.weighing import Weighing
+from beliefnets.models.tabular.cells import Cells
+from beliefnets.models.tabular.gaussians import Gaussians, Moments, principal_basis
+from beliefnets.models.tabular.profile import Profile
+from beliefnets.models.tabular.scores import NormalScores
+from beliefnets.models.tabular.windows import Windows, draw_windows
 
 NAN = float("nan")
 
@@ -126,7 +126,7 @@ def test_the_windows_kernel_gives_what_the_mixtures_formula_does(rows, monkeypat
     shares = torch.stack([joint[..., model.labels == label].sum(2) for label in range(3)], 2)
     expected = (3 * shares + 0.02).log().transpose(0, 1)
     torch.testing.assert_close(model.log_ratios(new), expected)
-    monkeypatch.setattr("beliefnets.tabular.windows._LEAST_COMPILED_WORK", 0)
+    monkeypatch.setattr("beliefnets.models.tabular.windows._LEAST_COMPILED_WORK", 0)
     compiled = model.log_ratios(new)
     assert 0 < (compiled - expected).abs().max() < 1e-4
 

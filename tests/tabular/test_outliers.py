@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import beliefnets
-from beliefnets.tabular.cells import Cells
-from beliefnets.tabular.outliers import find_outliers
+from beliefnets.models.tabular.cells import Cells
+from beliefnets.models.tabular.outliers import find_outliers
 
 
 def found(x, rate=0.05, groups=None, sizes=()):

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import beliefnets
-from beliefnets.tabular.copies import near_copies
-from beliefnets.tabular.scores import NormalScores
-from beliefnets.tabular.table import table_of
-from beliefnets.tabular.windows import Windows
+from beliefnets.models.tabular.copies import near_copies
+from beliefnets.models.tabular.scores import NormalScores
+from beliefnets.models.tabular.table import table_of
+from beliefnets.models.tabular.windows import Windows
 
 COLUMNS = 10
 

@@ -13,7 +13,7 @@ from torch import nn
 from beliefnets.data.mnist import read_mnist389r
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models.networks import CNN
+from beliefnets.models.baselines.networks import CNN
 from beliefnets.settings.baselines import BackPropagation, Cnn, Dnn, Gmm, Svm
 from beliefnets.settings.boltzmann import Contrastive, Dbn, UpDown
 from beliefnets.settings.mnist import Mnist389r

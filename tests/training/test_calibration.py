@@ -8,7 +8,7 @@ from scipy import stats
 import beliefnets
 from beliefnets.data.splits import Split, Splits
 from beliefnets.models.base import Model
-from beliefnets.models.novelty import fit_novelty_test
+from beliefnets.models.calibration.novelty import fit_novelty_test
 from beliefnets.training.cross_fit import distinct_fraction, even_sample
 
 

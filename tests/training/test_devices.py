@@ -19,7 +19,7 @@ from beliefnets import lightning
 from beliefnets.experiments.config.hydra_app import HydraApp
 from beliefnets.experiments.config.schemas import to_settings
 from beliefnets.lightning import DataModule
-from beliefnets.models.networks import CNN
+from beliefnets.models.baselines.networks import CNN
 from beliefnets.training.strategy import JobStrategy
 from beliefnets.training.trainer import make_trainer, quietly
 from tests.lightning import small

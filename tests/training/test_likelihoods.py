@@ -21,9 +21,9 @@ from beliefnets.lightning import (
     TunedPBNModule,
 )
 from beliefnets.models.base import Model
-from beliefnets.preprocessing.pipeline import Pipeline
-from beliefnets.preprocessing.shaping import Normalise
-from beliefnets.preprocessing.transforms import Dither, Squeeze
+from beliefnets.models.preprocessing.pipeline import Pipeline
+from beliefnets.models.preprocessing.shaping import Normalise
+from beliefnets.models.preprocessing.transforms import Dither, Squeeze
 from beliefnets.training.trainer import make_trainer, quietly
 
 FEW = {"train_per_class": 20, "test_per_class": 5}

@@ -6,7 +6,7 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import beliefnets
-from beliefnets.models.csfm import CSFM
+from beliefnets.models.pbn.csfm import CSFM
 from beliefnets.training.pbn.building import share_networks
 
 

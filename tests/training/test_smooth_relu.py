@@ -8,9 +8,9 @@ from scipy import stats
 import beliefnets
 from beliefnets import BeliefnetsError
 from beliefnets.data.reading import read_data
-from beliefnets.models.partition import exact_log_partition
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.partition import exact_log_partition
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import DbnAutoencoder, Harmonium, Rbm
 from beliefnets.settings.mnist import Mnist389r
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn

@@ -10,7 +10,7 @@ from scipy import special, stats
 import beliefnets
 from beliefnets.data.mnist import read_mnist389r
 from beliefnets.data.splits import Split, Splits
-from beliefnets.models.mixture import GaussianMixtures
+from beliefnets.models.mixtures.mixture import GaussianMixtures
 from beliefnets.settings.descent import Optimizer
 from beliefnets.settings.mnist import Mnist389r
 from beliefnets.settings.pbn import GenerativePbn, Joint, TunedPbn

@@ -21,8 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from beliefnets.cli.inference import write_each
+    from beliefnets.inference.trained import load
     from beliefnets.storage.answers import Layout
-    from beliefnets.storage.trained import load
 
     model = load(arguments.model)
     write_each(arguments, model, model.transform, Layout("code", prefix="code_"))

@@ -23,7 +23,7 @@ from beliefnets.metrics import METRICS, Metric, Metrics, class_errors, majority_
 from beliefnets.storage.formats import Format
 
 if TYPE_CHECKING:
-    from beliefnets.storage.trained import TrainedModel
+    from beliefnets.inference.trained import TrainedModel
 
 _FORMAT = Format("evaluation", 1)
 _MEANS = "log_loss", "log_density", "bits_per_dim", "sse"
@@ -40,9 +40,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from beliefnets.cli.writing import check_target
+    from beliefnets.inference.trained import load
     from beliefnets.storage.atomic import write_text
     from beliefnets.storage.reliability import warning_message
-    from beliefnets.storage.trained import load
 
     model = load(arguments.model)
     target = check_target(arguments, (".json",), model)
@@ -87,8 +87,8 @@ def _measure(
     from beliefnets.data.pixels import PixelScale
     from beliefnets.data.rows import as_rows
     from beliefnets.evaluation import Evaluator, offers, squared_errors
-    from beliefnets.storage.trained import input_dtype
-    from beliefnets.tabular.table import table_of
+    from beliefnets.inference.trained import input_dtype
+    from beliefnets.models.tabular.table import table_of
 
     module, schema, scale, samples = model.module, model.schema, PixelScale(model.schema), 0
     evaluator = Evaluator(module, len(classes), table=schema if schema.modality == "table" else None, uncalibrated=True)

@@ -17,9 +17,9 @@ from beliefnets.data.matching import Wanted
 from beliefnets.data.tables.base import Table
 from beliefnets.data.tables.cells import read_texts
 from beliefnets.errors import BeliefnetsError
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.storage.answers import TEXT_ENDINGS
 from beliefnets.storage.spreadsheet import as_text, csv_text
-from beliefnets.storage.trained import TrainedModel
 
 _OWN_ENDINGS = {"text": (".txt", ".tab", ".dat"), "workbook": (".xlsx", ".xlsm"), "parquet": (".parquet",)}
 

@@ -42,8 +42,8 @@ def run(arguments: Namespace) -> None:
     from beliefnets.cli.inference import write_each, write_like_inputs
     from beliefnets.cli.writing import input_layout
     from beliefnets.data.matching import Wanted
+    from beliefnets.inference.trained import load
     from beliefnets.storage.answers import ARRAY_ENDINGS
-    from beliefnets.storage.trained import load
 
     model, draws = load(arguments.model), arguments.draws
     is_array = arguments.output is not None and arguments.output.suffix.lower() in ARRAY_ENDINGS

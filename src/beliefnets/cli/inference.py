@@ -18,10 +18,10 @@ from beliefnets.data.inputs import read_inputs
 from beliefnets.data.matching import Batch, Wanted
 from beliefnets.data.tables.base import Form, numbered_names
 from beliefnets.errors import BeliefnetsError, NotOfferedError, warn
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.models.blocks import rows_at_once
+from beliefnets.models.tabular.table import table_of
 from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
-from beliefnets.storage.trained import TrainedModel
-from beliefnets.tabular.table import table_of
 
 Method = Callable[[NDArray[Any]], NDArray[Any]]
 

@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
     from beliefnets.cli.writing import check_output, write
     from beliefnets.data.table import read_whole_table
     from beliefnets.data.tables.base import numbered_names
-    from beliefnets.models.novelty import check_rate
+    from beliefnets.models.calibration.novelty import check_rate
     from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
     from beliefnets.training.outliers import outliers_of
 

@@ -27,8 +27,8 @@ def run(arguments: Namespace) -> None:
     from beliefnets.cli.inference import answer, write_flagged
     from beliefnets.cli.writing import check_target
     from beliefnets.data.matching import Batch
+    from beliefnets.inference.trained import load
     from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
-    from beliefnets.storage.trained import load
 
     model = load(arguments.model)
     if not len(model.classes_):

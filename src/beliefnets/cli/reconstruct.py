@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from beliefnets.cli.inference import write_like_inputs
-    from beliefnets.storage.trained import load
+    from beliefnets.inference.trained import load
 
     model = load(arguments.model)
     write_like_inputs(arguments, model, model.reconstruct)

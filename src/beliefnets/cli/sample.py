@@ -44,9 +44,9 @@ def run(arguments: Namespace) -> None:
 
     from beliefnets.cli.writing import GRID_ENDING, GRID_LIMIT, check_target, input_layout, write, write_grid
     from beliefnets.data.splits import seeded_generator
+    from beliefnets.inference.trained import load
+    from beliefnets.models.tabular.table import table_of
     from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers
-    from beliefnets.storage.trained import load
-    from beliefnets.tabular.table import table_of
 
     count, labels = arguments.count, list(dict.fromkeys(arguments.label or [None]))
     if not 1 <= count <= SAMPLES:

@@ -26,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from beliefnets.cli.inference import answer, write_flagged
     from beliefnets.cli.writing import check_target
+    from beliefnets.inference.trained import load
     from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
-    from beliefnets.storage.trained import load
 
     model, layout = load(arguments.model), Layout("log_density", ["log_density"])
     if (rate := arguments.false_alarm_rate) is not None:

@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from beliefnets.data.pixels import PixelScale
 from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.inputs import digest_of
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.reporting.images import image_grid
 from beliefnets.storage.answers import Answers, Layout, whole_output, write_answers
 from beliefnets.storage.atomic import atomic_write
 from beliefnets.storage.launch import JOB_FILE, LAUNCH_FILE, Launch
 from beliefnets.storage.predictions import PREDICTIONS_FILE
 from beliefnets.storage.results import CURVES_FILE, RESULT_FILE, Result
-from beliefnets.storage.trained import TrainedModel
 
 GRID_ENDING = ".png"
 GRID_LIMIT = 1024

@@ -25,10 +25,10 @@ from beliefnets.data.splits import Splits, with_validation
 from beliefnets.data.tables.frame import as_pandas, is_frame, no_rows
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.settings import limits
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import plain, with_options
-from beliefnets.storage.trained import TrainedModel
 
 _VALIDATION = 0.2
 # The constructor's arguments that are not settings of the model.

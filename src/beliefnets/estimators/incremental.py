@@ -15,8 +15,8 @@ from beliefnets.data.intake import Given
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.estimators.base import Estimator, seed_of
+from beliefnets.inference.sampling import NEARNESS
 from beliefnets.storage.reliability import WARNING_KEY
-from beliefnets.storage.sampling import NEARNESS
 from beliefnets.training.increments import Increments
 
 

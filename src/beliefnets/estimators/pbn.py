@@ -12,7 +12,7 @@ from beliefnets.data.intake import Given
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.estimators.base import Classifier, Density, Estimator, Reducer, seed_of
-from beliefnets.models.novelty import check_rate
+from beliefnets.models.calibration.novelty import check_rate
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, TunedPbn

@@ -12,10 +12,10 @@ import torch
 from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
-from beliefnets.models.ancestral import Ancestral, Logistic
-from beliefnets.models.sequential import Layer, ShapeError, checked_output, keeping_buffers, layers_of, probe
-from beliefnets.models.shapes import Shape, assumed_shape, shapes_through
-from beliefnets.models.steps import Elementwise, Projecting, Steps, naming, read_steps
+from beliefnets.models.dual.ancestral import Ancestral, Logistic
+from beliefnets.models.dual.sequential import Layer, ShapeError, checked_output, keeping_buffers, layers_of, probe
+from beliefnets.models.dual.shapes import Shape, assumed_shape, shapes_through
+from beliefnets.models.dual.steps import Elementwise, Projecting, Steps, naming, read_steps
 from beliefnets.projection.checks import check_range
 from beliefnets.projection.frame import Frame
 from beliefnets.projection.likelihood import project_in

@@ -9,7 +9,7 @@ import torch
 from beliefnets.data.intake import Intake
 from beliefnets.data.overlap import count_repeats
 from beliefnets.metrics import majority_error
-from beliefnets.tabular.column_checks import ColumnChecks
+from beliefnets.models.tabular.column_checks import ColumnChecks
 
 
 def findings(intake: Intake) -> Iterator[str]:

@@ -92,9 +92,6 @@ def _build(description: Any, path: Path) -> Any:
 
 @functools.cache
 def _import_kinds() -> None:
-    for name in (
-        f"beliefnets.{package}"
-        for package in ("models", "preprocessing", "tabular", "convolutional", "storage.migrations")
-    ):
+    for name in (f"beliefnets.{package}" for package in ("models", "storage.migrations")):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             importlib.import_module(module.name)

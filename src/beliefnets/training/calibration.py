@@ -9,10 +9,10 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
 from beliefnets.evaluation import in_blocks, offers
+from beliefnets.inference.trained import input_dtype
 from beliefnets.models.base import Model
-from beliefnets.models.calibrated import Calibrated
-from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.storage.trained import input_dtype
+from beliefnets.models.calibration.calibrated import Calibrated
+from beliefnets.models.calibration.novelty import fit_novelty_test
 from beliefnets.training.collectives import Strategy
 from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, distinct_fraction
 

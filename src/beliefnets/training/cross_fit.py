@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.models.blocks import class_by_class
-from beliefnets.models.weighing import HeldOutScores, Weighing
+from beliefnets.models.calibration.weighing import HeldOutScores, Weighing
 from beliefnets.storage.atomic import WriteError
 from beliefnets.training.collectives import Strategy, all_gather
 

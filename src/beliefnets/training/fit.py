@@ -17,10 +17,11 @@ from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.evaluation import Evaluator, offers
+from beliefnets.inference.trained import TrainedModel, assemble, load
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.calibrated import Reweighted
+from beliefnets.models.calibration.calibrated import Reweighted
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings import limits
 from beliefnets.settings.descent import check_targets
@@ -28,7 +29,6 @@ from beliefnets.settings.job import check_folds
 from beliefnets.settings.options import changed_keys, plain, with_options
 from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.model_file import describe, pack, rebuild, unpack
-from beliefnets.storage.trained import TrainedModel, assemble, load
 from beliefnets.training.batches import Batch
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.runner import StageRunner

@@ -13,11 +13,11 @@ import torch
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
-from beliefnets.models.dbn import DBN
-from beliefnets.models.unrolled import UnrolledDBN
+from beliefnets.models.boltzmann.dbn import DBN
+from beliefnets.models.boltzmann.unrolled import UnrolledDBN
+from beliefnets.models.tabular.table import TableModel, table_of
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.job import ModelSettings
-from beliefnets.tabular.table import TableModel, table_of
 
 # So long a stage that its schedules stay at their start, since nobody knows how many lots will come.
 _ENDLESS = 2**40

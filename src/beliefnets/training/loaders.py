@@ -14,8 +14,8 @@ from torch.utils.data import DistributedSampler
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
+from beliefnets.inference.trained import TrainedModel, input_dtype
 from beliefnets.settings import limits
-from beliefnets.storage.trained import TrainedModel, input_dtype
 from beliefnets.training.batches import Batch
 from beliefnets.training.collectives import all_gather
 from beliefnets.training.datamodule import datamodule_of

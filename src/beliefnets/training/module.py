@@ -19,13 +19,13 @@ from beliefnets.data.pixels import PixelScale
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.evaluation import Evaluator, novelty_metrics, offers
+from beliefnets.inference.trained import TrainedModel, assemble, input_dtype
 from beliefnets.metrics import Metrics
 from beliefnets.models.base import Model
 from beliefnets.projection.precision import exact_convolutions
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import changed_keys, plain, with_options
 from beliefnets.storage.formats import Format
-from beliefnets.storage.trained import TrainedModel, assemble, input_dtype
 from beliefnets.training.batches import Batch, Batches, WholeEpoch
 from beliefnets.training.collectives import Strategy, average_gradients
 from beliefnets.training.datamodule import datamodule_of

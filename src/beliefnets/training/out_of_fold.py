@@ -10,8 +10,8 @@ import torch
 
 from beliefnets.data.splits import Splits
 from beliefnets.evaluation import in_blocks, offers, squared_errors
+from beliefnets.inference.trained import input_dtype
 from beliefnets.models.base import Model
-from beliefnets.storage.trained import input_dtype
 
 
 def fold_predictions(model: Model, splits: Splits, *, reconstructs: bool) -> dict[str, Sequence[Any]]:

@@ -3,7 +3,7 @@
 __all__ = ["outliers_of"]
 
 from beliefnets.data.splits import Splits, seeded_generator
-from beliefnets.tabular.outliers import Outliers, find_outliers
+from beliefnets.models.tabular.outliers import Outliers, find_outliers
 from beliefnets.training.tables import cells_of
 
 # A code in a larger share of its column is the table's way of writing a gap.

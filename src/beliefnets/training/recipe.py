@@ -12,15 +12,15 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.data.splits import Splits, seeded_generator
 from beliefnets.evaluation import squared_errors
+from beliefnets.inference.trained import input_dtype
 from beliefnets.metrics import METRICS, Metrics
 from beliefnets.models.base import Model
+from beliefnets.models.preprocessing.pipeline import Pipeline
+from beliefnets.models.tabular.mixture import Shape
+from beliefnets.models.tabular.profile import Profile
+from beliefnets.models.tabular.table import TableModel
 from beliefnets.models.wrapper import unwrapped
-from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.settings.job import ModelSettings
-from beliefnets.storage.trained import input_dtype
-from beliefnets.tabular.mixture import Shape
-from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.table import TableModel
 from beliefnets.training.batches import Batch
 from beliefnets.training.calibration import calibrate
 from beliefnets.training.checkpoints import FoldCheckpoint

@@ -10,11 +10,11 @@ from beliefnets.data.schema import Schema
 from beliefnets.data.splits import Splits
 from beliefnets.data.tables.names import is_numbered, name_key
 from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.models.base import Model
+from beliefnets.models.preprocessing.pipeline import Pipeline
 from beliefnets.models.wrapper import unwrapped
-from beliefnets.preprocessing.pipeline import Pipeline
 from beliefnets.storage.model_file import describe
-from beliefnets.storage.trained import TrainedModel
 
 M = TypeVar("M", bound=Model)
 

@@ -12,14 +12,14 @@ from torch import Generator, Tensor
 from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
+from beliefnets.inference.sampling import CLASS_SHARES, NEARNESS
 from beliefnets.models.base import Model
-from beliefnets.storage.sampling import CLASS_SHARES, NEARNESS
-from beliefnets.tabular.cells import Cells
-from beliefnets.tabular.copies import near_copies
-from beliefnets.tabular.mixture import Shape
-from beliefnets.tabular.profile import Profile
-from beliefnets.tabular.synthesis import nearness
-from beliefnets.tabular.table import table_of
+from beliefnets.models.tabular.cells import Cells
+from beliefnets.models.tabular.copies import near_copies
+from beliefnets.models.tabular.mixture import Shape
+from beliefnets.models.tabular.profile import Profile
+from beliefnets.models.tabular.synthesis import nearness
+from beliefnets.models.tabular.table import table_of
 
 _SAMPLES = 200
 

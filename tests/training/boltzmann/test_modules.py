@@ -9,7 +9,7 @@ import torch
 from beliefnets.data.mnist import read_mnist389r
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
-from beliefnets.models import rbm as rbm_module
+from beliefnets.models.boltzmann import rbm as rbm_module
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.boltzmann import (
     Annealing,

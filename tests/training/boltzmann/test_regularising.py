@@ -7,8 +7,8 @@ import torch
 
 from beliefnets import BeliefnetsError
 from beliefnets.lightning import DataModule, DBNAutoencoderModule, DBNModule, RBMModule
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from beliefnets.training.trainer import make_trainer, quietly
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from beliefnets.data.splits import Split, Splits
-from beliefnets.models import sparse
+from beliefnets.models.boltzmann import sparse
 from beliefnets.settings.boltzmann import Annealing, Contrastive, Rbm
 from beliefnets.training import checkpoints
 from beliefnets.training.boltzmann.updates import ContrastiveUpdate, Pace

@@ -20,6 +20,7 @@ from beliefnets.experiments.hardware import claim_device, describe_device, libra
 from beliefnets.experiments.inputs import changed_data, file_digests, split_digests
 from beliefnets.experiments.job import Job
 from beliefnets.experiments.loggers.opening import SendHistory, instantiated, open_loggers
+from beliefnets.inference.trained import load
 from beliefnets.metrics import Metrics
 from beliefnets.reporting.images import filter_grid, image_grid
 from beliefnets.reporting.pictures import Picture, save_picture
@@ -30,7 +31,6 @@ from beliefnets.storage.launch import JobRecord
 from beliefnets.storage.model_file import MODEL_FILE
 from beliefnets.storage.predictions import write_predictions
 from beliefnets.storage.results import Curves, Result, write_curves
-from beliefnets.storage.trained import load
 from beliefnets.training.checkpoints import CHECKPOINT_FOLDER, LastCheckpoint
 from beliefnets.training.collectives import all_gather
 from beliefnets.training.datamodule import DataModule

@@ -11,8 +11,8 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.experiments.studies import Findings, Fit
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
-from beliefnets.models.layer import ProjectedLayer
-from beliefnets.models.pbn import PBN
+from beliefnets.models.pbn.layer import ProjectedLayer
+from beliefnets.models.pbn.network import PBN
 from beliefnets.settings.job import JobSettings, ModelSettings
 from beliefnets.settings.pbn import PbnStage
 from beliefnets.settings.studies import ToyDensity

@@ -57,8 +57,8 @@ def _damaged_files(job: Path, settings: JobSettings) -> list[Path]:
             found.append(job / CURVES_FILE)
         if settings.study is None:
             # Imported late, as below: torch takes seconds.
+            from beliefnets.inference.trained import load
             from beliefnets.storage.model_file import MODEL_FILE
-            from beliefnets.storage.trained import load
 
             if _fails(load, job / MODEL_FILE):
                 found.append(job / MODEL_FILE)

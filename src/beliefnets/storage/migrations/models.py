@@ -8,7 +8,7 @@ import torch
 
 from beliefnets.data.schema import Schema
 from beliefnets.models.base import Model
-from beliefnets.tabular.table import table_of
+from beliefnets.models.tabular.table import table_of
 
 
 def with_later_tensors(module: Model, state: dict[str, Any], version: int) -> dict[str, Any]:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from beliefnets.models.base import Storable
+from beliefnets.models.tabular.profile import Profile
 from beliefnets.projection.frame import row_blocks
-from beliefnets.tabular.profile import Profile
 
 # Each distance's view of the rows, its power, and how many of the nearest prototypes it averages.
 _DISTANCES = (0, 2, 1), (0, 1, 3), (1, 1, 3)

@@ -10,10 +10,10 @@ from torch import Tensor
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
-from beliefnets.models.gmm import GMM, DiagonalMixtures
-from beliefnets.models.mixture import GaussianMixtures
-from beliefnets.models.pca import PCA
-from beliefnets.preprocessing.transforms import Logit, Squeeze, Transform, dequantisation, margin_of
+from beliefnets.models.baselines.gmm import GMM, DiagonalMixtures
+from beliefnets.models.baselines.pca import PCA
+from beliefnets.models.mixtures.mixture import GaussianMixtures
+from beliefnets.models.preprocessing.transforms import Logit, Squeeze, Transform, dequantisation, margin_of
 from beliefnets.settings import limits
 from beliefnets.settings.baselines import Gmm
 from beliefnets.training.baselines.layerless import LayerlessRecipe

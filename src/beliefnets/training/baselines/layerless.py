@@ -11,9 +11,9 @@ from torch import Tensor, get_num_threads
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
-from beliefnets.preprocessing.columns import Standardise
-from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
-from beliefnets.preprocessing.transforms import Transform
+from beliefnets.models.preprocessing.columns import Standardise
+from beliefnets.models.preprocessing.pipeline import Pipeline, apply_transforms
+from beliefnets.models.preprocessing.transforms import Transform
 from beliefnets.settings.baselines import Layerless
 from beliefnets.training.recipe import Recipe
 

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from beliefnets.data.splits import Split, Splits, labels_of, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
+from beliefnets.models.baselines.networks import CNN, DNN, Weights
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import Side, UnitGroup
 from beliefnets.models.images import as_images, flatten_images, shifted
-from beliefnets.models.networks import CNN, DNN, Weights
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import Side, UnitGroup
-from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.models.preprocessing.pipeline import Pipeline
 from beliefnets.settings.baselines import BackPropagation, Cnn, Dnn
 from beliefnets.settings.rules import known
 from beliefnets.training.batches import Batch

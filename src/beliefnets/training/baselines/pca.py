@@ -9,9 +9,9 @@ from torch import Tensor
 from beliefnets.data.splits import Splits
 from beliefnets.errors import warn
 from beliefnets.models.base import Model
-from beliefnets.models.pca import PCA
-from beliefnets.preprocessing.columns import Standardise
-from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.models.baselines.pca import PCA
+from beliefnets.models.preprocessing.columns import Standardise
+from beliefnets.models.preprocessing.pipeline import Pipeline
 from beliefnets.settings.boltzmann import USUAL_CODE, Pca
 from beliefnets.training.batches import Batch
 from beliefnets.training.boltzmann.defaults import code_size

@@ -13,7 +13,7 @@ from torch import Tensor
 from beliefnets.data.splits import Splits, labels_of
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
-from beliefnets.models.svm import SVM, kernel_matrix
+from beliefnets.models.baselines.svm import SVM, kernel_matrix
 from beliefnets.settings.baselines import Svm
 from beliefnets.settings.rules import known
 from beliefnets.training.baselines.layerless import LayerlessRecipe

@@ -6,12 +6,12 @@ import math
 from typing import NamedTuple
 
 from beliefnets.data.splits import Splits
-from beliefnets.models.unit_groups import Side, UnitGroup
-from beliefnets.preprocessing.columns import Leading, Squash, Standardise
-from beliefnets.preprocessing.pipeline import apply_transforms
-from beliefnets.preprocessing.quantise import Quantise, TwoStates, has_two_states
-from beliefnets.preprocessing.tables import SCALINGS, into_range
-from beliefnets.preprocessing.transforms import Rescale, Transform, dequantisation, dequantised_logits
+from beliefnets.models.boltzmann.unit_groups import Side, UnitGroup
+from beliefnets.models.preprocessing.columns import Leading, Squash, Standardise
+from beliefnets.models.preprocessing.pipeline import apply_transforms
+from beliefnets.models.preprocessing.quantise import Quantise, TwoStates, has_two_states
+from beliefnets.models.preprocessing.tables import SCALINGS, into_range
+from beliefnets.models.preprocessing.transforms import Rescale, Transform, dequantisation, dequantised_logits
 from beliefnets.settings.boltzmann import Boltzmann
 from beliefnets.settings.rules import known
 

@@ -11,10 +11,10 @@ from beliefnets.data.splits import Split, Splits, take_per_class
 from beliefnets.errors import BeliefnetsError
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
-from beliefnets.models.dbn import DBN
-from beliefnets.models.rbm import RBM
-from beliefnets.models.stack import DirectedLayer
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.dbn import DBN
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.stack import DirectedLayer
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from beliefnets.settings.boltzmann import Dbn
 from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.normalised import NormalisedRecipe

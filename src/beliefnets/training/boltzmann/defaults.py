@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any, TypeVar
 
 from beliefnets.data.splits import Splits
-from beliefnets.preprocessing.quantise import has_two_states
+from beliefnets.models.preprocessing.quantise import has_two_states
 from beliefnets.settings.boltzmann import Boltzmann, Rbm
 
 B = TypeVar("B", bound=Boltzmann)

@@ -12,8 +12,8 @@ from beliefnets.data.splits import Splits
 from beliefnets.errors import warn
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
-from beliefnets.models.partition import exact_log_partition, measure_log_partition
-from beliefnets.models.rbm import RBM, SAMPLING_SWEEPS
+from beliefnets.models.boltzmann.partition import exact_log_partition, measure_log_partition
+from beliefnets.models.boltzmann.rbm import RBM, SAMPLING_SWEEPS
 from beliefnets.settings import limits
 from beliefnets.settings.boltzmann import Dbn, Rbm
 from beliefnets.storage.reliability import UNRELIABLE, WARNING_KEY, warning_message

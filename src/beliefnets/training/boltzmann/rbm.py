@@ -4,8 +4,8 @@ __all__ = ["HarmoniumRecipe", "RBMRecipe"]
 
 from beliefnets.data.splits import Splits
 from beliefnets.models.base import Model
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from beliefnets.settings import limits
 from beliefnets.settings.boltzmann import Harmonium, Rbm
 from beliefnets.settings.rules import known

@@ -13,10 +13,10 @@ from torch import Tensor
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
-from beliefnets.models.rbm import RBM
-from beliefnets.models.stack import DirectedLayer, Stack
-from beliefnets.models.unit_groups import UnitGroup
-from beliefnets.preprocessing.pipeline import Pipeline
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.stack import DirectedLayer, Stack
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
+from beliefnets.models.preprocessing.pipeline import Pipeline
 from beliefnets.settings.boltzmann import Boltzmann, Contrastive, Deep
 from beliefnets.training.boltzmann.building import prepare_inputs
 from beliefnets.training.boltzmann.defaults import choose_defaults

@@ -11,9 +11,9 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.data.splits import Split
 from beliefnets.errors import BeliefnetsError, warn
-from beliefnets.models.dbn import DBN, label_scores
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.dbn import DBN, label_scores
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
 from beliefnets.settings import limits
 from beliefnets.settings.boltzmann import Contrastive, Reweighted, UpDown
 from beliefnets.training.batches import Batch

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from beliefnets.data.splits import Split, Splits
 from beliefnets.models.base import Model
-from beliefnets.models.rbm import RBM
-from beliefnets.models.unit_groups import UnitGroup
-from beliefnets.models.unrolled import UnrolledDBN
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.unit_groups import UnitGroup
+from beliefnets.models.boltzmann.unrolled import UnrolledDBN
 from beliefnets.settings.boltzmann import DbnAutoencoder, FineTuning
 from beliefnets.settings.rules import known
 from beliefnets.training.batches import Batch, Batches

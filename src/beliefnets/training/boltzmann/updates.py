@@ -12,10 +12,10 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from beliefnets.models.chains import Gibbs
-from beliefnets.models.rbm import RBM
-from beliefnets.models.sparse import SparseRows, sparse_rows
-from beliefnets.models.stack import DirectedLayer
+from beliefnets.models.boltzmann.chains import Gibbs
+from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.sparse import SparseRows, sparse_rows
+from beliefnets.models.boltzmann.stack import DirectedLayer
 from beliefnets.settings.boltzmann import Contrastive
 from beliefnets.training.collectives import Strategy, join, shard
 from beliefnets.units.softmax import Softmax

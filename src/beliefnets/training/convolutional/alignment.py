@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from beliefnets.convolutional.pbn import ConvolutionalPBN
+from beliefnets.models.convolutional.pbn import ConvolutionalPBN
 from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known

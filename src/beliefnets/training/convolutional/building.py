@@ -10,22 +10,22 @@ from typing import cast
 import torch
 from torch import Generator, Tensor
 
-from beliefnets.convolutional.maps import ORIENTATIONS
-from beliefnets.convolutional.mixtures import WindowMixtures
-from beliefnets.convolutional.pbn import ConvolutionalPBN
-from beliefnets.convolutional.view import View
-from beliefnets.convolutional.windows import SlidingWindows, count_windows
 from beliefnets.data.overlap import number_rows
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
+from beliefnets.models.convolutional.maps import ORIENTATIONS
+from beliefnets.models.convolutional.mixtures import WindowMixtures
+from beliefnets.models.convolutional.pbn import ConvolutionalPBN
+from beliefnets.models.convolutional.view import View
+from beliefnets.models.convolutional.windows import SlidingWindows, count_windows
 from beliefnets.models.images import MOVES, image_sizes
-from beliefnets.models.layer import ProjectedLayer
-from beliefnets.models.mixture import GaussianMixtures
-from beliefnets.models.pbn import PBN
-from beliefnets.models.shared import SharedPBN
-from beliefnets.preprocessing.pipeline import Pipeline
-from beliefnets.preprocessing.shaping import Power
-from beliefnets.preprocessing.transforms import Squeeze, Transform, dequantised_logits
+from beliefnets.models.mixtures.mixture import GaussianMixtures
+from beliefnets.models.pbn.layer import ProjectedLayer
+from beliefnets.models.pbn.network import PBN
+from beliefnets.models.pbn.shared import SharedPBN
+from beliefnets.models.preprocessing.pipeline import Pipeline
+from beliefnets.models.preprocessing.shaping import Power
+from beliefnets.models.preprocessing.transforms import Squeeze, Transform, dequantised_logits
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.options import fill_nulls
 from beliefnets.settings.rules import known

@@ -10,15 +10,15 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from beliefnets.convolutional.pbn import ConvolutionalPBN, Weighed
 from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.models.weighing import HeldOutScores, Weighing
+from beliefnets.models.calibration.novelty import fit_novelty_test
+from beliefnets.models.calibration.weighing import HeldOutScores, Weighing
+from beliefnets.models.convolutional.pbn import ConvolutionalPBN, Weighed
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn

@@ -20,13 +20,13 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models.csfm import CSFM, Fitting
-from beliefnets.models.layer import ProjectedLayer
-from beliefnets.models.pbn import PBN
-from beliefnets.preprocessing.pipeline import apply_transforms
-from beliefnets.preprocessing.shaping import Normalise, Power
-from beliefnets.preprocessing.tables import SCALINGS, drop_redundant, into_range
-from beliefnets.preprocessing.transforms import Logit, Rescale, Squeeze, Transform, dequantisation
+from beliefnets.models.pbn.csfm import CSFM, Fitting
+from beliefnets.models.pbn.layer import ProjectedLayer
+from beliefnets.models.pbn.network import PBN
+from beliefnets.models.preprocessing.pipeline import apply_transforms
+from beliefnets.models.preprocessing.shaping import Normalise, Power
+from beliefnets.models.preprocessing.tables import SCALINGS, drop_redundant, into_range
+from beliefnets.models.preprocessing.transforms import Logit, Rescale, Squeeze, Transform, dequantisation
 from beliefnets.projection.ranges import DataRange, range_named
 from beliefnets.settings import limits
 from beliefnets.settings.pbn import UNBOUNDED, Pbn

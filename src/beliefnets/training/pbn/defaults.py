@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models.layer import make_activation
-from beliefnets.preprocessing.transforms import margin_of
+from beliefnets.models.pbn.layer import make_activation
+from beliefnets.models.preprocessing.transforms import margin_of
 from beliefnets.projection.ranges import range_named
 from beliefnets.settings.options import fill_nulls
 from beliefnets.settings.pbn import PAPER_COMPONENTS, PAPER_HIDDEN, UNBOUNDED, Pbn

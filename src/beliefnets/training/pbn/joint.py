@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from beliefnets.data.splits import Split
-from beliefnets.models.csfm import CSFM
-from beliefnets.models.mixture import log_joint
+from beliefnets.models.mixtures.mixture import log_joint
+from beliefnets.models.pbn.csfm import CSFM
 from beliefnets.settings.pbn import Joint
 from beliefnets.training.batches import Batch
 from beliefnets.training.descent import DescentStage

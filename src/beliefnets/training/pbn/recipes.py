@@ -18,16 +18,16 @@ from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
-from beliefnets.models.csfm import CSFM
+from beliefnets.models.pbn.csfm import CSFM
+from beliefnets.models.preprocessing.pipeline import Pipeline, apply_transforms
+from beliefnets.models.tabular.mixture import Shape
+from beliefnets.models.tabular.pbn import TablePBN
+from beliefnets.models.tabular.table import table_of
 from beliefnets.models.wrapper import unwrapped
-from beliefnets.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.settings.limits import CLASSES
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Joint, Pbn, PbnStage, TunedPbn
 from beliefnets.settings.rules import known
 from beliefnets.storage.results import Curves
-from beliefnets.tabular.mixture import Shape
-from beliefnets.tabular.pbn import TablePBN
-from beliefnets.tabular.table import table_of
 from beliefnets.training.cross_fit import Answers, cross_fit
 from beliefnets.training.pbn.building import (
     build_csfm,

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsWarning
-from beliefnets.models.csfm import CSFM
+from beliefnets.models.pbn.csfm import CSFM
 from beliefnets.settings.pbn import Pbn
 from beliefnets.training.pbn.building import build_csfm, fitting_of
 

@@ -10,7 +10,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from beliefnets.data.splits import Split
-from beliefnets.models.pbn import PBN, WarmStarts
+from beliefnets.models.pbn.network import PBN, WarmStarts
 from beliefnets.settings.pbn import PbnStage
 from beliefnets.training.batches import Batch
 from beliefnets.training.collectives import all_sum

@@ -12,15 +12,15 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.novelty import fit_novelty_test
-from beliefnets.models.weighing import HeldOutScores, Member
+from beliefnets.models.calibration.novelty import fit_novelty_test
+from beliefnets.models.calibration.weighing import HeldOutScores, Member
+from beliefnets.models.tabular.copies import near_copies
+from beliefnets.models.tabular.mixture import Shape
+from beliefnets.models.tabular.pbn import TablePBN
+from beliefnets.models.tabular.windows import draw_windows
 from beliefnets.settings.pbn import TunedPbn
 from beliefnets.settings.registry import load_plugins
 from beliefnets.settings.rules import known
-from beliefnets.tabular.copies import near_copies
-from beliefnets.tabular.mixture import Shape
-from beliefnets.tabular.pbn import TablePBN
-from beliefnets.tabular.windows import draw_windows
 from beliefnets.training.collectives import Strategy
 from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, even_sample
 from beliefnets.training.tables import cells_of

@@ -1,0 +1,1 @@
+"""Using a trained model. Nothing here needs Lightning or Hydra."""

@@ -1,0 +1,1 @@
+"""RBMs, harmoniums and deep belief networks."""

@@ -1,0 +1,195 @@
+"""Weighing several members' evidence into probabilities, with weights learnt from held-out rows."""
+
+__all__ = ["HeldOutScores", "Member", "Weighing"]
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Generator, Tensor
+from torch.nn import functional as F
+
+from beliefnets.models.base import Storable
+from beliefnets.models.calibration.calibrated import credence
+
+_KNEE = 10.0
+_FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
+# Tried in turn, for as long as cross-validation gains a nat by the next.
+_MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
+_CONVINCED = 0.95
+_NEAR_CLASSES, _FAR_CLASSES = 8, 3
+
+
+class Member(Storable):
+    """One more model of the classes for a table's PBN to weigh. ``model.extra_members`` names it by its ``kind``.
+
+    It is fitted again for each fold, and gets the weight that its held-out answers earn. Its rows are float64, in the
+    table's own units, with categories one-hot and gaps filled in. It is stored as a ``Model`` is.
+
+    Examples:
+        >>> import torch
+        >>> class Centroids(Member):
+        ...     kind = "examples.centroids"
+        ...     def __init__(self, means):
+        ...         super().__init__(means=means)
+        ...     @classmethod
+        ...     def fit(cls, x, y, generator):
+        ...         return cls([x[y == label].mean(0).tolist() for label in y.unique()])
+        ...     def log_likelihoods(self, x):
+        ...         return -torch.cdist(x, x.new_tensor(self.arguments["means"])).square() / 2
+        >>> Centroids.fit(torch.eye(2), torch.arange(2), None).log_likelihoods(torch.eye(2)).argmax(1)
+        tensor([0, 1])
+    """
+
+    @classmethod
+    def fit(cls, x: Tensor, y: Tensor, generator: Generator) -> Self:
+        """From (n, inputs) rows and their class indices, among which every class occurs."""
+        raise NotImplementedError
+
+    def log_likelihoods(self, x: Tensor) -> Tensor:
+        """log p(x | class), (B, classes), up to a constant in each row."""
+        raise NotImplementedError
+
+
+class HeldOutScores(NamedTuple):
+    """Held-out rows, each with R of its classes."""
+
+    terms: Tensor
+    """(B, R, weights): what w and v multiply."""
+    classes: Tensor
+    counts: Tensor
+    """(B, R): how many classes each of them stands for."""
+    y: Tensor
+
+    def rows(self, mask: Tensor | slice) -> "HeldOutScores":
+        return HeldOutScores(*(part[mask] for part in self))
+
+    @classmethod
+    def joined(cls, parts: Iterable["HeldOutScores"]) -> "HeldOutScores":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+class Weighing(Storable):
+    """log p(m | x) = b_m − Σ_f w_f · κ log(1 + gap_fm / κ) + Σ_k v_k e_km + constant, with w ≥ 0 and κ = 10.
+
+    e_km is member k's log-likelihood of class m. A family f is the windows of one size, or one other member, and
+    gap_fm is how far class m lies below the best in the family's mean. Compressing it keeps any one family's
+    confident mistake from deciding. v lets a window count for more or less than its family.
+    """
+
+    kind = "weighing"
+    point: Tensor
+    """w, v and b, end to end."""
+
+    def __init__(self, families: list[int], classes: int, adds_first: bool = True) -> None:
+        """``adds_first`` says that the first family is a table's single columns, whose evidence adds up."""
+        super().__init__(families=families, classes=classes, adds_first=adds_first)
+        self.families, self.classes, self.adds_first = families, classes, adds_first
+        self.parts = [len(families), sum(size for size in families if size > 1), classes]
+        self.register_buffer("point", torch.zeros(sum(self.parts), dtype=torch.float64))
+        self.point[: len(families)] = 1 / len(families)
+
+    @property
+    def biases(self) -> Tensor:
+        return self.point[-self.classes :]
+
+    @property
+    def family_weights(self) -> Tensor:
+        return self.point[: len(self.families)]
+
+    @property
+    def classes_per_row(self) -> int:
+        return min(self.classes, 1 + _NEAR_CLASSES + _FAR_CLASSES)
+
+    def forward(self, evidence: Tensor) -> Tensor:
+        """(B, members, classes) -> (B, classes) log-probabilities."""
+        evidence, (of_families, of_members, biases) = evidence.double(), self.point.split(self.parts)
+        alone = torch.tensor([size == 1 for size in self.families for _ in range(size)], device=evidence.device)
+        own = self.point.new_zeros(len(alone)).masked_scatter(~alone, of_members)
+        return (of_families @ self._gaps(evidence) + own @ evidence + biases).log_softmax(1)
+
+    def held_out_scores(self, evidence: Tensor, y: Tensor) -> HeldOutScores:
+        """What ``fit`` needs of held-out rows. Its size does not grow with the classes.
+
+        Of many classes, a row keeps its own, the likeliest others, and a few that stand for all the rest.
+        """
+        evidence, ranks, counts = evidence.double(), torch.arange(self.classes), torch.ones(self.classes)
+        classes = ranks.expand(len(y), -1)
+        if self.classes > self.classes_per_row:
+            near, each = 1 + _NEAR_CLASSES, (self.classes - 1 - _NEAR_CLASSES) / _FAR_CLASSES
+            ranks = torch.cat([ranks[:near], near + ((torch.arange(_FAR_CLASSES) + 0.5) * each).long()])
+            classes = self(evidence).scatter(1, y[:, None], torch.inf).argsort(1, descending=True)[:, ranks]
+            counts = torch.where(ranks < near, 1, each)
+        families = (family for family in evidence.split(self.families, 1) if family.shape[1] > 1)
+        terms = torch.cat([self._gaps(evidence), *(family - family.mean(2, keepdim=True) for family in families)], 1)
+        kept = terms.gather(2, classes[:, None].expand(-1, terms.shape[1], -1)).mT.contiguous()
+        return HeldOutScores(kept, classes.contiguous(), counts.double().repeat(len(y), 1), y)
+
+    def fit(self, scores: HeldOutScores, folds: Tensor, distinct_fraction: float) -> "Weighing":
+        """For the least log-loss, with a ridge toward the present weights and biases.
+
+        ``folds`` numbers each row's fold, and ``distinct_fraction`` is how much a row counts: less than 1 if rows are
+        grouped. The weights then shrink toward none, as far as their cross-validated gain could be chance.
+        """
+        masks, priors = folds == folds.unique()[:, None], scores.counts * self.biases.softmax(0)[scores.classes]
+        # Platt's targets: n rows cannot show an error rate below about 1/(n + 2), even when none is wrong.
+        truth, smoothing = (scores.classes == scores.y[:, None]).double(), 1 / (distinct_fraction * len(folds) + 2)
+        targets = truth.lerp(priors / priors.sum(1, keepdim=True), smoothing)
+        blank, points = F.pad(self.biases, (sum(self.parts[:2]), 0)), [self.point] * len(masks)
+
+        def loss(rows: Tensor | slice, point: Tensor) -> float:
+            return -distinct_fraction * float((targets[rows] * self._log_probabilities(scores.rows(rows), point)).sum())
+
+        def held_out_loss(ridge: float) -> float:
+            for fold, held in enumerate(masks):
+                seen = ~held if len(masks) > 1 else held
+                points[fold] = self._minimise(scores.rows(seen), targets[seen], ridge, distinct_fraction, points[fold])
+            return sum(map(loss, masks, points))
+
+        best, least = _MEMBER_RIDGES[0], held_out_loss(_MEMBER_RIDGES[0])
+        belief = credence(loss(slice(None), blank) - least)
+        # On noise, some of many members are wrong in every fold, and a weight of their own would seem to gain by it.
+        for ridge in _MEMBER_RIDGES[1:] if belief > _CONVINCED and len(masks) > 1 else ():
+            if (found := held_out_loss(ridge)) > least - 1:
+                break
+            best, least = ridge, found
+        self.point = blank.lerp(self._minimise(scores, targets, best, distinct_fraction, points[0]), belief)
+        return self
+
+    def _gaps(self, evidence: Tensor) -> Tensor:
+        """What w multiplies: (B, families, classes)."""
+        means = torch.stack([family.mean(1) for family in evidence.split(self.families, 1)], 1)
+        if self.adds_first:
+            # As in naive Bayes, but with the columns' overlap discounted.
+            means[:, 0] *= self.families[0] ** 0.5
+        return -_KNEE * ((means.amax(2, keepdim=True) - means) / _KNEE).log1p()
+
+    def _log_probabilities(self, scores: HeldOutScores, point: Tensor) -> Tensor:
+        biases = point[-self.classes :][scores.classes] + scores.counts.log()
+        return (scores.terms @ point[: -self.classes] + biases).log_softmax(1)
+
+    def _minimise(
+        self, scores: HeldOutScores, targets: Tensor, member_ridge: float, distinct_fraction: float, start: Tensor
+    ) -> Tensor:
+        from scipy.optimize import minimize  # using a model does not need it
+
+        ridge = torch.tensor([_FAMILY_RIDGE, member_ridge, _BIAS_RIDGE]).repeat_interleave(torch.tensor(self.parts))
+        ridge, terms = ridge / distinct_fraction, scores.terms
+        # The solver works in units in which the loss curves about equally in every direction.
+        unit = (
+            ridge
+            + 0.1
+            * F.pad(terms.var(1).sum(0), (0, self.classes), value=len(terms) * self.classes_per_row / self.classes)
+        ).rsqrt()
+
+        def loss(values: Any) -> tuple[float, Any]:
+            point = torch.from_numpy(values) * unit
+            log_p, pull = self._log_probabilities(scores, point), ridge * (point - self.point)
+            errors = log_p.exp() - targets
+            of_biases = scores.classes.flatten().bincount(errors.flatten(), self.classes)
+            slope = torch.cat([errors.flatten() @ terms.flatten(0, 1), of_biases]) + pull
+            return float(pull @ (point - self.point) / 2 - (targets * log_p).sum()), (slope * unit).numpy()
+
+        bounds = [(0 if place < self.parts[0] else None, None) for place in range(len(start))]
+        found = minimize(loss, (start / unit).numpy(), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
+        return torch.from_numpy(found.x) * unit

@@ -1,0 +1,1 @@
+"""Reading a user's own feed-forward network as a PBN."""

@@ -1,0 +1,1 @@
+"""Gaussian mixtures, and the EM that fits many at once."""

@@ -1,0 +1,1 @@
+"""Projected belief networks, and the classifiers that are made of them."""

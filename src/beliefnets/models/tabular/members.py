@@ -1,0 +1,106 @@
+"""The class models whose evidence a table's PBN weighs: windows of several sizes, and Gaussians on all columns."""
+
+__all__ = ["Members"]
+
+import math
+
+import torch
+from torch import Generator, Tensor, nn
+
+from beliefnets.models.base import Storable
+from beliefnets.models.blocks import by_class
+from beliefnets.models.tabular.cells import Cells
+from beliefnets.models.tabular.gaussians import Gaussians, Moments, principal_basis
+from beliefnets.models.tabular.scores import NormalScores
+from beliefnets.models.tabular.windows import Windows
+
+# By the columns in a window: the deviation that blurs each number, and the most components of all classes together.
+_SIZES = {1: (0.1, 48), 2: (0.12, 96), 4: (0.2, 192), 8: (0.3, 256), math.inf: (0.4, 384)}
+_MOST_VALUES = 1_500_000
+_ROWS_PER_COMPONENT = 2
+_MOST_ROWS = 20_000
+"""Of each class, for the windows. Their bounded mixtures learn little from more."""
+_FLOORS = 0.003, 0.2
+_GAUSSIANS = "pooled_gaussian", "blurred_pooled_gaussian", "class_gaussians", "blurred_class_gaussians"
+_REACH, _TAILS = 4.0, 20.0
+
+
+class Members(Storable):
+    kind = "members"
+    gap_rates: Tensor
+    """(classes, columns): how often each cell is missing. A half throughout for a column that never was."""
+
+    def __init__(
+        self, scores: NormalScores, windows: list[Windows], gaussians: list[Gaussians], sizes: list[int]
+    ) -> None:
+        super().__init__(scores=scores, windows=windows, gaussians=gaussians, sizes=sizes)
+        self.stack = nn.ModuleList([*windows, *gaussians])
+        self.scores, self.windows, self.gaussians = scores, tuple(windows), tuple(gaussians)
+        self.cells = Cells(len(scores.values), sizes)
+        self.register_buffer("gap_rates", torch.zeros(windows[0].classes, self.cells.columns, dtype=torch.float64))
+
+    @classmethod
+    def fit(
+        cls,
+        x: Tensor,
+        whole: Tensor,
+        y: Tensor,
+        copies: Tensor,
+        cells: Cells,
+        drawn: list[list[Tensor]],
+        generator: Generator,
+    ) -> "Members":
+        """``whole`` is x with its gaps filled, and ``drawn`` the columns of each window, by size."""
+        scores = NormalScores(cells.numeric).fit(x[:, : cells.numeric])
+        z, sizes = _scored(scores, cells, x), y.bincount().double()
+        order = torch.randperm(len(y), generator=generator)
+        places = by_class(torch.arange(len(y)), y[order], len(sizes))
+        chosen = order[torch.cat([own[:_MOST_ROWS] for own in places]).sort().values]
+        windows, repeats = [], copies[chosen].bincount()[copies[chosen]]
+        for columns in drawn:
+            blur, most = next(value for size, value in _SIZES.items() if len(columns[0]) <= size)
+            most = min(most, _MOST_VALUES // (3 * len(columns) * max(map(cells.width, columns))))
+            components = _share_out(sizes, most)
+            # A component of a narrow window holds too little of a row to give it away.
+            own = repeats if 2 * len(columns[0]) > len(drawn[-1][0]) else None
+            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator, own))
+
+        filled = _scored(scores, cells, whole)
+        basis, spread = principal_basis(filled), filled.var(0, correction=0).clamp(min=0.05)
+        gap_variance, moments = z.isnan().double().mean(0) * spread / 2, Moments.of_classes(filled, y, basis)
+        forms = moments.pooled(), moments.shrunk(basis.shape[1] / 2, 0.1)
+        gaussians = [Gaussians.of(form, floor * spread + gap_variance) for form in forms for floor in _FLOORS]
+
+        fitted, gaps = cls(scores, windows, gaussians, cells.sizes), cells.by_column(z).isnan().double()
+        rates = (torch.zeros_like(fitted.gap_rates).index_add_(0, y, gaps) + 2 * gaps.mean(0)) / (sizes[:, None] + 2)
+        fitted.gap_rates = rates.where((gaps.mean(0) - 0.5).abs() < 0.5, 0.5)
+        return fitted
+
+    def evidence(self, x: Tensor) -> dict[str, Tensor]:
+        """By family: each member's log-likelihood of each class, (B, members, classes), up to a constant in a row."""
+        z = _scored(self.scores, self.cells, x)
+        gaps = self.cells.by_column(z).isnan().double()
+        found = [window.log_ratios(z).double() for window in self.windows]
+        found += [gaussians.log_prob(z, _TAILS)[:, None] for gaussians in self.gaussians]
+        found.append((gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T)[:, None])
+        return dict(zip(self.families(), found, strict=True))
+
+    def families(self) -> dict[str, int]:
+        """How many members each family has. The windows go from single columns up to the widest."""
+        windows = {f"windows_{place}": len(window.inputs) for place, window in enumerate(self.windows, 1)}
+        return windows | dict.fromkeys([*_GAUSSIANS, "gap_rates"], 1)
+
+
+def _scored(scores: NormalScores, cells: Cells, x: Tensor) -> Tensor:
+    x = cells.known(x.double())
+    return torch.cat([scores(x[:, : cells.numeric])[0].clamp(-_REACH, _REACH), x[:, cells.numeric :]], 1)
+
+
+def _share_out(sizes: Tensor, most: int) -> list[int]:
+    """Each class's components."""
+    return (
+        torch.minimum(most * sizes.sqrt() / sizes.sqrt().sum(), sizes / _ROWS_PER_COMPONENT)
+        .clamp(min=1)
+        .long()
+        .tolist()
+    )
