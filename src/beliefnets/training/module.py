@@ -42,7 +42,10 @@ S = TypeVar("S", bound=ModelSettings)
 _FORMAT = Format("module", 2)
 _RELOAD, _PLACEHOLDER = "reload_dataloaders_every_n_epochs", "ddp_placeholder"
 _OWN_HOOKS = "build_model", "configure_stages"
-_OF_A_RECIPE = "finish_model", "reopen_model", "refit", "complete_model", "folds_are_blind", "measure", "pictures"
+_OF_A_RECIPE = (
+    *("finish_model", "reopen_model", "refit", "complete_model", "folds_are_blind", "measure", "pictures"),
+    *("reconstructs", "calibrates_cheaply", "scores_hold_priors", "sums_out"),
+)
 
 
 class ModelModule(pl.LightningModule, Generic[S]):
