@@ -21,7 +21,7 @@ _LEAST_COMPILED_WORK = 2**20
 _PRIOR_ROWS, _LEANING = 1.0, 0.1
 _EM_STEPS = 2
 _LEAST_ROWS = 1.2
-_SIZES = 2, 4, 8
+_SIZES, _WHOLE_WINDOWS = (2, 4, 8), 6
 _MOST_COLUMNS, _MOST_ROWS, _MOST_CLASSES, _BINS = 128, 5000, 50, 4
 
 
@@ -170,10 +170,8 @@ def _powers(z: Tensor) -> Tensor:
     return torch.cat([(~z.isnan()).to(z.dtype), values, values.square()], -1)
 
 
-def draw_windows(
-    x: Tensor, y: Tensor, cells: Cells, count: int, generator: Generator, whole: int = 6
-) -> list[list[Tensor]]:
-    """By size: every column alone, ``count`` windows each of 2, 4 and 8 columns, and ``whole`` of all columns.
+def draw_windows(x: Tensor, y: Tensor, cells: Cells, count: int, generator: Generator) -> list[list[Tensor]]:
+    """By size: every column alone, ``count`` windows each of 2, 4 and 8 columns, and a few of all columns.
 
     Each column has its own random numbers. So the same seed gives much the same windows from other rows of a table,
     as far as those rows tell the same of the columns.
@@ -200,7 +198,7 @@ def draw_windows(
             odds = (added[chosen].mean(1) + least).scatter(1, chosen, 0)
             chosen = torch.cat([chosen, (odds / next(races)).argmax(1, keepdim=True)], 1)
         drawn.append(list(best[chosen]))
-    return [*drawn, [best] * whole]
+    return [*drawn, [best] * _WHOLE_WINDOWS]
 
 
 def _binned(x: Tensor, cells: Cells) -> Tensor:

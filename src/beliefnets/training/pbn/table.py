@@ -26,7 +26,6 @@ from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, even_samp
 from beliefnets.training.tables import cells_of
 
 _ROWS_PER_COLUMN = 2
-_LEAST_WHOLE, _MOST_WHOLE, _WHOLE_ROWS = 6, 16, 8000
 _MOST_REFERENCES, _MOST_WEIGHED, _MOST_EVIDENCE = 10_000, 20_000, 8_000_000
 
 
@@ -45,16 +44,10 @@ def fit_table_pbn(
     x, y, cells = splits.train.x.double(), splits.train.labels, cells_of(splits)
     windows, extra = known(settings.windows), [_member(kind) for kind in dict.fromkeys(settings.extra_members)]
     classifies, copies = len(splits.classes) > 1, near_copies(x, generator("copies"))
-    # Windows of all columns cost the most. With few rows they cost little, and each depends more on its random start.
-    whole = min(_MOST_WHOLE, max(_LEAST_WHOLE, _WHOLE_ROWS // len(x)))
 
     def fit(core: Model, rows: Tensor | slice) -> TablePBN:
         # Each fold draws its own windows. Columns that were chosen by all rows' labels would seem to predict them.
-        drawn = (
-            draw_windows(cells.known(x[rows]), y[rows], cells, windows, generator("windows"), whole)
-            if classifies
-            else []
-        )
+        drawn = draw_windows(cells.known(x[rows]), y[rows], cells, windows, generator("windows")) if classifies else []
         return TablePBN.fit(core, x[rows], y[rows], copies[rows], cells, drawn, shape, generator("table"), extra)
 
     model, referred = fit(csfm, slice(None)), even_sample(y, _MOST_REFERENCES, generator("references"))
