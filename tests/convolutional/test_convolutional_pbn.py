@@ -149,8 +149,16 @@ def test_an_estimator_answers_in_the_units_that_it_was_given(low, span, tmp_path
     np.testing.assert_allclose(
         beliefnets.load(tmp_path / "scaled.pt").score_samples(given), scaled.score_samples(given)
     )
+    if low == 0:
+        np.testing.assert_allclose(scaled.transform(NEW[:3]), scaled.transform(given), atol=1e-3)
     with pytest.warns(BeliefnetsWarning, match="Scale them as the training images were"):
-        scaled.transform(NEW[:3] if span > 5 else 1.1 * given)
+        scaled.transform(1.1 * given)
+
+
+def test_a_module_takes_pixels_from_0_to_255_as_it_takes_those_from_0_to_1():
+    plain, scaled = (fitted(x, **TINY).to_model() for x in (X, 255 * X))
+    for model, x in (plain, 255 * NEW), (scaled, NEW), (scaled, 255 * NEW):
+        np.testing.assert_allclose(model.decision_function(x), plain.decision_function(NEW), atol=1e-2)
 
 
 def test_the_other_estimators_take_images_as_pixels():
@@ -162,18 +170,17 @@ def test_the_other_estimators_take_images_as_pixels():
     ("act", "message"),
     [
         (lambda: fitted(X.reshape(60, -1)), "needs images"),
-        (lambda: fitted(255 * X), "Divide 8-bit pixels by 255"),
         (lambda: fitted(0 * X), "All training images are the same"),
         (lambda: fitted(y=None, steps=2), "Alignment needs two classes"),
         (lambda: fitted(hidden=196), "fewer features than its 196 inputs"),
         (lambda: fitted(components=10**4), "Lower model.components"),
         (lambda: fitted(pixel_windows=[], edge_windows=[], upright_windows=[]), "no windows"),
-        (lambda: fitted(**TINY).to_model().predict(255 * NEW), "divide 8-bit pixels by 255"),
+        (lambda: fitted(**TINY).to_model().predict(4000 * NEW), "Scale them as the training images were"),
         (lambda: tiny(pixel_windows=[], edge_windows=[]).fit(X, Y).explain(NEW), "all its windows are upright"),
         (lambda: tiny().fit(X, Y).predict(NEW[:, :9]), r"Reshape it to .*\(rows, 14, 14\)"),
         (lambda: tiny().fit(np.where(X > 0.9, np.nan, X), Y), "not finite"),
         (lambda: tiny().fit([X[0], X[1, :9]], Y[:2]), "not an array of numbers"),
-        (lambda: fitted(X[:, 7:8, 7:8]), "only one pixel"),
+        (lambda: fitted(X[:, 7:8, 7:8]), "of several pixels"),
         (lambda: fitted(**TINY, steps=1, optimizer={"_target_": "torch.optim.LBFGS"}), "cannot train this model"),
         (lambda: fitted(1 - X, **TINY | {"filters": 3}, start_from=fitted(**TINY).to_model()), "other windows"),
         (lambda: PBNClassifier(temperature=3).fit(X, Y), "has no temperature"),

@@ -160,4 +160,5 @@ class Model(Storable):
         return {}
 
     def _refuse(self, action: str) -> NoReturn:
-        raise NotOfferedError(f"A model of the kind {self.kind!r} cannot {action}. Train a model that can.")
+        kind = getattr(self, "kind", type(self).__name__)
+        raise NotOfferedError(f"A model of the kind {kind!r} cannot {action}. Train a model that can.")

@@ -24,7 +24,8 @@ def near_copies(x: Tensor, generator: Generator) -> Tensor:
     z = x - x.nanmean(0)
     z = (z / z.square().nanmean(0).sqrt()).nan_to_num(0, 0, 0)
     chosen, found = torch.randperm(len(z), generator=generator)[:_MOST_ROWS], torch.arange(len(z))
-    rows = z[chosen]
+    if len(rows := z[chosen]) < 2:
+        return found
     shuffled = rows.gather(0, torch.rand(rows.shape, generator=generator).argsort(0))
     chance = torch.cdist(shuffled[:_MOST_PROBES], shuffled).topk(2, largest=False).values[:, 1].median()
     if chance <= _EQUAL:
