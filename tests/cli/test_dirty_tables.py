@@ -127,14 +127,15 @@ def test_an_unseen_category_gets_an_answer_a_flag_and_a_warning(fit, ask, cli):
 
 def test_repeated_rows_make_neither_false_alarms_nor_false_confidence(fit, ask):
     """The rate holds on average over training sets. For one set of 60 rows, even an exact test's varies by 3 points."""
-    new, rates = blobs(400, 1, 0.3, 12), []
+    new, rates, excesses = blobs(400, 1, 0.3, 12), [], []
     for seed in 0, 2, 3, 4, 5, 6:
         job = fit(pd.concat([blobs(60, seed, 0.3, 12)] * 4), "data.test_fraction=0")
         answers = ask("predict", job, new, *FLAG)
         rates.append(answers.novel.mean())
         confidence = answers.filter(like="probability").max(axis=1).mean()
-        assert confidence == pytest.approx((answers.prediction == new.y).mean(), abs=0.12)
+        excesses.append(confidence - (answers.prediction == new.y).mean())
     assert np.mean(rates) < 0.1, rates
+    assert -0.12 < np.mean(excesses) <= max(excesses) < 0.12, excesses
 
 
 def test_a_tiny_class_does_not_harm_the_large_ones(fit):

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import beliefnets
 from beliefnets.data.reading import read_data
+from beliefnets.lightning import DataModule, TunedPBNModule
 from beliefnets.settings.mnist import FashionMnist, Mnist389r
 from beliefnets.settings.pbn import TunedPbn
 from tests import fitting
@@ -81,3 +82,11 @@ def test_the_novel_digits_are_the_other_seven(data_root):
 def test_mnist_is_not_taken_for_fashion_mnist(data_root):
     with pytest.raises(beliefnets.BeliefnetsError, match="is not Fashion-MNIST's"):
         read_data(FashionMnist(path=str(data_root / "mnist")), 0)
+
+
+@pytest.mark.filterwarnings("ignore:::pytorch_lightning")
+def test_a_validation_set_does_not_change_the_scale_of_the_references():
+    module = TunedPBNModule(hidden=4, starts=1, strokes=0, calibration_folds=2)
+    data = DataModule("mnist389r", train_per_class=40, test_per_class=60, validation=0.25)
+    model = module.fitting.train(data.splits)
+    assert (model.novelty_p_values(data.splits.test.x) <= 0.05).mean() < 0.15

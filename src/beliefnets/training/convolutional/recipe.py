@@ -142,7 +142,7 @@ def _check_images(splits: Splits) -> None:
             "(height, width), (height, width, channels) or (channels, height, width). For a table, use model=pbn_tuned."
         )
     if splits.is_table:
-        raise BeliefnetsError("pbn_convolutional needs pixels from 0 to 1. Divide 8-bit pixels by 255.")
+        raise BeliefnetsError("pbn_convolutional needs images, and this data was given as a table. Give pixels=True.")
     if splits.train.x.shape[1] < 2:
         raise BeliefnetsError("These images have only one pixel. Give larger ones.")
     if (splits.train.x.amax(0) == splits.train.x.amin(0)).all():
