@@ -33,7 +33,8 @@ def write_filled(arguments: Namespace, model: TrainedModel) -> None:
         target = check_target(arguments, (*TEXT_ENDINGS, *_OWN_ENDINGS.get(table.format, ()), ".npy", ".npz"), model)
     ending = "" if target is None else target.suffix.lower()
     if ending in _OWN_ENDINGS["workbook"] and (arguments.draws or ending != path.suffix.lower()):
-        raise BeliefnetsError(f"A workbook comes back as one copy, with its own ending. Write {path.suffix} or .csv.")
+        remedy = "For --draws, write a .csv file." if arguments.draws else f"Write {path.suffix} or .csv."
+        raise BeliefnetsError(f"A workbook comes back as one copy, with its own ending. {remedy}")
     for batch in batches:
         gaps.add(batch)
     draws = arguments.draws and model.impute(gaps.x, draws=arguments.draws, random_state=arguments.seed)
