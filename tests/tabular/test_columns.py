@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy import special, stats
 
+import beliefnets
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.conditionals import conditionals, lots_of
 from beliefnets.models.tabular.copies import near_copies
@@ -181,3 +182,15 @@ def test_nearness_is_a_half_for_new_rows_and_one_for_copies():
     fresh, copied = (nearness(profile, own, x, torch.arange(400), seeded()) for own in (new, x[:100]))
     assert fresh == pytest.approx({"nearer": 0.5, "equal": 0, "equal_in_training": 0}, abs=0.06)
     assert copied == {"nearer": 1, "equal": 1, "equal_in_training": 0}
+
+
+def test_in_any_units_a_rare_or_unseen_value_scores_below_a_common_one():
+    random = np.random.default_rng(0)
+    x = np.c_[random.lognormal(0, 0.7, 600).round(1), random.choice([0.0, 10, 50], 600), random.normal(size=600)]
+    rows = np.array([[1.0, 10, 0], [2.85, 10, 0], [12.0, 10, 0], [1.0, 20, 0]])
+    for unit in 1 / 7, 1 / 7e5:
+        units = np.array([unit, unit, 1])
+        common, *others = (
+            beliefnets.PBNDensity(calibration_folds=0, random_state=0).fit(x * units).score_samples(rows * units)
+        )
+        assert max(others) < common - 1

@@ -73,9 +73,9 @@ class Margins(Storable):
         step = self.support.whole_steps()
         whole = torch.where(step > 0, (x / step).round() * step, x)
         (low, _), (high, log_slopes) = self._map(whole - step / 2, right=False), self._map(whole + step / 2, right=True)
-        narrow = high - low < _NARROW
+        narrow, width = high - low < _NARROW, step.where(step > 0, self.support.resolutions)
         # Far enough out, the two ends are one float, and the slope gives the width.
-        log_widths = (high - low).log().where(high - low > _NARROW**2, log_slopes + step.where(step > 0, 1).log())
+        log_widths = (high - low).log().where(high - low > _NARROW**2, log_slopes + width.log())
         log_factors = log_widths.where(narrow, 0) - _FRACTION_COST * (whole != x)
         starts = (whole - step / 2).T.contiguous()
         places = torch.searchsorted(self.values, starts).clamp(max=self.values.shape[1] - 2)

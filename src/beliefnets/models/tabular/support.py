@@ -17,7 +17,7 @@ _ROWS_PER_LEVEL, _LONE_SHARE = 5, 0.02
 # A spike has at least so many rows, and the values near it make so many that unlikely.
 _SPIKE_ROWS, _SPIKE_CHANCE, _NEAR = 3, 0.01, 4
 _COMMON_SHARE = 0.05
-_LEAST_MULTIPLES = 10
+_LEAST_MULTIPLES, _ROUNDED_ATOMS = 10, 3
 _CEILINGS = 1.0, 100.0
 
 
@@ -33,9 +33,13 @@ class Support(Storable):
     atoms: Tensor
     """(columns, width), rising and padded with infinity: the values that have a probability of their own."""
     closed: Tensor
+    resolutions: Tensor
+    """What a density is multiplied by in each column, to compare with its atoms' probabilities. See ``_resolution``."""
 
-    def __init__(self, columns: int, width: int) -> None:
-        super().__init__(columns=columns, width=width)
+    def __init__(self, columns: int, width: int, resolutions: list[float] | None = None) -> None:
+        super().__init__(columns=columns, width=width, resolutions=resolutions)
+        given = torch.tensor(resolutions or [1.0] * columns, dtype=torch.float64)
+        self.register_buffer("resolutions", given, persistent=False)
         self.register_buffer("bounds", torch.zeros(2, columns, dtype=torch.float64))
         self.register_buffer("steps", torch.ones(2, columns, dtype=torch.float64))
         self.register_buffer("atoms", torch.full((columns, width), torch.inf, dtype=torch.float64))
@@ -47,7 +51,8 @@ class Support(Storable):
         tallies = [_tally(cells, weights.numpy()) for cells in x.numpy().T]
         steps = [_step(values) for values, _ in tallies]
         found = [_atoms(*tally, *step) for tally, step in zip(tallies, steps, strict=True)]
-        support = cls(len(found), max((len(atoms) for atoms, _ in found), default=0) + 1)
+        resolutions = [_resolution(*tally, *own) for tally, own in zip(tallies, found, strict=True)]
+        support = cls(len(found), max((len(atoms) for atoms, _ in found), default=0) + 1, resolutions)
         for column, ((values, _), step, (atoms, closed)) in enumerate(zip(tallies, steps, found, strict=True)):
             support.bounds.numpy()[:, column] = values[[0, -1]] if len(values) else 0
             support.steps.numpy()[:, column], support.closed.numpy()[column] = step, closed
@@ -89,8 +94,9 @@ class Support(Storable):
             "steps": self.steps[:, columns],
             "atoms": self.atoms[columns],
             "closed": self.closed[columns],
+            "resolutions": self.resolutions[columns],
         }
-        part.arguments = self.arguments | {"columns": len(columns)}
+        part.arguments = self.arguments | {"columns": len(columns), "resolutions": part.resolutions.tolist()}
         return part
 
 
@@ -98,6 +104,18 @@ def _tally(cells: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[ND
     """The distinct values, and how many persons have each."""
     values, kinds = np.unique(cells[present := ~np.isnan(cells)], return_inverse=True)
     return values, np.bincount(kinds, weights[present], len(values)).round().clip(1).astype(np.intp)
+
+
+def _resolution(
+    values: NDArray[np.float64], counts: NDArray[np.intp], atoms: NDArray[np.float64], closed: bool
+) -> float:
+    """The least gap between two values of a column that is discrete throughout, and 1 for any other column.
+
+    A rounded measurement has an atom at each common value. Between them a density in small units would outscore them
+    all, so it becomes the probability of one step.
+    """
+    is_rounded = len(atoms) >= _ROUNDED_ATOMS and 2 * counts[counts > 1].sum() > counts.sum()
+    return float(np.diff(values).min()) if (closed or is_rounded) and len(values) > 1 else 1.0
 
 
 def _step(values: NDArray[np.float64]) -> tuple[int, int]:
