@@ -1,4 +1,4 @@
-# Table IV's DBN 500:500:2000, on a schedule that takes one core under an hour.
+# Table IV's DBN 500:500:2000, with about half of the up-down epochs of Hinton, Osindero and Teh (2006).
 defaults:
   - /model/dbn@_here_
   - _self_
@@ -21,7 +21,7 @@ top:
   sample_visible: true
   weight_decay: 1e-5
 up_down:
-  epochs: 45
+  epochs: 165
   batch_size: 100
   gibbs_steps: [3, 3, 6]
   weight_decay: 1e-5
