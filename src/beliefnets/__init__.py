@@ -21,6 +21,7 @@ __all__ = [
     "Monotone",
     "PBNClassifier",
     "PBNDensity",
+    "PBNRegressor",
     "SmoothReLU",
     "TrainedModel",
     "combine",
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from beliefnets.duality import dual, recover_hidden
     from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
     from beliefnets.estimators.boltzmann import RBM, DBNClassifier, DBNReducer, Harmonium
-    from beliefnets.estimators.pbn import PBNClassifier, PBNDensity
+    from beliefnets.estimators.pbn import PBNClassifier, PBNDensity, PBNRegressor
     from beliefnets.inference.combining import combine
     from beliefnets.inference.trained import TrainedModel, load
     from beliefnets.models.activations import TED, SmoothReLU
@@ -61,6 +62,7 @@ _HOMES = {
     "RBM": "estimators.boltzmann",
     "PBNClassifier": "estimators.pbn",
     "PBNDensity": "estimators.pbn",
+    "PBNRegressor": "estimators.pbn",
     "combine": "inference.combining",
     "dual": "duality",
     "load": "inference.trained",

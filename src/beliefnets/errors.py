@@ -32,8 +32,8 @@ class SaddlePointError(BeliefnetsError):
     """A saddle point does not exist, or was not found within the allowed steps."""
 
 
-class NotOfferedError(BeliefnetsError):
-    """A model was asked for something that its kind cannot give."""
+class NotOfferedError(BeliefnetsError, AttributeError):
+    """A model was asked for something that its kind cannot give. ``hasattr`` is false for such a property."""
 
 
 class BeliefnetsWarning(UserWarning):

@@ -1,12 +1,22 @@
 """A model's metrics on some data, batch by batch. Jobs and ``beliefnets evaluate`` both measure with this."""
 
-__all__ = ["Evaluator", "RunningMeans", "in_blocks", "novelty_metrics", "offers", "squared_errors"]
+__all__ = [
+    "Evaluator",
+    "Outcomes",
+    "RunningMeans",
+    "areas_under_roc",
+    "in_blocks",
+    "novelty_metrics",
+    "offers",
+    "squared_errors",
+]
 
 import functools
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,10 +29,18 @@ from beliefnets.models.basis import Basis
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.calibration.novelty import NoveltyTest, novelty_test_of
 
-_FALSE_ALARM_RATE, _ROWS = 0.05, 2048
+_FALSE_ALARM_RATE, _COVERAGE, _ROWS, _MOST_KEPT = 0.05, 0.9, 2048, 2**22
 
 Gather = Callable[[Any], list[Any]]
 """From one process's value to those of all the processes."""
+
+
+class Outcomes(NamedTuple):
+    """What a model said of some rows, beside the truth."""
+
+    answers: Tensor
+    """(rows, classes) log-probabilities, or (rows,) quantities."""
+    y: Tensor
 
 
 class RunningMeans:
@@ -69,10 +87,16 @@ class Evaluator:
         self._test = _usable_test(model) if false_alarms else None
         self._means, self._units = RunningMeans(), dict[str, str]()
         self._counts = torch.zeros(classes**2, dtype=torch.float64)
+        self._kept, self._kept_values, self._keeps_every = list[Outcomes](), 0, 1
+        self.outcomes: Outcomes | None = None
+        """After ``result``: of all rows, or of evenly spaced ones if they would hold over four million values."""
 
     @torch.no_grad()
     def add(self, x: Tensor, y: Tensor | None, weight: float) -> None:
-        """Rows as the model takes them, and their class indices. Together they count for ``weight`` samples."""
+        """Rows as the model takes them, and their targets. Together they count for ``weight`` samples."""
+        if y is not None and y.is_floating_point():
+            self._add_predicted(x if self.table is None else self.table.without_wild(x), y, weight)
+            y = None
         assessment = self.model.assess(x, y)
         if y is not None:
             self._add_classified(assessment, x, y, weight)
@@ -93,12 +117,15 @@ class Evaluator:
 
     def result(self, gather: Gather = lambda own: [own]) -> tuple[Metrics, list[list[int]] | None]:
         """The metrics and, if the model classifies, the counts with the true class in rows."""
-        parts = gather((self._units, self._counts, self._basis, self._inputs))
+        parts = gather((self._units, self._counts, self._basis, self._inputs, self._kept))
         units = {name: unit for part in parts for name, unit in part[0].items()}
         counts = torch.stack([part[1] for part in parts]).sum(0).round().long().view(self.classes, self.classes)
         metrics = {name: Metric(value, units[name]) for name, value in self._means.pop(gather).items()}
         basis = functools.reduce(Basis.joined, (part[2] for part in parts))
         metrics |= self._likelihoods(metrics, basis, max(part[3] for part in parts))
+        if kept := [own for part in parts for own in part[4]]:
+            self.outcomes = Outcomes(*map(torch.cat, zip(*kept, strict=True)))
+            metrics = _with_overall(metrics, self.outcomes)
         return metrics, counts.tolist() if counts.any() else None
 
     def _add_classified(self, assessment: Assessment, x: Tensor, y: Tensor, weight: float) -> None:
@@ -117,6 +144,26 @@ class Evaluator:
             self.add_values(name, own.argmax(1) != y, weight, METRICS["error"].unit)
         if is_log_probability:
             self.add_values("log_loss", -scores.gather(1, y[:, None]), weight)
+        self._keep(scores.double().log_softmax(1), y)
+
+    def _add_predicted(self, x: Tensor, y: Tensor, weight: float) -> None:
+        if not offers(self.model.expected_target, x):
+            return
+        errors = (predicted := self.model.expected_target(x)) - y
+        self.add_values("rmse", errors.square(), weight)
+        self.add_values("mae", errors.abs(), weight)
+        self._keep(predicted, y)
+        # Very few training rows cannot vouch for such an interval.
+        with suppress(BeliefnetsError):
+            low, high = self.model.interval(x, _COVERAGE).T
+            self.add_values("coverage", (low <= y) & (y <= high), weight)
+
+    def _keep(self, answers: Tensor, y: Tensor) -> None:
+        self._kept.append(own := Outcomes(*(part[:: self._keeps_every].cpu().clone() for part in (answers, y))))
+        self._kept_values += own.answers.numel()
+        if self._kept_values > _MOST_KEPT:
+            self._kept = [Outcomes(*(torch.cat(parts)[::2].clone() for parts in zip(*self._kept, strict=True)))]
+            self._kept_values, self._keeps_every = self._kept[0].answers.numel(), 2 * self._keeps_every
 
     def _likelihoods(self, metrics: Metrics, basis: Basis, inputs: int) -> Metrics:
         """Those among the metrics, each with what it is of, and the bits per dimension where they have a meaning."""
@@ -141,6 +188,32 @@ class Evaluator:
         except NotOfferedError:
             self._has_density = False
             return None
+
+
+def _with_overall(metrics: Metrics, outcomes: Outcomes) -> Metrics:
+    """With those that are no mean over the rows."""
+    if outcomes.y.is_floating_point():
+        squares, variance = metrics["rmse"].value, float(outcomes.y.var(correction=0))
+        values = {"rmse": math.sqrt(squares)} | ({"r2": 1 - squares / variance} if variance else {})
+    else:
+        areas = areas_under_roc(outcomes)
+        values = {"auc": sum(areas.values()) / len(areas)} if areas else {}
+    return metrics | {name: Metric(value, METRICS[name].unit) for name, value in values.items()}
+
+
+def areas_under_roc(outcomes: Outcomes) -> dict[int, float]:
+    """For each class that has rows and rivals: the chance that one of its rows outscores another row, ties as half.
+
+    Every job measures it, and scikit-learn would take longer to import than a small job's test takes.
+    """
+    areas = {}
+    for label in outcomes.y.unique().tolist():
+        scores = outcomes.answers[:, label]
+        own, others = scores[outcomes.y == label], scores[outcomes.y != label].sort().values
+        if len(others):
+            ranks = torch.searchsorted(others, own) + torch.searchsorted(others, own, right=True)
+            areas[label] = float(ranks.double().mean()) / (2 * len(others))
+    return areas
 
 
 def squared_errors(model: Model, x: Tensor) -> Tensor:

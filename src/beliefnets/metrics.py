@@ -19,6 +19,11 @@ METRICS = {
     "balanced_error": Definition("fraction", "the mean of the classes' errors"),
     "majority_error": Definition("fraction", "the error of always answering the majority class"),
     "log_loss": Definition("nats per sample", "minus the log-probability of the true class, for which lower is better"),
+    "auc": Definition("area", "the area under the ROC curve, of each class against the rest and averaged", True),
+    "rmse": Definition("units of the target", "the root mean square error"),
+    "mae": Definition("units of the target", "the mean absolute error"),
+    "r2": Definition("share of variance", "the share of the target's variance that is explained, R²", True),
+    "coverage": Definition("fraction", "the percentage of true values within their 90% intervals", True),
     "log_density": Definition("nats per sample", "log p(x) in nats per sample, for which higher is better", True),
     "log_likelihood": Definition(
         "nats per sample", "the log-likelihood in nats per sample, for which higher is better", True

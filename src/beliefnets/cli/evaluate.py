@@ -87,7 +87,7 @@ def _measure(
     from beliefnets.data.pixels import PixelScale
     from beliefnets.data.rows import as_rows
     from beliefnets.evaluation import Evaluator, offers, squared_errors
-    from beliefnets.inference.trained import input_dtype
+    from beliefnets.inference.answering import input_dtype
     from beliefnets.models.tabular.table import table_of
 
     module, schema, scale, samples = model.module, model.schema, PixelScale(model.schema), 0

@@ -4,10 +4,8 @@ __all__ = [
     "array_split",
     "array_splits",
     "check_ids_apart",
-    "given_labels",
     "has_image_shape",
-    "label_array",
-    "plain_labels",
+    "usable",
 ]
 
 import dataclasses
@@ -16,13 +14,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from numpy.typing import NDArray
 
 from beliefnets.data.columns import DATES, id_text
+from beliefnets.data.given import known_labels, plain_labels, quantities
 from beliefnets.data.intake import Given, take_in
-from beliefnets.data.labels import check_classes, distinct, indices_of
+from beliefnets.data.labels import indices_of
 from beliefnets.data.overlap import check_groups_apart
 from beliefnets.data.pixels import PixelScale, as_images, is_eight_bit, look_like_images
 from beliefnets.data.roles import assign_roles, form_of, override
@@ -32,6 +29,7 @@ from beliefnets.data.splits import Split, Splits
 from beliefnets.data.tables.cells import cell_text
 from beliefnets.data.tables.frame import as_pandas, frame_table, is_frame, matrix_table
 from beliefnets.data.tables.names import Finder
+from beliefnets.data.unlabelled import set_apart
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
 from beliefnets.settings.files import TableData
@@ -71,8 +69,15 @@ def array_splits(
         splits = _table_splits(rows.numpy(), given, settings, spelling)
         return splits if splits.schema.inputs else dataclasses.replace(splits, shape=shape)
     train = Split(rows, *(None if part is None else torch.from_numpy(part) for part in (given.y, given.weights)))
-    train = train if train.weights is None else train[train.weights > 0]
-    return as_images(Splits(train, None, None, list(given.classes), shape), shape, eight_bit=is_eight_bit(x))
+    return as_images(
+        set_apart(Splits(usable(train), None, None, list(given.classes), shape)), shape, eight_bit=is_eight_bit(x)
+    )
+
+
+def usable(split: Split) -> Split:
+    """Without the samples that have no weight, or no quantity."""
+    split = split if split.weights is None else split[split.weights > 0]
+    return split if split.y is None or split.has_classes else split[~split.y.isnan()]
 
 
 def _table_splits(x: Any, given: Given, settings: TableData, spelling: str) -> Splits:
@@ -110,10 +115,13 @@ def array_split(x: Any, y: Any, classes: list[Any], shape: tuple[int, ...], sche
     count, blocks = input_blocks(own, schema, flat, 2**62, torch.float64)
     rows = torch.cat([scale(block) for block in blocks])
     scale.warn_if_clipped()
-    if not classes or y is None:
+    if y is None or not (classes or schema.target == "number"):
         return Split(rows)
-    labels = [*map(str, plain_labels(_labels(y, count)))]
-    return Split(rows, torch.from_numpy(indices_of(labels, classes, "y[{}]".format, "class")))
+    if not classes:
+        return usable(Split(rows, torch.from_numpy(quantities(y, count))))
+    labels, known = known_labels(y, schema.unlabelled, count)
+    indices = indices_of([*map(str, plain_labels(labels))], classes, lambda row: f"y[{known[row]}]", "class")
+    return Split(rows[known], torch.from_numpy(indices))
 
 
 def check_ids_apart(train: Any, test: Any, schema: Schema) -> None:
@@ -126,16 +134,6 @@ def check_ids_apart(train: Any, test: Any, schema: Schema) -> None:
         check_groups_apart(ids[0], ids[1], "split_ids=True")
 
 
-def given_labels(y: Any, x: Any) -> Given:
-    if y is None:
-        return Given()
-    labels = _labels(y, len(as_pandas(x)))
-    distinct(texts := [*map(str, plain_labels(labels))], "y", "A label must name a class, and not be a number.")
-    check_classes(texts, "y", "y[{}]".format, "leave y out")
-    classes, indices = np.unique(labels, return_inverse=True)
-    return Given(indices, plain_labels(classes))
-
-
 def has_image_shape(x: Any) -> bool:
     """Whether x is (n, height, width), or has an axis of channels too."""
     if isinstance(x, list | tuple) and len(x):
@@ -143,38 +141,8 @@ def has_image_shape(x: Any) -> bool:
     return getattr(x, "ndim", None) in (3, 4)
 
 
-def label_array(y: Any) -> NDArray[Any]:
-    """NumPy alone would make floats of pandas' nullable integers, and objects of its categories."""
-    if isinstance(y := as_pandas(y), pd.DataFrame) and y.shape[1] == 1:
-        return label_array(y.iloc[:, 0])[:, None]
-    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype):
-        if pd.isna(y).any():
-            raise BeliefnetsError(
-                f"y[{np.argmax(pd.isna(y))}] is missing. Give each row a label, or leave the row out."
-            )
-        return np.array(y.tolist())
-    return np.asarray(y.cpu() if isinstance(y, torch.Tensor) else y)
-
-
-def plain_labels(labels: NDArray[Any]) -> list[Any]:
-    """Labels that a model file can hold: numbers, strings and booleans as they are, and any others as their text."""
-    values = [
-        label.item() if isinstance(label, np.generic) and labels.dtype.kind not in "mM" else label for label in labels
-    ]
-    return [value if type(value) in (int, float, str, bool) else str(value) for value in values]
-
-
 def _sample_shape(x: Any) -> tuple[int, ...]:
     shape = tuple(getattr(x := as_pandas(x), "shape", None) or (len(x), *np.shape(x[0] if len(x) else ())))
     if len(shape) < 2:
         raise BeliefnetsError(f"The samples have the shape {shape}. Give one row, or one image, for each.")
     return shape[1:]
-
-
-def _labels(y: Any, count: int) -> NDArray[Any]:
-    labels = label_array(y)
-    if labels.shape not in ((count,), (count, 1)) or pd.isna(labels).any():
-        raise BeliefnetsError(
-            f"There are {count} samples, and the labels have a gap or the shape {labels.shape}. Give one for each."
-        )
-    return labels.ravel()

@@ -5,6 +5,7 @@ __all__ = ["AN_ID", "DATES", "TOO_MANY", "Columns", "id_text", "read_columns"]
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +17,7 @@ from beliefnets.data.roles import Roles, override
 from beliefnets.data.tables.base import Block, Cells, Table, listing
 from beliefnets.data.tables.cells import NumberReader, cell_text, is_missing, looks_numeric, read_texts
 from beliefnets.data.tables.dates import are_numbered_dates, days_of, looks_like_date
+from beliefnets.data.target import is_no_label
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings import limits
 from beliefnets.settings.files import MISSING_CATEGORIES
@@ -48,6 +50,7 @@ class Columns:
     decimal: str | None = None
     gap_texts: set[str] = field(default_factory=set)
     """The spellings of a missing value that the table uses, in lower case."""
+    target_codes: Sequence[float] = ()
     respelt: dict[str, str] = field(default_factory=dict)
     """The usual spelling of each category or label that was also typed in another way."""
 
@@ -65,7 +68,8 @@ def read_columns(table: Table, roles: Roles, y: NDArray[np.int64] | None, length
     """
     found, reader = _read(table, roles)
     if roles.label is not None:
-        y = np.where(np.array(found.texts[roles.label], bool), ids.numbered(found.texts[roles.label]), -1)
+        blanks = [text for text in set(found.texts[roles.label]) if is_no_label(text, roles.unlabelled)]
+        y = np.where(np.isin(found.texts[roles.label], blanks), -1, ids.numbered(found.texts[roles.label]))
     for column in roles.open:
         if column not in table.declared and column not in table.types:
             _settle_type(column, found, reader)

@@ -123,6 +123,7 @@ def _tells_a_class(far: NDArray[np.bool_], y: NDArray[Any] | None) -> bool:
         return False
     from scipy.stats import hypergeom  # it is slow to import, and most tables have no far value
 
+    far, y = far[y >= 0], y[y >= 0]
     sizes, counts, total = np.bincount(y), np.bincount(y, far), int(far.sum())
     enriched = (counts > 1) & (counts * (len(y) - sizes) >= _ENRICHED * (total - counts) * sizes)
     chances = hypergeom.sf(counts[enriched] - 1, len(y), sizes[enriched], total)

@@ -43,6 +43,7 @@ def check_unnamed_ids(
 ) -> None:
     """Raises if a feature behaves as an id that repeats. ``kinds`` numbers the rows, alike for copies."""
     rows = np.unique(kinds, return_index=True)[1]
+    rows = rows[y[rows] >= 0]
     for column in (column for column in roles.open if column not in table.declared):
         if column in columns.categories:
             cells: NDArray[np.float64] | list[str] = [columns.categories[column][row] for row in rows]

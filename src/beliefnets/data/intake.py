@@ -4,7 +4,6 @@ __all__ = ["Given", "Intake", "take_in"]
 
 import dataclasses
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +11,21 @@ import torch
 from numpy.typing import NDArray
 
 from beliefnets.data.columns import AN_ID, Columns, read_columns
-from beliefnets.data.far_values import FarValues, find_far_values, looks_like_code
+from beliefnets.data.far_values import FarValues, find_far_values
 from beliefnets.data.groups import check_unnamed_ids, find_groups
-from beliefnets.data.labels import check_classes, distinct, indices_of, plain_values
+from beliefnets.data.labels import distinct
 from beliefnets.data.matching import one_hot
 from beliefnets.data.overlap import number_rows
 from beliefnets.data.roles import Roles, override
 from beliefnets.data.schema import Schema
-from beliefnets.data.splits import Split, Splits
+from beliefnets.data.splits import UNLABELLED, Split, Splits
 from beliefnets.data.tables.base import Table, listing
 from beliefnets.data.tables.cells import numbers_among
 from beliefnets.data.tables.names import Finder
+from beliefnets.data.target import read_target
+from beliefnets.data.unlabelled import set_apart
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
-from beliefnets.settings.files import MISSING_CATEGORIES
 
 _SHOWN = 5
 
@@ -33,8 +33,8 @@ _SHOWN = 5
 class Given(NamedTuple):
     """What a caller holds beside the table."""
 
-    y: NDArray[np.int64] | None = None
-    """Each row's index among the classes."""
+    y: NDArray[Any] | None = None
+    """Each row's index among the classes or ``UNLABELLED``. Floats are a quantity, and a row with NaN is left out."""
     classes: Sequence[Any] = ()
     weights: NDArray[np.float64] | None = None
     """A row whose weight is 0 is left out."""
@@ -61,8 +61,8 @@ class Intake(NamedTuple):
 
 def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
     given = given or Given()
-    columns = read_columns(table, roles, given.y, given.length)
-    y, classes, weights = _labels_and_weights(table, roles, columns, given)
+    columns = read_columns(table, roles, _numbered(given.y), given.length)
+    y, classes, weights = _target_and_weights(table, roles, columns, given)
     numeric, known = list(columns.numbers), _categories(table, columns, given)
     schema = _schema(table, roles, columns, known)
     limits.check_features(schema.inputs, table.source, "Keep fewer columns, or merge some categories.")
@@ -70,13 +70,13 @@ def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
     x = np.column_stack([*columns.numbers.values(), *(one_hot(columns.categories[c], known[c]) for c in known)])
     train = Split(torch.from_numpy(x), *(None if part is None else torch.from_numpy(part) for part in (y, weights)))
 
-    groups, id_columns = find_groups(table, roles, columns, y)
-    if groups is None and y is not None and not roles.splits_ids:
-        check_unnamed_ids(table, roles, columns, y, number_rows(train))
+    groups, id_columns = find_groups(table, roles, columns, labels := _numbered(y))
+    if groups is None and labels is not None and not roles.splits_ids:
+        check_unnamed_ids(table, roles, columns, labels, number_rows(train))
     ids = {table.names[column]: columns.texts[column] for column in id_columns}
 
     numbers, trusted = x[:, : len(numeric)], {numeric.index(column) for column in roles.numeric}
-    far = find_far_values(numbers, y, trusted, numbers_among(table.form.values))
+    far = find_far_values(numbers, y if classes else None, trusted, numbers_among(table.form.values))
     _warn_of_far_values(table, columns, far, numbers)
     codes = far.codes | {code: [*range(len(numeric))] for code in numbers_among(table.form.missing)}
     repeating = [name for name, cells in ids.items() if len(set(cells) - {""}) < len(cells) - cells.count("")]
@@ -103,55 +103,36 @@ def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
         row_names=names,
     )
     aside = {table.names[column]: cause for column, cause in columns.aside.items()}
-    return Intake(splits, columns.rows, ids, aside, len(far.cells), names.get("id", ()))
+    names = dict((splits := set_apart(splits)).row_names or {})
+    return Intake(splits, [*names["row"]], ids, aside, len(far.cells), names.get("id", ()))
 
 
-def _labels_and_weights(
+def _target_and_weights(
     table: Table, roles: Roles, columns: Columns, given: Given
-) -> tuple[NDArray[np.int64] | None, Sequence[Any], NDArray[np.float64] | None]:
-    """Also takes the rows that have no label, or that are given no weight, out of ``columns``."""
-
-    def place(column: int, row: int) -> str:
-        return table.place(columns.rows[row], column)
-
+) -> tuple[NDArray[Any] | None, Sequence[Any], NDArray[np.float64] | None]:
+    """Also takes the rows that have no quantity, or that are given no weight, out of ``columns``."""
     y, classes, weights = given.y, given.classes, given.weights
-    if weights is not None and not weights.all():
-        columns.keep(kept := np.flatnonzero(weights))
-        y, weights = None if y is None else y[kept], weights[kept]
     if roles.label is not None:
-        labels, where = _labelled(table, roles.label, columns), f"{table.source}, column {table.names[roles.label]!r}"
-        names = distinct(labels, where, "The label must name a class: it cannot be an id or a measurement.")
-        unlabelled = "give data.label=null and put the column in data.ignore"
-        check_classes(labels, table.source, partial(place, roles.label), unlabelled)
-        y, classes = indices_of(labels, names, partial(place, roles.label), "class"), plain_values(names)
+        texts, keys = columns.texts[roles.label], (roles.task, roles.unlabelled, columns.decimal)
+        y, classes, mark, columns.target_codes = read_target(table, roles.label, texts, columns.rows, *keys)
+        columns.decimal = columns.decimal or mark
+    is_kept = np.ones(len(columns.rows), bool) if weights is None else weights > 0
+    if not (is_kept := is_kept if y is None else is_kept & ~np.isnan(y)).all():
+        columns.keep(kept := np.flatnonzero(is_kept))
+        y, weights = (None if part is None else part[kept] for part in (y, weights))
     if roles.weight is not None:
         weights = np.array(columns.numbers.pop(roles.weight))
         if not (valid := weights >= 0).all():
-            where = place(roles.weight, int(valid.argmin()))
+            where = table.place(columns.rows[int(valid.argmin())], roles.weight)
             raise BeliefnetsError(f"{where}: the weight is missing or negative. Give at least 0.")
     return y, classes, weights
 
 
-def _labelled(table: Table, label: int, columns: Columns) -> list[str]:
-    labels = columns.texts[label]
-    gaps, values = ({text.casefold() for text in texts} for texts in (table.form.missing, table.form.values))
-    for text in sorted(set(labels)):
-        is_spelt = text.casefold() in MISSING_CATEGORIES and not table.has_nulls
-        is_coded = any(value <= -99 and looks_like_code(value) for value in numbers_among([text]))
-        if (is_spelt or is_coded) and text.casefold() not in gaps | values:
-            raise BeliefnetsError(
-                f"{table.place(columns.rows[labels.index(text)], label)}: the label {text!r} may be a class, or may "
-                f"mean that the row has none. Give {override(table, 'not_missing', text)} if it is a class, or "
-                f"{override(table, 'missing', text)} to leave such rows out."
-            )
-    has_label = np.array([bool(text) and text.casefold() not in gaps for text in labels])
-    if not has_label.all():
-        first = table.place(columns.rows[has_label.argmin()], label)
-        if has_label.sum() < 2:
-            raise BeliefnetsError(f"{first}: the label is missing, and so are the others. Name another column.")
-        warn(f"{first}: the label is missing. The {(~has_label).sum():,} row(s) without one are left out.")
-        columns.keep(np.flatnonzero(has_label))
-    return columns.texts[label]
+def _numbered(y: NDArray[Any] | None) -> NDArray[np.int64] | None:
+    """What the rules for ids go by: a row's class, or a number that equal quantities share."""
+    if y is None or y.dtype.kind != "f":
+        return y
+    return np.where(np.isnan(y), UNLABELLED, np.unique(y, return_inverse=True)[1])
 
 
 def _categories(table: Table, columns: Columns, given: Given) -> dict[int, list[str]]:
@@ -189,6 +170,8 @@ def _schema(table: Table, roles: Roles, columns: Columns, known: dict[int, list[
         missing=list(table.form.missing),
         dates=[table.names[column] for column in sorted(columns.dates)],
         decimal=columns.decimal,
+        unlabelled=roles.unlabelled,
+        target_codes=[*columns.target_codes],
         gap_texts=sorted(columns.gap_texts),
     )
 

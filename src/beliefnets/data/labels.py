@@ -18,6 +18,7 @@ from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.settings import limits
 
 _NUMBER = re.compile(r"[+-]?\d{1,30}(?:[.,]\d{1,30})?")
+_NO_CLASSES = "The label must name a class: it cannot be an id or a measurement."
 
 
 def distinct(texts: Iterable[str], place: str, remedy: str) -> list[str]:
@@ -65,8 +66,10 @@ def indices_of(texts: Sequence[str], known: Sequence[Any], place: Callable[[int]
     return indices
 
 
-def check_classes(labels: Sequence[str], source: str, place: Callable[[int], str], unlabelled: str) -> None:
-    """``unlabelled`` tells how to train without labels."""
+def check_classes(
+    labels: Sequence[str], source: str, place: Callable[[int], str], unlabelled: str, no_classes: str = _NO_CLASSES
+) -> None:
+    """``unlabelled`` tells how to train without labels, and ``no_classes`` what to do if most labels differ."""
     counts = Counter(labels)
     if len(counts) == 1:
         raise BeliefnetsError(f"{source} has the one class {labels[0]!r}. Add another, or {unlabelled}.")
@@ -74,7 +77,7 @@ def check_classes(labels: Sequence[str], source: str, place: Callable[[int], str
         others = f", and so do {listing(single[1:], 5)}" if single[1:] else ""
         remedy = "Add samples of it, merge it with another class, or remove it."
         if 2 * len(single) > len(counts) > 10:
-            remedy = "The label must name a class: it cannot be an id or a measurement."
+            remedy = no_classes
         raise BeliefnetsError(
             f"{place(labels.index(single[0]))}: the class {single[0]!r} has only one sample{others}. {remedy}"
         )

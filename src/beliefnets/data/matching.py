@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from beliefnets.data.labels import find_indices, indices_of
 from beliefnets.data.schema import Schema
 from beliefnets.data.tables.base import Block, Cells, Table, listing
-from beliefnets.data.tables.cells import NumberReader, read_categories, read_texts
+from beliefnets.data.tables.cells import NumberReader, is_missing, numbers_among, read_categories, read_texts
 from beliefnets.data.tables.frame import frame_table
 from beliefnets.data.tables.names import Finder, is_numbered
+from beliefnets.data.target import is_no_label
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
     """The id column under its name, if there is one."""
     place: Callable[[int], str]
     """Where in the user's files a row of x came from."""
-    y: NDArray[np.int64] | None = None
+    y: NDArray[Any] | None = None
     source: Source | None = None
 
 
@@ -51,6 +52,8 @@ class Wanted:
 
     classes: Sequence[Any] = ()
     """If there are any, the labels are read, as indices among them."""
+    quantity: bool = False
+    """Whether the labels are read as numbers."""
     label: str | None = None
     id: str | None = None
     ignore: Sequence[str] = ()
@@ -83,14 +86,16 @@ def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> 
     table.form = dataclasses.replace(table.form, missing=(*table.form.missing, *schema.missing))
     numeric, categorical = _input_columns(table, finder, schema, inputs, wanted)
     used = {*numeric, *categorical}
-    label = _label_column(table, finder, wanted.label or schema.label, used) if len(wanted.classes) else None
+    is_labelled = len(wanted.classes) or wanted.quantity
+    label = _label_column(table, finder, wanted.label or schema.label, used) if is_labelled else None
     identifier = _id_column(table, finder, schema, wanted, used) if wanted.carry else None
     dates = [column for column, name in zip(numeric, schema.columns, strict=False) if name in schema.dates]
     sizes, empty, unseen = dict(zip(numeric, schema.magnitudes, strict=False)), True, dict[int, tuple[str, int]]()
     numbers = NumberReader(table, numeric, dates=dates, trained_mark=schema.decimal, magnitudes=sizes)
+    quantities = NumberReader(table, [] if label is None else [label], trained_mark=schema.decimal)
     blocks = table.read(sorted(used | {column for column in (label, identifier) if column is not None}))
     for block in (part for whole in blocks for part in whole.split(wanted.most_rows)):
-        if label is not None and not (block := _labelled(table, block, label)).rows:
+        if label is not None and not (block := _labelled(table, block, label, schema)).rows:
             continue
         parts = [schema.blank_codes(numbers(block))]
         for column, known in zip(categorical, schema.categories.values(), strict=False):
@@ -103,7 +108,9 @@ def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> 
         if identifier is not None:
             carried[wanted.id or schema.id or ""] = read_texts(table, block, identifier, required=False)
         y = None
-        if label is not None:
+        if label is not None and wanted.quantity:
+            y = quantities(block)[:, 0]
+        elif label is not None:
             place = partial(_place, table, block.rows, label)
             y = indices_of(read_texts(table, block, label), wanted.classes, place, "class")
         source = Source(block, [*numeric, *categorical], numbers.mark) if wanted.source else None
@@ -127,10 +134,13 @@ def one_hot(texts: Sequence[str], known: Sequence[str]) -> NDArray[np.float64]:
     return hot
 
 
-def _labelled(table: Table, block: Block, label: int) -> Block:
-    gaps = {"", *(text.casefold() for text in table.form.missing)}
-    texts = read_texts(table, block, label, required=False)
-    kept = [row for row, text in enumerate(texts) if text.casefold() not in gaps]
+def _labelled(table: Table, block: Block, label: int, schema: Schema) -> Block:
+    texts, own = read_texts(table, block, label, required=False), {text.casefold() for text in table.form.missing}
+    gaps = {text for text in set(texts) if is_no_label(text, schema.unlabelled) or text.casefold() in own}
+    if schema.target == "number":
+        codes = {*schema.target_codes, *numbers_among(own)}
+        gaps |= {text for text in set(texts) if is_missing(text) or codes.intersection(numbers_among([text]))}
+    kept = [row for row, text in enumerate(texts) if text not in gaps]
     if len(kept) == len(block.rows):
         return block
     warn(f"{table.source}: the rows whose label is missing in the column {table.names[label]!r} are left out.")

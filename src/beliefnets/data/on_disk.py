@@ -23,6 +23,7 @@ from beliefnets.data.splits import Split, Splits, seeded_generator
 from beliefnets.data.tables.base import Form, Table
 from beliefnets.data.tables.cells import read_texts
 from beliefnets.data.tables.opening import open_table
+from beliefnets.data.target import is_no_label
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings import limits
 from beliefnets.settings.files import TableData
@@ -137,25 +138,25 @@ def sampled(table: Table, label: int | None, settings: TableData, seed: int) -> 
         raise BeliefnetsError(f"data.{key} needs all rows in memory, but {table.source} stays on disk. Leave it out.")
     size = min(table.length, SAMPLE_ROWS, max(_LEAST_ROWS, SAMPLE_VALUES // len(table.main_columns())))
     chosen = 1 + _numpy(seeded_generator(seed, "sample")).choice(table.length, size, replace=False)
-    first, unlabelled = ([], []) if label is None else _scan_labels(table, label)
+    first, unlabelled = ([], []) if label is None else _scan_labels(table, label, settings.unlabelled)
     chosen = np.union1d(chosen, np.array(first, np.int64))
     rows = DiskRows(Path(settings.path or "").expanduser(), table.form, table.length, np.array(unlabelled, np.int64))
     return dataclasses.replace(table.part(lambda rows: _among(rows, chosen)), length=len(chosen)), rows
 
 
-def _scan_labels(table: Table, label: int) -> tuple[list[int], list[int]]:
-    """The first few rows of each class, and the rows that have no label."""
+def _scan_labels(table: Table, label: int, marker: str | None) -> tuple[list[int], list[int]]:
+    """The first few rows of each class, and the rows that have no label. A quantity has neither."""
     counts, first, unlabelled = Counter[str](), list[int](), list[int]()
-    gaps = {"", *(text.casefold() for text in table.form.missing)}
+    gaps = {text.casefold() for text in table.form.missing}
     for block in table.part(lambda rows: rows > 0).read([label]):
         for row, text in zip(block.rows, read_texts(table, block, label, required=False), strict=True):
-            if text.casefold() in gaps:
+            if text not in counts and (text.casefold() in gaps or is_no_label(text, marker)):
                 unlabelled.append(row)
             elif counts[text] < _LEAST_OF_A_CLASS:
                 counts[text] += 1
                 first.append(row)
         if len(counts) > limits.CLASSES:
-            break
+            return [], []
     return first, unlabelled
 
 

@@ -25,17 +25,22 @@ def as_images(splits: Splits, shape: tuple[int, ...], *, eight_bit: bool = False
 
     Values within [0, 1] stay as they are, those of 8 bits are divided by 255, and others span their range.
     """
-    x = splits.train.x.float()
+    x, others = splits.train.x.float(), splits.unlabelled
     if x.shape[1] < 2:
         raise BeliefnetsError(f"The images have the shape {shape}. Give two images or more, of several pixels.")
-    black, white = min(0.0, float(x.min())), max(0.0, float(x.max()))
+    ends = [0.0, *(float(end) for part in (splits.train, others) if part for end in part.x.float().aminmax())]
+    black, white = min(ends), max(ends)
     if black == 0 and white <= 1:
         white = 1.0
     elif black == 0 and (eight_bit or LEVELS / 2 < white <= LEVELS):
         white = float(LEVELS)
-    schema = Schema(label=splits.schema.label, id=splits.schema.id, black=black, white=white)
+    schema = Schema(
+        label=splits.schema.label, id=splits.schema.id, unlabelled=splits.schema.unlabelled, black=black, white=white
+    )
     train = dataclasses.replace(splits.train, x=schema.to_fractions(x).clamp(0, 1))
-    return dataclasses.replace(splits, train=train, shape=shape, levels=LEVELS, schema=schema, notes={})
+    others = others and dataclasses.replace(others, x=schema.to_fractions(others.x.float()).clamp(0, 1))
+    changes = {"shape": shape, "levels": LEVELS, "schema": schema, "notes": {}}
+    return dataclasses.replace(splits, train=train, unlabelled=others, **changes)  # type: ignore[arg-type]
 
 
 def is_eight_bit(x: Any) -> bool:

@@ -29,6 +29,8 @@ class Roles(NamedTuple):
     group: int | None
     weight: int | None
     splits_ids: bool
+    task: str | None
+    unlabelled: str | None
 
 
 def assign_roles(table: Table, settings: TableData) -> Roles:
@@ -62,7 +64,8 @@ def assign_roles(table: Table, settings: TableData) -> Roles:
     weight = table.weight if weight is None and table.weight not in owners else weight
     rest = sorted(set(table.main_columns()) - owners.keys() - {group})
     index = [column for column in table.index if column not in owners and column != group]
-    return Roles(rest, numeric, categorical, ignored, index, label, identifier, group, weight, settings.split_ids)
+    keys = settings.split_ids, settings.task, settings.unlabelled
+    return Roles(rest, numeric, categorical, ignored, index, label, identifier, group, weight, *keys)
 
 
 def form_of(settings: TableData) -> Form:

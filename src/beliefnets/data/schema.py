@@ -42,7 +42,11 @@ class Schema:
     """The values of a black and a white pixel in the user's arrays. The model itself takes 0 and 1."""
     modality: Modality = "table"
     """An "array" is the input of a user's own network. It has several axes, and its values are taken as they are."""
-    target: Literal["class", "none"] = field(default="none", compare=False)
+    target: Literal["class", "number", "none"] = field(default="none", compare=False)
+    unlabelled: str | None = field(default=None, compare=False)
+    """The user's own marker of a row without a label."""
+    target_codes: list[float] = field(default_factory=list, compare=False)
+    """The numbers that stand for a gap in the quantity to predict."""
     brightest: float = field(default=1.0, compare=False)
     """The largest training pixel, as a fraction of white."""
     groups: list[str] = field(default_factory=list, compare=False)

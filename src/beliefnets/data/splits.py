@@ -2,6 +2,7 @@
 
 __all__ = [
     "LEAST_PER_CLASS",
+    "UNLABELLED",
     "Split",
     "Splits",
     "labels_of",
@@ -24,7 +25,10 @@ from torch import Generator, Tensor
 
 from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.models.blocks import Folds
 
+UNLABELLED = -1
+"""In place of a class index."""
 LEAST_PER_CLASS = 2
 """Training samples of each class that no split may take."""
 
@@ -59,24 +63,29 @@ class Split:
     x: Tensor
     """(samples, N): float32 for images, and float64 for tables, whose preprocessing narrows it."""
     y: Tensor | None = None
-    """Each sample's index in ``Splits.classes``."""
+    """Each sample's index in ``Splits.classes``, or as a float the quantity to predict."""
     weights: Tensor | None = None
     """Of each sample, until ``with_weights`` has applied them."""
     rows: Tensor | None = None
     """Each sample's row in a file that stays on disk."""
+    ids: Tensor | None = None
+    """An integer that the samples of one patient, say, share with that patient's unlabelled ones."""
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, rows: Tensor | slice) -> "Split":
-        return Split(
-            self.x[rows], *(None if part is None else part[rows] for part in (self.y, self.weights, self.rows))
-        )
+        parts = self.y, self.weights, self.rows, self.ids
+        return Split(self.x[rows], *(None if part is None else part[rows] for part in parts))
+
+    @property
+    def has_classes(self) -> bool:
+        return self.y is not None and not self.y.is_floating_point()
 
     @property
     def labels(self) -> Tensor:
-        """``y``, with unlabelled data as one class."""
-        return torch.zeros(len(self), dtype=torch.long) if self.y is None else self.y
+        """``y``, with data that has no classes as one class."""
+        return self.y if self.y is not None and self.has_classes else torch.zeros(len(self), dtype=torch.long)
 
     def digest(self) -> str:
         """A fingerprint of the samples and labels."""
@@ -143,16 +152,21 @@ class Splits:
     ``with_fold`` they are those of the test set."""
     on_disk: Stream | None = None
     """All the training rows, if ``train`` is only a sample of them. Stages take their steps on these."""
+    unlabelled: Split | None = None
+    """Samples of the same classes that have no label. They are never tested on."""
+    folds: Folds | None = None
+    """Those of every cross-fit, if some training labels are a model's own guesses."""
 
     def __post_init__(self) -> None:
-        changes: dict[str, Any] = {"target": "class" if self.classes else "none"}
+        has_numbers = self.train.y is not None and not self.train.has_classes
+        changes: dict[str, Any] = {"target": "class" if self.classes else "number" if has_numbers else "none"}
         if self.levels is not None and self.schema.modality != "image":
             changes |= {"modality": "image", "brightest": float(self.train.x.max()) or 1.0}
         object.__setattr__(self, "schema", dataclasses.replace(self.schema, **changes))
 
     @property
     def is_table(self) -> bool:
-        """Otherwise the samples are images, which a reader says by giving ``levels``."""
+        """Otherwise the samples are series, or images, which a reader says by giving ``levels``."""
         return self.schema.modality == "table"
 
     @property
@@ -160,8 +174,10 @@ class Splits:
         return len(self.train if self.on_disk is None else self.on_disk)
 
     def fold(self, rows: Tensor) -> "Splits":
-        """With the training rows of a mask alone, and nothing to test on."""
-        groups, copies = None if self.groups is None else self.groups[rows], int(rows[len(rows) - self.copies :].sum())
+        """With the training rows of a mask alone, and nothing to test on. Rows past the mask's end stay."""
+        copies = int(rows[len(rows) - self.copies :].sum())
+        rows = torch.nn.functional.pad(rows, (0, len(self.train) - len(rows)), value=True)
+        groups = None if self.groups is None else self.groups[rows]
         return dataclasses.replace(
             self,
             train=self.train[rows],
@@ -171,6 +187,7 @@ class Splits:
             novel=None,
             prior_shift=None,
             on_disk=None,
+            folds=None,
         )
 
     def for_training(self, transform: Callable[[Tensor], Tensor]) -> "Splits":
@@ -245,7 +262,7 @@ def with_test(splits: Splits, fraction: float, seed: int) -> Splits:
 
 
 def _class_sizes(split: Split) -> list[int]:
-    return [len(split)] if split.y is None else torch.bincount(split.y).tolist()
+    return split.labels.bincount().tolist()
 
 
 def _hold_out(splits: Splits, counts: list[int], key: str, generator: Generator) -> tuple[Splits, Split]:
@@ -261,7 +278,7 @@ def _hold_out(splits: Splits, counts: list[int], key: str, generator: Generator)
             )
         held = splits.train[taken]
         rest = dataclasses.replace(splits, train=splits.train[~taken], groups=splits.groups[~taken])
-    present = set(range(len(splits.classes)) if held.y is None else held.y.tolist())
+    present = set(held.labels.tolist())
     if absent := [repr(name) for index, name in enumerate(splits.classes) if index not in present]:
         warnings.warn(
             f"{key} holds out no sample of {', '.join(absent)}, for want of samples or groups. Its metrics say "

@@ -19,7 +19,7 @@ from beliefnets.data.splits import Split, Splits
 from beliefnets.data.tables.base import Form
 from beliefnets.data.tables.names import Finder
 from beliefnets.data.tables.opening import open_table
-from beliefnets.errors import BeliefnetsError
+from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
 from beliefnets.settings.files import TableData
 
@@ -49,7 +49,9 @@ def read_whole_table(settings: TableData, seed: int = 0) -> Intake:
         splits = intake.splits
         if holds_images and not splits.train.x.isnan().any():
             splits = as_images(splits, table.sample_shape)
-        if on_disk is not None:
+        if on_disk is not None and splits.schema.target == "number":
+            warn(f"A regression learns from a random {len(splits.train):,} of the {on_disk.length:,} rows on disk.")
+        elif on_disk is not None:
             train = dataclasses.replace(splits.train, rows=torch.tensor(intake.rows))
             splits = dataclasses.replace(splits, train=train, on_disk=on_disk.knowing(whole, train, intake.ids))
     if settings.folds is None:
@@ -63,12 +65,14 @@ def _read_test(path: Path, form: Form, intake: Intake, may_share: bool) -> Split
     with open_table(path, form, expected_names(schema, Wanted())) as table:
         # The groups come out as the batches' ids.
         group = next(filter(Finder(table).alike, schema.groups), None)
-        for batch in table_batches(table, schema, inputs, Wanted(classes, id=group, carry=group is not None)):
+        wanted = Wanted(classes, schema.target == "number", id=group, carry=group is not None)
+        for batch in table_batches(table, schema, inputs, wanted):
             parts.append(batch)
             found += map(id_text, batch.carried.get(group or "", ()))
             limits.check_values(sum(len(part.x) for part in parts), inputs, path)
     check_groups_apart(() if may_share else intake.ids.get(group or "", ()), found, "data.split_ids=true")
-    y = torch.from_numpy(np.concatenate([part.y for part in parts if part.y is not None])) if classes else None
+    labels = [part.y for part in parts if part.y is not None]
+    y = torch.from_numpy(np.concatenate(labels)) if labels else None
     x = scale(torch.from_numpy(np.concatenate([part.x for part in parts])))
     scale.warn_if_clipped()
     return Split(x.to(intake.splits.train.x.dtype), y)

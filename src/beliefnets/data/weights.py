@@ -38,7 +38,7 @@ def with_weights(splits: Splits, class_weight: str | Mapping[Any, float] | None)
     groups = splits.groups if splits.groups is not None or counts.max() == 1 else torch.arange(len(y))
     return dataclasses.replace(
         splits,
-        train=Split(train.x[rows], None if train.y is None else y[rows]),
+        train=Split(train.x[rows], None if train.y is None else train.y[rows]),
         groups=None if groups is None else groups[rows],
         prior_shift=shift - shift.mean() if shift.max() - shift.min() > 1e-9 else None,
     )

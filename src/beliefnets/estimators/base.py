@@ -1,6 +1,6 @@
 """What the estimators share: checking the data, training, and asking the trained model."""
 
-__all__ = ["Classifier", "Density", "Estimator", "Reducer", "seed_of"]
+__all__ = ["Density", "Estimator", "Reducer", "checked_weights", "like", "seed_of"]
 
 import dataclasses
 import os
@@ -12,33 +12,31 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from beliefnets.data.arrays import array_splits, has_image_shape, label_array, plain_labels
+from beliefnets.data.arrays import array_splits, has_image_shape
 from beliefnets.data.frames import by_parts, like_frame, like_given
 from beliefnets.data.intake import Given
 from beliefnets.data.overlap import count_repeats
 from beliefnets.data.rows import as_frame
 from beliefnets.data.splits import Splits, with_validation
 from beliefnets.data.tables.frame import as_pandas, is_frame, no_rows
+from beliefnets.data.unlabelled import apart_from_tests
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.inference.trained import TrainedModel
-from beliefnets.settings import limits
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import plain, with_options
 
 _VALIDATION = 0.2
 # The constructor's arguments that are not settings of the model.
-_NOT_SETTINGS = ("options", "random_state", "calibration_folds", "training", "class_weight")
-_NAMING = "boolean", "integer", "date", "datetime", "datetime64"
-_MANY_REPEATS, _ROWS_AT_ONCE = 0.05, 4096
+_NOT_SETTINGS = ("options", "random_state", "calibration_folds", "training", "class_weight", "unlabelled", "modality")
+_MANY_REPEATS = 0.05
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """What the six scikit-learn estimators share. They need no scaler in front of them.
+    """What the scikit-learn estimators share. They need no scaler in front of them.
 
     X is a table if it has two axes, (rows, columns). It may have missing values, and may be a data frame of pandas,
     polars or Arrow, whose columns are later matched by name. Each column is taken for what it would be in a file, so
@@ -64,11 +62,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     Attributes:
         model_: the trained model, as ``beliefnets.load`` gives it.
         settings_: every setting that was used, with those that followed the data.
+        curves_: what each stage of training recorded, by name, as pairs of a step and a value.
     """
 
     options: Mapping[str, Any] | None
     random_state: int | np.random.RandomState | None
     model_: TrainedModel
+    modality: str | None = None
     _frame: Any = None
     """No rows, but the columns of a training X that held more than numeric features."""
     _numbers: Any = None
@@ -93,9 +93,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _defaults(self) -> ModelSettings:
         raise NotImplementedError
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Train on X. ``y`` is not used."""
-        return self._train(self._take_in(X, Given()))
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on X. ``y`` is not used.
+
+        ``sample_weight`` says how much each row counts. A whole number is the same as so many copies of the row.
+        """
+        return self._train(self._take_in(X, Given(weights=checked_weights(sample_weight, X))))
 
     def sample(self, n_samples: int = 1, *, gaps: bool = False, random_state: int | None = None) -> Any:
         """(n_samples, inputs) draws from the model. They follow the estimator's ``random_state`` unless given one.
@@ -123,13 +126,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         rows = self._rows(X)
         if draws is None:
-            return _like(self.model_.impute(rows), X)
-        return [_like(copy, X) for copy in self.model_.impute(rows, draws=draws, random_state=self._seed(random_state))]
+            return like(self.model_.impute(rows), X)
+        return [like(copy, X) for copy in self.model_.impute(rows, draws=draws, random_state=self._seed(random_state))]
 
     def explain(self, X: ArrayLike) -> Any:
         """How odd each cell or pixel is, in the shape of X: about its standard deviations from what is expected."""
         rows = self._rows(X)
-        return _like(self.model_.explain(rows), X)
+        return like(self.model_.explain(rows), X)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for ``beliefnets.load`` and the command line."""
@@ -153,14 +156,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         folds = changes.pop("calibration_folds", getattr(self, "calibration_folds", 0))
         settings, seed = with_options(self._settings(), changes), seed_of(self.random_state)
-        splits = with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed)
+        splits = apart_from_tests(with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed))
         splits = _in_order(with_weights(splits, getattr(self, "class_weight", None)), bool(splits.schema.groups))
         data = DataModule.from_splits(splits, seed=seed)
         module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
         module.only_own_callbacks = True
         with torch.enable_grad(), torch_threads(1), quietly():
             make_trainer(data).fit(module, data)
-        self.model_, self.settings_ = module.to_model(), module.settings
+        self.model_, self.settings_, self.curves_ = (
+            module.to_model(),
+            module.settings,
+            module.recipe.run.history.curves(),
+        )
         # In float32 a row's answer would change in its last digits with the rows around it.
         self.model_.module.double()
         return self
@@ -216,93 +223,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return seed_of(self.random_state if random_state is None else random_state)
 
 
-class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """An estimator that is trained on labels.
-
-    Attributes:
-        classes_: the labels, in the order of the probabilities' columns.
-    """
-
-    class_weight: str | Mapping[Any, float] | None = None
-
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on X and its labels, and calibrate the probabilities by cross-validation.
-
-        ``sample_weight`` says how much each row counts. A whole number is the same as so many copies of the row.
-        """
-        self.__dict__.pop("model_", None)
-        name, labels = getattr(y, "name", None), self._labels(y)
-        weights = None if sample_weight is None else _checked(sample_weight, len(labels))
-        counted, indices = slice(None) if weights is None else weights > 0, np.full(len(labels), -1)
-        classes, indices[counted], counts = np.unique(labels[counted], return_inverse=True, return_counts=True)
-        splits = self._take_in(X, Given(indices, plain_labels(classes), weights))
-        self._set_classes(classes)
-        if counts.min() == 1 and weights is None:
-            raise BeliefnetsError(f"The class {self.classes_[counts.argmin()]} has one sample. Add more, or remove it.")
-        schema = dataclasses.replace(splits.schema, label=name if name and isinstance(name, str) else None)
-        return self._train(dataclasses.replace(splits, schema=schema))
-
-    def _labels(self, y: Any) -> NDArray[Any]:
-        if y is None:
-            validate_data(self, y=y)
-        labels = column_or_1d(label_array(y) if hasattr(y := as_pandas(y), "isna") else y, warn=True)
-        assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels.astype(str) if pd.api.types.infer_dtype(labels) in _NAMING else labels)
-        return np.asarray(labels)
-
-    def _set_classes(self, classes: NDArray[Any]) -> None:
-        if len(classes) > limits.CLASSES:
-            raise BeliefnetsError(
-                f"y has {len(classes):,} classes, and the limit is {limits.CLASSES:,}. Merge the rare ones, or leave "
-                "them out."
-            )
-        if len(classes) == 1:
-            raise BeliefnetsError("y has only one class. A classifier needs two or more.")
-        self.classes_ = classes
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The most probable label of each row."""
-        rows = self._rows(X)
-        return self._as_given(self.model_.predict(rows))
-
-    def predict_log_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """The logarithm of each class's probability, (rows, classes)."""
-        rows = self._rows(X)
-        scores = self.model_.decision_function(rows)
-        self.model_.warn_if_uncalibrated()
-        for block in torch.from_numpy(scores).split(_ROWS_AT_ONCE):
-            block.copy_(block.log_softmax(1))
-        return scores
-
-    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """Each class's probability, (rows, classes), in the order of ``classes_``."""
-        logarithms = self.predict_log_proba(X)
-        return np.exp(logarithms, out=logarithms)
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        *,
-        label: Any = None,
-        return_y: bool = False,
-        gaps: bool = False,
-        random_state: int | None = None,
-    ) -> Any:
-        """(n_samples, inputs) draws from one class, or from all in their training proportions.
-
-        With ``return_y`` it gives (X, y). The other arguments are as for a density's ``sample``.
-        """
-        check_is_fitted(self, "model_")
-        stored = dict(zip(pd.Index(self.classes_), self.model_.classes_.tolist(), strict=True))
-        x, drawn = self._sample(n_samples, stored.get(label, label), random_state, gaps=gaps, return_y=return_y)
-        return (x, self._as_given(drawn.y)) if return_y else x
-
-    def _as_given(self, labels: NDArray[Any]) -> NDArray[Any]:
-        """The model's labels as those of y."""
-        order = (stored := self.model_.classes_).argsort()
-        return self.classes_[order[stored.searchsorted(labels, sorter=order)]]
-
-
 class Density(DensityMixin, Estimator):  # type: ignore[misc]
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, in the units of X."""
@@ -334,13 +254,16 @@ def _has_names(frame: Any) -> bool:
     return not isinstance(frame, pd.DataFrame) or all(isinstance(name, str) for name in frame.columns)
 
 
-def _like(answer: Any, X: Any) -> Any:
+def like(answer: Any, X: Any) -> Any:
     """An array went to the model as a frame, if training set some of its columns aside."""
     return answer if is_frame(X) or not is_frame(answer) else like_given(answer, X)
 
 
-def _checked(sample_weight: ArrayLike, count: int) -> NDArray[np.float64]:
-    weights = np.array(sample_weight, np.float64)
+def checked_weights(sample_weight: ArrayLike | None, X: Any) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    rows = as_pandas(X)
+    weights, count = np.array(sample_weight, np.float64), len(rows if hasattr(rows, "__len__") else np.asarray(rows))
     if weights.shape != (count,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
         raise BeliefnetsError(
             f"sample_weight must hold a finite weight for each of the {count} rows, none negative and not all zero."
@@ -353,7 +276,9 @@ def _in_order(splits: Splits, has_ids: bool) -> Splits:
     train = splits.train
     if has_ids or (splits.groups is None and count_repeats(train) <= _MANY_REPEATS * len(train)):
         return splits
-    order = torch.from_numpy(np.lexsort([*train.x.numpy().T[::-1], train.labels.numpy()]))
+    order = torch.from_numpy(
+        np.lexsort([*train.x.numpy().T[::-1], (train.labels if train.y is None else train.y).numpy()])
+    )
     return dataclasses.replace(splits, train=train[order], groups=None)
 
 

@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
 
-from beliefnets.data.arrays import label_array, plain_labels
+from beliefnets.data.given import label_array, plain_labels
 from beliefnets.data.intake import Given
+from beliefnets.data.splits import UNLABELLED
 from beliefnets.errors import BeliefnetsError
-from beliefnets.estimators.base import Classifier, Density, Reducer
+from beliefnets.estimators.base import Density, Reducer
 from beliefnets.estimators.incremental import Incremental
+from beliefnets.estimators.supervised import Classifier
+from beliefnets.inference.chains import Diagnosis
 from beliefnets.settings import boltzmann
 from beliefnets.settings.job import ModelSettings
 
@@ -72,6 +76,64 @@ class RBM(Incremental, Density, Reducer):
         self._finish()
         return super().score_samples(X)
 
+    @property
+    def components_(self) -> NDArray[Any]:
+        """The weights, (hidden units, visible units), as scikit-learn's ``BernoulliRBM`` has them.
+
+        They and the intercepts are for the units' own coding. Spins are 0 for −1 and 1 for +1, pixels run from 0 to 1,
+        a category is one-hot, and a column of other numbers is standardised to a deviation of 2.
+        """
+        check_is_fitted(self, "model_")
+        return self.model_.components_
+
+    @property
+    def intercept_hidden_(self) -> NDArray[Any]:
+        """The hidden units' biases."""
+        check_is_fitted(self, "model_")
+        return self.model_.intercept_hidden_
+
+    @property
+    def intercept_visible_(self) -> NDArray[Any]:
+        """The visible units' biases."""
+        check_is_fitted(self, "model_")
+        return self.model_.intercept_visible_
+
+    def free_energy(self, X: ArrayLike) -> NDArray[Any]:
+        """Of each row, in the units of X. ``score_samples`` is minus this, less log Z."""
+        rows = self._rows(X)
+        return self.model_.free_energy(rows)
+
+    def sample(
+        self,
+        n_samples: int | None = None,
+        *,
+        sweeps: int | None = None,
+        start: ArrayLike | None = None,
+        gaps: bool = False,
+        random_state: int | None = None,
+    ) -> Any:
+        """The ends of Gibbs chains, in the form of X.
+
+        Args:
+            n_samples: the number of chains. By default it is one for each row of ``start``, or else one.
+            sweeps: the length of each chain, by default 500. With 0, the states in ``start`` come back unchanged.
+            start: the rows from which the chains start, in turn. By default they start from independent units.
+            gaps: gives a table's samples missing values as X had.
+            random_state: the seed, in place of the estimator's own.
+        """
+        rows = None if start is None else self._rows(start)
+        count = (1 if rows is None else len(rows)) if n_samples is None else n_samples
+        return self._sample(count, None, random_state, gaps=gaps, sweeps=sweeps, start=rows)[0]
+
+    def diagnose(self, X: ArrayLike, *, chains: int = 1000, sweeps: int = 1000) -> Diagnosis:
+        """How fast the chains mix, and how their first and second moments agree with those of X.
+
+        The result has ``mixing_sweeps`` and ``has_mixed``, the ``autocorrelation`` at its ``lags``, the ``means`` and
+        ``covariances`` of X and of the samples, and their ``mean_correlation`` and ``covariance_correlation``.
+        """
+        rows = self._rows(X)
+        return self.model_.diagnose(rows, chains=chains, sweeps=sweeps, seed=self._seed(None))
+
     def _defaults(self) -> ModelSettings:
         return boltzmann.Rbm()
 
@@ -100,6 +162,7 @@ class DBNClassifier(Incremental, Classifier):
         visible_unit: the distribution of each input, such as "bernoulli" or "gaussian".
         calibration_folds: the folds that calibrate the probabilities. 0 skips them.
         class_weight: "balanced", or a dict of weights by label.
+        unlabelled: a label that marks a row as having none, such as -1. NaN and None always do.
         options: any other config key below ``model``, such as ``{"up_down.epochs": 50}``.
         random_state: the seed of the starting weights and of every draw.
 
@@ -122,6 +185,7 @@ class DBNClassifier(Incremental, Classifier):
         visible_unit: str | None = None,
         calibration_folds: int | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        unlabelled: Any = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -130,6 +194,7 @@ class DBNClassifier(Incremental, Classifier):
         self.visible_unit = visible_unit
         self.calibration_folds = calibration_folds
         self.class_weight = class_weight
+        self.unlabelled = unlabelled
         self.options = options
         self.random_state = random_state
 
@@ -140,7 +205,7 @@ class DBNClassifier(Incremental, Classifier):
         and the known categories, and pre-trains the layers, so it should be a fair sample of some hundreds of rows.
         Afterwards the probabilities are not calibrated, and are likely too confident.
         """
-        labels, is_first = self._labels(y), not hasattr(self, "model_")
+        (labels, rows), is_first = self._labels(given := self._target(y)), not hasattr(self, "model_")
         if self.class_weight is not None:
             raise BeliefnetsError("partial_fit cannot honour class_weight. Set it to None, or use fit.")
         if cast(boltzmann.Dbn, self._settings() if is_first else self.settings_).reweighted.epochs:
@@ -156,6 +221,7 @@ class DBNClassifier(Incremental, Classifier):
             raise BeliefnetsError(
                 f"y has the label {labels[indices.argmin()]}, which is not among the classes. Remove it."
             )
+        indices = torch.full((len(given),), UNLABELLED).index_put_((torch.from_numpy(rows),), indices)
         if is_first:
             self._begin(self._take_in(X, Given(indices.numpy(), plain_labels(self.classes_), all_categories=True)))
         return self._learn(X, indices)

@@ -1,6 +1,6 @@
-"""The PBN as a classifier and as a density."""
+"""The PBN as a classifier, as a regressor and as a density."""
 
-__all__ = ["PBNClassifier", "PBNDensity"]
+__all__ = ["PBNClassifier", "PBNDensity", "PBNRegressor"]
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from beliefnets.data.intake import Given
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.estimators.base import Classifier, Density, Estimator, Reducer, seed_of
+from beliefnets.estimators.base import Density, Estimator, Reducer, seed_of
+from beliefnets.estimators.supervised import Classifier, Regressor
 from beliefnets.models.calibration.novelty import check_rate
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.job import ModelSettings
@@ -28,7 +29,7 @@ _FLAT_ONLY = "layers", "data_range", "variance_floor", "temperature", "preferenc
 
 
 class _Pbn(Estimator):
-    training: str
+    training: str = "tuned"
 
     def novelty_p_values(self, X: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
@@ -69,6 +70,8 @@ class PBNClassifier(Classifier, _Pbn):
         training: "tuned", or one of the paper's methods: "generative", "autoencoder" or "deterministic".
         calibration_folds: the folds that calibrate the probabilities and the test of novelty. 0 skips them.
         class_weight: "balanced", or a dict of weights by label.
+        unlabelled: a label that marks a row as having none, such as -1. NaN and None always do.
+        modality: "series" if X holds series. By default X is a table if it has two axes, and otherwise images.
         options: any other config key below ``model``, such as ``{"windows": 0}``.
         random_state: the seed of the starting weights and of every draw.
 
@@ -96,6 +99,8 @@ class PBNClassifier(Classifier, _Pbn):
         training: str = "tuned",
         calibration_folds: int | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        unlabelled: Any = None,
+        modality: str | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -110,11 +115,53 @@ class PBNClassifier(Classifier, _Pbn):
         self.training = training
         self.calibration_folds = calibration_folds
         self.class_weight = class_weight
+        self.unlabelled = unlabelled
+        self.modality = modality
         self.options = options
         self.random_state = random_state
 
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, over all classes."""
+        rows = self._rows(X)
+        return self.model_.score_samples(rows)
+
+
+class PBNRegressor(Regressor, _Pbn):
+    """Predicts a quantity, with intervals and reasons. It also gives the rows' density and a test of novelty.
+
+    The prediction is that of Gaussian processes, whose centres are drawn from a PBN's density of the rows.
+
+    Args:
+        calibration_folds: the folds that calibrate the test of novelty. 0 skips them. The intervals need none.
+        modality: "series" if X holds series. By default X is a table if it has two axes, and otherwise images.
+        options: any config key below ``model``, or one of ``data=table`` that speaks of columns.
+        random_state: the seed of every draw.
+
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> regressor = PBNRegressor(calibration_folds=0, random_state=0).fit(X[:200], y[:200])
+        >>> regressor.score(X[200:], y[200:]) > 0.45, regressor.predict_interval(X[200:], coverage=0.9).shape
+        (True, (242, 2))
+        >>> sorted(X.columns[regressor.feature_importances_.argsort()[-2:]])
+        ['bmi', 's5']
+    """
+
+    def __init__(
+        self,
+        *,
+        calibration_folds: int | None = None,
+        modality: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.calibration_folds = calibration_folds
+        self.modality = modality
+        self.options = options
+        self.random_state = random_state
+
+    def score_samples(self, X: ArrayLike) -> NDArray[Any]:
+        """The log-density of each row in nats, whatever its quantity."""
         rows = self._rows(X)
         return self.model_.score_samples(rows)
 
@@ -131,6 +178,7 @@ class PBNDensity(Density, Reducer, _Pbn):
         steps: the number of optimiser steps.
         training: "tuned", or one of the paper's methods: "generative", "autoencoder" or "deterministic".
         calibration_folds: the folds that calibrate the test of novelty. 0 skips them, and leaves no such test.
+        modality: "series" if X holds series. By default X is a table if it has two axes, and otherwise images.
         options: any other config key below ``model``, such as ``{"windows": 0}``.
         random_state: the seed of the starting weights and of every draw.
 
@@ -155,6 +203,7 @@ class PBNDensity(Density, Reducer, _Pbn):
         steps: int | None = None,
         training: str = "tuned",
         calibration_folds: int | None = None,
+        modality: str | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -166,6 +215,7 @@ class PBNDensity(Density, Reducer, _Pbn):
         self.steps = steps
         self.training = training
         self.calibration_folds = calibration_folds
+        self.modality = modality
         self.options = options
         self.random_state = random_state
 

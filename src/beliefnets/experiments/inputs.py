@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 
 def split_digests(splits: "Splits") -> dict[str, str]:
-    return {name: split.digest() for name in ("train", "validation", "test") if (split := getattr(splits, name))}
+    names = "train", "validation", "test", "unlabelled"
+    return {name: split.digest() for name in names if (split := getattr(splits, name))}
 
 
 def changed_data(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:

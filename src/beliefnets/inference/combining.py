@@ -10,7 +10,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.inference.trained import TrainedModel
 from beliefnets.models.base import Model
 from beliefnets.models.combination import Combination
-from beliefnets.models.convolutional.pbn import Weighed
+from beliefnets.models.ensemble import Ensemble
 from beliefnets.models.tabular.table import table_of
 from beliefnets.models.wrapper import find_wrapper, unwrapped
 from beliefnets.storage.reliability import WARNING_KEY
@@ -55,4 +55,4 @@ def combine(models: Sequence[TrainedModel], weights: Sequence[float] | None = No
 
 def _member(model: Model) -> Model:
     """Without its calibration and its test of novelty, unless it needs them to classify as it does."""
-    return table_of(model) or find_wrapper(model, Weighed) or unwrapped(model)
+    return table_of(model) or find_wrapper(model, Ensemble) or unwrapped(model)

@@ -1,65 +1,44 @@
 """A trained model as a user holds it: arrays in, arrays out, and the user's own labels."""
 
-__all__ = ["TrainedModel", "assemble", "input_dtype", "load"]
+__all__ = ["TrainedModel", "assemble", "load"]
 
 import dataclasses
-import importlib
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from beliefnets.data.pixels import PixelScale, is_eight_bit
-from beliefnets.data.rows import as_frame, collect, counting_from, input_blocks
-from beliefnets.data.schema import Schema
+from beliefnets.data.tables.base import numbered_names
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
-from beliefnets.inference.sampling import NEARNESS, labelled_sample, with_gaps
+from beliefnets.inference import reasons
+from beliefnets.inference.answering import Answerer, input_dtype
+from beliefnets.inference.chains import Diagnosis, diagnose, log_partition_errors, measure_if_midway
+from beliefnets.inference.filling import drawn_copies, filled
+from beliefnets.inference.sampling import NEARNESS, Draws, LabelledDraws, draw
 from beliefnets.models.base import Model
-from beliefnets.models.blocks import rows_at_once
-from beliefnets.models.boltzmann.rbm import RBM
+from beliefnets.models.boltzmann.rbm import SAMPLING_SWEEPS
 from beliefnets.models.calibration.novelty import NoveltyTest, check_rate, novelty_test_of
-from beliefnets.models.convolutional.pbn import ConvolutionalPBN
-from beliefnets.models.preprocessing.columns import Standardise
-from beliefnets.models.tabular.synthesis import drawn_into
-from beliefnets.models.tabular.table import TableModel, table_of
-from beliefnets.models.wrapper import unwrapped
-from beliefnets.projection.checks import check_range
 from beliefnets.settings import limits
 from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.model_file import pack, read_model, write_model
 from beliefnets.storage.reliability import warning_message, warning_of
 from beliefnets.storage.trained import _unpickle
-from beliefnets.units.gaussian import Gaussian
 
-_INPAINTED_AT_ONCE = _LEAST_DRAWN_AT_ONCE = 1024
-_ONLY_TABLES = "Only a model of a table can, and an old one must be trained again first."
 _MIDWAY = "It was kept before its fit ended. Run trainer.test on its module with the same data, and then to_model()."
 _TRAIN_FOR_NOVELTY = (
     "Train model=pbn_tuned or pbn_convolutional with calibration_folds above 0, or any PBN with data.validation=0.2."
 )
 
 
-class Draws(NamedTuple):
-    x: NDArray[Any]
-    efficiency: float
-    """The fraction of draws that gave a sample."""
-
-
-class LabelledDraws(NamedTuple):
-    x: NDArray[Any]
-    y: NDArray[Any]
-    efficiency: float
-
-
-class TrainedModel:
+class TrainedModel(Answerer):
     """A model with its preprocessing, as ``load`` gives it. A method that the model does not offer raises an error.
 
     An input x is an array or a tensor of (rows, N) or (rows, *shape), or a data frame of pandas, polars or Arrow
@@ -80,24 +59,41 @@ class TrainedModel:
         ((6,), (5, 6), 1.0)
     """
 
-    def __init__(
-        self,
-        module: Model,
-        classes: Sequence[Any],
-        shape: Sequence[int],
-        origin: dict[str, Any] | None = None,
-        schema: Schema | None = None,
-    ) -> None:
-        self.module = module
-        self.classes_ = np.array(classes)
-        self.shape = tuple(shape)
-        self.origin = origin or {}
-        self.schema = schema or Schema()
-
     def predict(self, x: ArrayLike) -> NDArray[Any]:
-        """The most likely label of each row."""
+        """The most likely label of each row, or in a regression the quantity that is expected."""
+        if self.schema.target == "number":
+            return self._apply(lambda rows: self.module.expected_target(self.schema.without_wild(rows)), x)
         best = self._classify(x, lambda scores: scores.argmax(1))
         return self.classes_[best]
+
+    def predict_interval(self, x: ArrayLike, coverage: float = 0.9) -> NDArray[Any]:
+        """In a regression, (rows, 2): bounds that hold the true quantity in that share of rows like the training's."""
+        return self._apply(lambda rows: self.module.interval(self.schema.without_wild(rows), coverage), x)
+
+    def predict_set(self, x: ArrayLike, coverage: float = 0.9) -> NDArray[Any]:
+        """(rows, classes), boolean: sets that hold the true class in at least that share of such rows.
+
+        A set always holds the predicted class, so a model that errs more rarely than 1 − coverage covers more.
+        """
+        return self._apply(lambda rows: self.module.prediction_set(self.schema.without_wild(rows), coverage), x)
+
+    def contributions(self, x: ArrayLike) -> Any:
+        """How much each cell, or each moment of a series, spoke for the answer given, in the shape of x.
+
+        It is in the units of the quantity, or in the log-odds of the predicted class, and negative where it spoke
+        against. It says how the model answers, and not what causes what. A frame gives a frame.
+        """
+        return self._by_input(partial(reasons.contributions, self), x)
+
+    @property
+    def feature_importances_(self) -> NDArray[Any]:
+        """For a table: each column's share of the contributions' sizes, in the order of ``feature_names_``."""
+        return reasons.importances(self).numpy()
+
+    @property
+    def feature_names_(self) -> list[str]:
+        """For a table: the numeric columns that the model learnt from, and then the categorical ones."""
+        return [*self.schema.columns, *self.schema.categories] or numbered_names(math.prod(self.shape))
 
     def predict_proba(self, x: ArrayLike) -> NDArray[Any]:
         """Each class's probability, (rows, classes). A model that was trained without calibration warns of it."""
@@ -130,7 +126,8 @@ class TrainedModel:
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, with the preprocessing's Jacobian. An unreliable log Z warns."""
-        scores = self._apply(self._log_density, x)
+        measure_if_midway(self.module, self.origin)
+        scores = self._apply(lambda rows: self.module.log_density(rows) - self._log_scale(rows), x)
         if warning := self.log_partition_doubt:
             warn(warning_message(warning))
         return scores
@@ -138,8 +135,7 @@ class TrainedModel:
     @property
     def log_partition_doubt(self) -> str | None:
         """Why the estimate of log Z, and so every log-density, is unreliable. None if it is not, or there is none."""
-        rbms = (part for part in self.module.modules() if isinstance(part, RBM))
-        return warning_of(self.origin, (float(rbm.log_partition_error) for rbm in rbms))
+        return warning_of(self.origin, log_partition_errors(self.module))
 
     def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
@@ -188,43 +184,10 @@ class TrainedModel:
                 from another of the models that the training rows allow.
             random_state: the same seed gives the same draws; by default each call gives new ones.
         """
-        if draws is not None:
-            profile, seeds = self._table("draw missing values").profile, _seeded(random_state)
-            _check_count(draws, "draws")
-            limits.check_draws(draws * len(x), math.prod(self.shape))  # type: ignore[arg-type]
-            models = range(first := 2 * int(torch.randint(2**30, (), generator=seeds)), first + int(draws))
-            return [self._filled(x, partial(drawn_into, profile, generator=seeds, model_seed=own)) for own in models]
-        if self.schema.modality == "table":
-            return self._filled(x, self._table("fill in missing values").profile.impute)
-
-        def keep_given(filled: Tensor, given: Tensor) -> Tensor:
-            return given.where(~given.isnan(), filled)
-
-        pixels = self._apply(self._inpaint, x, torch.float64, then=keep_given, quiet=True, like_input=True)
-        return pixels.reshape(np.shape(x))
-
-    def _filled(self, x: ArrayLike, complete: Callable[[Tensor], Tensor]) -> Any:
-        profile, left = self._table("fill in missing values").profile, list[bool]()
-        known = torch.cat([profile.watch.counts > 0, torch.ones(sum(profile.cells.sizes), dtype=torch.bool)])
-
-        def fill(rows: Tensor, given: Tensor) -> Tensor:
-            left.append(bool((given.isnan() & ~known).any()))
-            return rows.where(given.isnan() & known, given)
-
-        def fill_frame(frame: Any) -> Any:
-            def with_mask(rows: Tensor, given: Tensor) -> Tensor:
-                return torch.stack([fill(rows, given).nan_to_num(), given.isnan() & known], 1)
-
-            rows, gaps = self._apply(complete, frame, torch.float64, then=with_mask, quiet=True).swapaxes(0, 1)
-            return _frames().like_frame(rows, self.schema, frame, gaps=gaps > 0)
-
-        if (frame := as_frame(x, self.schema)) is not None:
-            result = _frames().like_given(_frames().by_parts(fill_frame, frame, math.prod(self.shape)), x)
-        else:
-            result = self._apply(complete, x, torch.float64, then=fill, quiet=True).reshape(np.shape(x))
-        if any(left):
-            warn("A column had no values in training, so its gaps stay as they are.")
-        return result
+        if draws is None:
+            return filled(self, x)
+        _check_count(draws, "draws")
+        return drawn_copies(self, x, draws, _seeded(random_state))
 
     def explain(self, x: ArrayLike) -> Any:
         """How odd each cell of a table or each pixel of an image is, in the shape of x. A frame gives a frame.
@@ -233,31 +196,59 @@ class TrainedModel:
         has 0. Above 20 are the cells that no training row would allow, such as an unseen category. In an image, it is
         one standard deviation from what the image's class shows around that pixel, and ordinary parts stay below 1.5.
         """
-        if isinstance(unwrapped(self.module), ConvolutionalPBN):
-            return self._apply(self.module.explain, x).reshape(np.shape(x))
-        profile = self._table("explain its inputs", " For images, train model=pbn_convolutional.").profile
-        if (frame := as_frame(x, self.schema)) is not None:
-            scores = self._apply(profile.oddness, frame, torch.float64, quiet=True)
-            return _frames().like_given(_frames().scores_like_frame(scores, self.schema, frame), x, keeps_types=False)
-        rows = self._apply(lambda part: profile.cells.by_input(profile.oddness(part)), x, torch.float64, quiet=True)
-        return rows.reshape(np.shape(x))
+        if self.schema.modality == "table":
+            self._table("explain its inputs")
+        return self._by_input(self.module.explain, x)
 
-    def _log_density(self, x: Tensor) -> Tensor:
+    def free_energy(self, x: ArrayLike) -> NDArray[Any]:
+        """An RBM's, for each row. ``score_samples`` is minus this, less log Z."""
+        return self._apply(lambda rows: self.module.free_energy(rows) + self._log_scale(rows), x)
+
+    @property
+    def components_(self) -> NDArray[Any]:
+        """An RBM's weights, (hidden units, visible units), as scikit-learn's ``BernoulliRBM`` has them.
+
+        They and the intercepts are for the units' own coding. Spins are 0 for −1 and 1 for +1, pixels run from 0 to 1,
+        a category is one-hot, and any other column is scaled as the job's notes say.
+        """
+        return self.module.couplings()[0].detach().numpy().copy()
+
+    @property
+    def intercept_hidden_(self) -> NDArray[Any]:
+        """An RBM's hidden biases."""
+        return self.module.couplings()[1].detach().numpy().copy()
+
+    @property
+    def intercept_visible_(self) -> NDArray[Any]:
+        """An RBM's visible biases."""
+        return self.module.couplings()[2].detach().numpy().copy()
+
+    def diagnose(self, x: ArrayLike, *, chains: int = 1000, sweeps: int = 1000, seed: int | None = None) -> Diagnosis:
+        """How fast an RBM's chains mix, and how their first and second moments agree with those of the rows x."""
+        rows = torch.from_numpy(self._apply(lambda rows: rows, x, quiet=True))
+        return diagnose(self.module, rows, chains, sweeps, _seeded(seed))
+
+    def _log_scale(self, x: Tensor) -> float:
         # A probability does not depend on the units of the values.
         width = 1 if self.module.basis().counted == "all" else self.schema.white - self.schema.black
-        return self.module.log_density(x) - x.shape[1] * math.log(width)
+        return x.shape[1] * math.log(width)
 
-    def _inpaint(self, x: Tensor) -> Tensor:
-        filled = x = x.to(input_dtype(self.module), copy=True)
-        # Even without gaps, a model that cannot fill them says so.
-        for rows in x.isnan().any(1).nonzero()[:, 0].split(_INPAINTED_AT_ONCE):
-            filled[rows] = self.module.impute(x[rows]).to(x.dtype)
-        return filled
-
-    def _table(self, action: str, remedy: str = "") -> TableModel:
-        if (table := table_of(self.module)) is None:
-            raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}{remedy}")
-        return table
+    @torch.no_grad()
+    def _chains(self, count: int, start: Any, sweeps: int, generator: torch.Generator) -> NDArray[Any]:
+        if not isinstance(sweeps, int | np.integer) or not 0 <= sweeps <= limits.STEPS:
+            raise BeliefnetsError(f"sweeps is {sweeps!r}. Give a whole number from 0 to {limits.STEPS:,}.")
+        if start is None:
+            return self.schema.from_fractions(self.module.run_chains(count, sweeps, generator)).numpy()
+        self.module.couplings()
+        if not len(
+            given := self._apply(lambda rows: rows, start, torch.float64, then=lambda _, rows: rows, quiet=True)
+        ):
+            raise BeliefnetsError("start has no rows. Give a state for each chain, or leave it out.")
+        given, run = (
+            given[np.arange(count) % len(given)],
+            partial(self.module.run_chains, sweeps=sweeps, generator=generator),
+        )
+        return self._apply(run, given, sums_out=False, like_input=True) if sweeps else given
 
     def sample(
         self,
@@ -268,6 +259,8 @@ class TrainedModel:
         method: str | None = None,
         return_y: bool = False,
         gaps: bool = False,
+        sweeps: int | None = None,
+        start: ArrayLike | None = None,
     ) -> Any:
         """``count`` samples, (count, N), and the sampler's efficiency.
 
@@ -281,6 +274,8 @@ class TrainedModel:
                 codes from a Gaussian fitted to the training codes, or with "gibbs" from its top harmonium.
             return_y: gives (x, y, efficiency), where y has each sample's label.
             gaps: gives a table's samples missing values, where and as often as the training rows had them.
+            sweeps: for an RBM, the length of each chain. With 0, the states in ``start`` come back unchanged.
+            start: the rows from which an RBM's chains start, in turn. By default they start from independent units.
         """
         _check_count(count, "samples")
         labels = [str(known) for known in self.classes_]
@@ -290,27 +285,16 @@ class TrainedModel:
             raise NotOfferedError("This model's samples have no labels. Train a classifier, or leave out return_y.")
         index, count, generator = None if label is None else labels.index(str(label)), int(count), _seeded(seed)
         limits.check_draws(count, math.prod(self.shape))
-        size = max(_LEAST_DRAWN_AT_ONCE, rows_at_once(self.module, math.prod(self.shape)))
-        draws, classes = list[float](), list[Tensor]()
+        if sweeps is not None or start is not None:
+            if label is not None or method is not None or return_y or gaps:
+                raise BeliefnetsError(
+                    "sweeps and start give the chains' ends as they are. Leave out the other options."
+                )
+            return Draws(self._chains(count, start, SAMPLING_SWEEPS if sweeps is None else sweeps, generator), 1.0)
         # A table's rows are the same whether their labels are asked for or not.
         is_labelled = return_y or (self.schema.modality == "table" and self.draws_labels)
-
-        @torch.no_grad()
-        def blocks() -> Iterator[NDArray[Any]]:
-            for rows in (min(size, count - first) for first in range(0, count, size)):
-                if is_labelled:
-                    samples, y = labelled_sample(self.module, self.origin, rows, index, generator, method)
-                else:
-                    samples, y = self.module.sample(rows, index, generator, method), torch.zeros(rows, dtype=torch.long)
-                draws.append(rows / samples.efficiency)
-                classes.append(y)
-                x = with_gaps(self.module, samples.x, y, generator) if gaps else samples.x
-                yield self.schema.from_fractions(x).numpy()
-
-        x, efficiency = collect(blocks(), count), count / sum(draws)
-        if return_y:
-            return LabelledDraws(x, self.classes_[torch.cat(classes).numpy()], efficiency)
-        return Draws(x, efficiency)
+        x, y, efficiency = draw(self, count, index, generator, method, labels=is_labelled, gaps=gaps)
+        return LabelledDraws(x, self.classes_[y], efficiency) if return_y else Draws(x, efficiency)
 
     @property
     def draws_labels(self) -> bool:
@@ -351,61 +335,6 @@ class TrainedModel:
         name = self.origin.get("model", self.module.kind)
         return f"TrainedModel({name}, shape={self.shape}, classes={self.classes_.tolist()})"
 
-    def _apply(
-        self,
-        function: Callable[[Tensor], Tensor],
-        x: ArrayLike,
-        dtype: torch.dtype | None = None,
-        *,
-        then: Callable[[Tensor, Tensor], Tensor] = lambda answer, given: answer,
-        sums_out: bool = True,
-        quiet: bool = False,
-        like_input: bool = False,
-    ) -> NDArray[Any]:
-        """The model's answers, a block at a time. ``then`` makes the result from an answer and the rows as given.
-
-        ``sums_out`` is false for an answer that needs every value, and ``quiet`` for one that is about gaps.
-        An answer that is ``like_input`` comes back in the units of x.
-        """
-        table, size = table_of(self.module), rows_at_once(self.module, math.prod(self.shape))
-        count, blocks = input_blocks(x, self.schema, self.shape, size, dtype or input_dtype(self.module))
-        scale = PixelScale(self.schema, eight_bit=is_eight_bit(x))
-
-        @torch.no_grad()
-        def answers() -> Iterator[NDArray[Any]]:
-            first, filled = 0, False
-            for given in blocks:
-                if not quiet and (gaps := given.isnan().any(1)).any():
-                    if table is None:
-                        raise self._refusal_of_gap(first + int(gaps.int().argmax()))
-                    filled = not (sums_out and table.sums_out)
-                with counting_from(first):
-                    answer = function(scale(given))
-                    check_range(answer.unsqueeze(-1).flatten(1), Gaussian.support, "The model's answer")
-                yield then(scale.given.from_fractions(answer) if like_input else answer, given).numpy()
-                first += len(given)
-            scale.warn_if_clipped()
-            if filled:
-                warn("The model cannot sum out missing values for this answer, so they were filled in as impute does.")
-
-        return collect(answers(), count)
-
-    def _refusal_of_gap(self, row: int) -> BeliefnetsError:
-        remedy = (
-            f"{_ONLY_TABLES} Fill it in, or train again."
-            if self.schema.modality == "table"
-            else "Fill it in with impute."
-        )
-        return BeliefnetsError(
-            f"The input is not finite: row {row} has a missing value, which this model cannot take. {remedy}"
-        )
-
-
-def input_dtype(model: Model) -> torch.dtype:
-    """A table's preprocessing takes float64, and so does a network whose weights are."""
-    wide = any(isinstance(part, Standardise) for part in model.modules())
-    return torch.float64 if wide or any(part.dtype == torch.float64 for part in model.parameters()) else torch.float32
-
 
 def _check_count(count: Any, what: str) -> None:
     if not isinstance(count, int | np.integer) or count < 1:
@@ -418,15 +347,11 @@ def _seeded(seed: int | None) -> torch.Generator:
     return torch.Generator().manual_seed(int.from_bytes(os.urandom(7)) if seed is None else int(seed) % 2**63)
 
 
-def _frames() -> Any:
-    return importlib.import_module("beliefnets.data.frames")  # only data frames need pandas
-
-
 def load(path: str | os.PathLike[str]) -> TrainedModel:
     """Open a trained model. No code from the file is run, and neither Lightning nor Hydra is imported.
 
     Args:
-        path: a model file, or the folder of the job that wrote one.
+        path: a model file, the folder of the job that wrote one, or a Lightning checkpoint.
 
     Examples:
         >>> import torch, beliefnets

@@ -2,7 +2,7 @@
 
 __all__ = ["Assessment", "Model", "Samples", "Storable"]
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
@@ -11,6 +11,8 @@ from torch import Generator, Tensor, nn
 from beliefnets.errors import BeliefnetsError, NotOfferedError
 from beliefnets.models.basis import Basis
 from beliefnets.models.inpainting import Component
+
+_RBM = "Train model=rbm or model=harmonium."
 
 
 class Storable(nn.Module):
@@ -23,6 +25,8 @@ class Storable(nn.Module):
     kinds: ClassVar[dict[str, type["Storable"]]] = {}
     row_values = 0
     """About how many values one row takes in this part's widest step, if that is more than any weight's side."""
+    takes_float64 = False
+    """Whether this part would lose digits that matter if its input were float32."""
 
     def __init__(self, **arguments: Any) -> None:
         """``arguments`` are the subclass's own: numbers, strings, None, other storables, and lists of those."""
@@ -112,9 +116,45 @@ class Model(Storable):
         """(B, classes). The largest score is the prediction."""
         self._refuse("classify")
 
+    def prediction_set(self, x: Tensor, coverage: float) -> Tensor:
+        """(B, classes), boolean: classes among which the true one is, in that share of the rows."""
+        self._refuse("give sets of classes", "Train a classifier with calibration_folds above 0.")
+
+    def expected_target(self, x: Tensor) -> Tensor:
+        """(B,): the quantity that a regression predicts."""
+        self._refuse("predict a quantity")
+
+    def interval(self, x: Tensor, coverage: float) -> Tensor:
+        """(B, 2): bounds between which that quantity lies, in that share of the rows."""
+        self._refuse("give intervals", "Train a regression.")
+
+    def contributions(self, x: Tensor, answers: Tensor) -> Tensor:
+        """(B, N): how much each input spoke for these classes or quantities, if the model knows that by itself."""
+        self._refuse("give reasons")
+
+    def attribute(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
+        """(B, N): each input's part in a score of the ``features`` that is about linear in them."""
+        self._refuse("give reasons")
+
+    def features(self, x: Tensor) -> Tensor:
+        """(B, features): what the members that are added to this model see. By default it is the code."""
+        return self.encode(x)
+
     def log_density(self, x: Tensor) -> Tensor:
         """(B,), in nats."""
         self._refuse("give a log-density")
+
+    def free_energy(self, x: Tensor) -> Tensor:
+        """(B,): minus the log-density, less log Z."""
+        self._refuse("give a free energy", _RBM)
+
+    def run_chains(self, x: Tensor | int, sweeps: int, generator: Generator) -> Tensor:
+        """(B, N): the ends of Gibbs chains that start from these rows, or from so many of independent units."""
+        self._refuse("run chains", _RBM)
+
+    def couplings(self) -> tuple[Tensor, Tensor, Tensor]:
+        """An RBM's weights, (hidden, visible), its hidden biases and its visible ones."""
+        self._refuse("give an RBM's weights", _RBM)
 
     def basis(self) -> Basis:
         """What ``log_density`` is of. By default it is a density of all the inputs."""
@@ -125,7 +165,7 @@ class Model(Storable):
         self._refuse("tell what is novel")
 
     def explain(self, x: Tensor) -> Tensor:
-        """(B, N): how odd each pixel is, in about standard deviations."""
+        """(B, N): how odd each input is, in about standard deviations."""
         self._refuse("explain its inputs")
 
     def impute(self, x: Tensor) -> Tensor:
@@ -155,10 +195,14 @@ class Model(Storable):
         except NotOfferedError:
             return Assessment()
 
+    def family_weights(self) -> dict[str, float]:
+        """For an ensemble, how much each family of members counts, by its name."""
+        return {}
+
     def filters(self) -> dict[str, Tensor]:
         """First-layer weights to look at, each (filters, N), by name: "weights", or "weights_2" for a class index."""
         return {}
 
-    def _refuse(self, action: str) -> NoReturn:
+    def _refuse(self, action: str, remedy: str = "Train a model that can.") -> NoReturn:
         kind = getattr(self, "kind", type(self).__name__)
-        raise NotOfferedError(f"A model of the kind {kind!r} cannot {action}. Train a model that can.")
+        raise NotOfferedError(f"A model of the kind {kind!r} cannot {action}. {remedy}")

@@ -1,11 +1,23 @@
-"""How many rows a model is given at once, so that its working memory does not depend on how many there are."""
+"""Taking rows in parts: in blocks that bound a model's working memory, class by class, or fold by fold."""
 
-__all__ = ["by_class", "class_by_class", "rows_at_once"]
+__all__ = ["Folds", "by_class", "class_by_class", "rows_at_once"]
+
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
 
 _VALUES, _MOST_ROWS = 2**21, 2**14
+
+
+class Folds(NamedTuple):
+    """Masks of (folds, rows). A fold's model is trained without ``left_out``, and tested on some of those."""
+
+    left_out: Tensor
+    tested: Tensor
+
+    def rows(self, rows: Tensor | slice) -> "Folds":
+        return Folds(self.left_out[:, rows], self.tested[:, rows])
 
 
 def rows_at_once(model: nn.Module, inputs: int) -> int:

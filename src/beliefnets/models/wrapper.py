@@ -2,6 +2,7 @@
 
 __all__ = ["Wrapper", "find_wrapper", "unwrapped"]
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from torch import Generator, Tensor
@@ -21,6 +22,33 @@ class Wrapper(Model):
 
     def class_scores(self, x: Tensor) -> Tensor:
         return self.model.class_scores(x)
+
+    def prediction_set(self, x: Tensor, coverage: float) -> Tensor:
+        return self.model.prediction_set(x, coverage)
+
+    def expected_target(self, x: Tensor) -> Tensor:
+        return self.model.expected_target(x)
+
+    def interval(self, x: Tensor, coverage: float) -> Tensor:
+        return self.model.interval(x, coverage)
+
+    def contributions(self, x: Tensor, answers: Tensor) -> Tensor:
+        return self.model.contributions(x, answers)
+
+    def free_energy(self, x: Tensor) -> Tensor:
+        return self.model.free_energy(x)
+
+    def run_chains(self, x: Tensor | int, sweeps: int, generator: Generator) -> Tensor:
+        return self.model.run_chains(x, sweeps, generator)
+
+    def couplings(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.model.couplings()
+
+    def attribute(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
+        return self.model.attribute(x, score)
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.model.features(x)
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         return self.model.assess(x, y)
@@ -48,6 +76,9 @@ class Wrapper(Model):
 
     def sample(self, count: int, label: int | None, generator: Generator, method: str | None = None) -> Samples:
         return self.model.sample(count, label, generator, method)
+
+    def family_weights(self) -> dict[str, float]:
+        return self.model.family_weights()
 
     def filters(self) -> dict[str, Tensor]:
         return self.model.filters()

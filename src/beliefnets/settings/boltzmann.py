@@ -226,6 +226,10 @@ class Rbm(Contrastive, Boltzmann):
     """The number of states of a ``softmax`` hidden unit."""
     annealing: Annealing = setting(Annealing())
     """How log Z is measured after training."""
+    measure_every: int | None = setting(None, at_least=1)
+    """Measures log Z after every so many epochs too, which gives the curves ``rbm/train_log_likelihood_nats`` and, with
+    a validation set, ``rbm/validation_log_likelihood_nats``. AIS tends to overstate them, so the same curves by reverse
+    AIS, ``*_reverse_log_likelihood_nats``, go beside them."""
 
     def has_gaussian_neighbour(self) -> bool:
         return self.hidden_unit in _GAUSSIANS
@@ -237,6 +241,8 @@ class Rbm(Contrastive, Boltzmann):
                 "has no density once its weights grow. Make one of them bernoulli, ted or softmax."
             )
         self.check_sparsity(self.hidden_unit, prefix)
+        if self.measure_every and not self.annealing.steps:
+            raise BeliefnetsError(f"{prefix}measure_every needs log Z. Give {prefix}annealing.steps above 0.")
 
 
 @dataclass

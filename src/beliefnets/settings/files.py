@@ -1,6 +1,6 @@
 """A user's own data: a table, or a folder of images."""
 
-__all__ = ["MISSING_CATEGORIES", "FileData", "FolderData", "TableData"]
+__all__ = ["MISSING_CATEGORIES", "NO_LABEL", "FileData", "FolderData", "TableData"]
 
 import re
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from beliefnets.settings.rules import setting
 
 MISSING_CATEGORIES = "?", "na", "n/a", "#n/a", "<na>", "nan", "null"
 """What stands for a missing value in any column of features, in any letter case."""
+NO_LABEL = "", "unlabelled", "unlabeled"
+"""The labels, in any letter case, that name no class."""
 
 
 @dataclass
@@ -28,6 +30,12 @@ class FileData(DataSettings):
     class_weight: Any = None
     """``balanced`` makes all classes count alike, and ``{sick:5}`` multiplies that class's odds by 5. It shifts the
     probabilities after calibration, and the metrics are not weighted."""
+    task: str | None = setting(None, choices=("classification", "regression"))
+    """Whether the label is a class or a quantity. Null takes text, up to 12 whole numbers, and codes that count from 0
+    or 1 without a hole for classes, and many different fractions for a quantity. Any other label needs this key."""
+    unlabelled: str | None = None
+    """A label, or a folder's name, that marks a sample as having no class, such as -1. An empty label does so too, and
+    so does the word unlabelled."""
 
     def check_together(self, prefix: str) -> None:
         if not self.path:
@@ -46,8 +54,9 @@ class TableData(FileData):
 
     name: str = "table"
     label: str | None = None
-    """The column of classes. Without it the data is unlabelled. Labels stay as they are written, and a row whose
-    label is empty is left out with a warning. A label such as ``NA`` must be in ``missing`` or ``not_missing``."""
+    """The column to predict, which holds classes or a quantity. Without it the data is unlabelled. Classes stay as they
+    are written, and a row whose class is empty is an unlabelled one. A label such as ``NA`` must be in ``missing`` or
+    ``not_missing``."""
     id: str | None = None
     """A column that is copied to the outputs, and not learnt from. Rows that share a value in it are kept together."""
     group: str | None = None

@@ -1,6 +1,14 @@
 """The settings of one job, and the bases of its config groups."""
 
-__all__ = ["Augmentation", "DataSettings", "JobSettings", "ModelSettings", "StudySettings", "check_folds"]
+__all__ = [
+    "USUAL_MODELS",
+    "Augmentation",
+    "DataSettings",
+    "JobSettings",
+    "ModelSettings",
+    "StudySettings",
+    "check_folds",
+]
 
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -14,6 +22,9 @@ from beliefnets.settings.registry import FROM_GROUP, Option
 from beliefnets.settings.rules import Settings, setting
 from beliefnets.settings.targets import find_target
 from beliefnets.settings.trainer import TrainerSettings
+
+USUAL_MODELS = {"table": "pbn_tuned", "image": "pbn_convolutional", "series": "pbn_series"}
+"""For each modality of the data."""
 
 
 @dataclass
@@ -62,6 +73,8 @@ class DataSettings(Option):
     built-in data set with a test set of its own deals out only its training set."""
     fold: int | None = setting(None, at_least=0)
     """The fold that this job tests on, counted from 0. It trains on the others."""
+    labelled_per_class: int | None = setting(None, at_least=1)
+    """For experiments: keeps so many training labels of each class, picked by the seed, and hides the others."""
     augmentation: Augmentation = setting(Augmentation())
     """Distorted copies of the training images."""
     dequantise: bool = False

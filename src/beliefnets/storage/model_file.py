@@ -1,9 +1,20 @@
 """The model file: tensors and plain values only, so that opening one runs no code from it."""
 
-__all__ = ["MODEL_FILE", "describe", "pack", "read_model", "rebuild", "unpack", "write_model", "write_parts"]
+__all__ = [
+    "MODEL_FILE",
+    "MODULE_FORMAT",
+    "describe",
+    "pack",
+    "read_model",
+    "rebuild",
+    "unpack",
+    "write_checkpoint_model",
+    "write_model",
+]
 
 import functools
 import importlib
+import json
 import pkgutil
 from pathlib import Path
 from typing import Any
@@ -12,11 +23,13 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model, Storable
 from beliefnets.settings.registry import load_plugins
 from beliefnets.storage.formats import Format
-from beliefnets.storage.migrations.models import state_of, with_later_tensors
+from beliefnets.storage.migrations.models import can_answer, state_of, with_later_tensors
 from beliefnets.storage.tensors import read_tensors, write_tensors
 
 MODEL_FILE = "model.pt"
-_FORMAT = Format("model", 4)
+_FORMAT, MODULE_FORMAT = Format("model", 4), Format("module", 2)
+_CALIBRATED = 3
+"""The status in a checkpoint whose fit has ended."""
 
 
 def pack(model: Model, about: dict[str, Any]) -> dict[str, Any]:
@@ -47,11 +60,6 @@ def write_model(path: Path, model: Model, about: dict[str, Any]) -> None:
     write_tensors(path, pack(model, about))
 
 
-def write_parts(path: Path, description: Any, state: dict[str, Any], about: dict[str, Any]) -> None:
-    """A model file from what ``describe`` and ``state_dict`` once gave."""
-    write_tensors(path, _FORMAT.stamp({"model": description, "state": state, "about": about}))
-
-
 def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
     """The model in a file or in a job's folder, and what was stored about it."""
     path = path / MODEL_FILE if path.is_dir() else path
@@ -59,7 +67,40 @@ def read_model(path: Path) -> tuple[Model, dict[str, Any]]:
         raise BeliefnetsError(
             f"There is no model at {path}. Give a model file, or the folder of a finished job (in a sweep: SWEEP/0)."
         )
-    return unpack(read_tensors(path, _damaged(path)), path)
+    stored = read_tensors(path, _damaged(path))
+    is_checkpoint = isinstance(stored, dict) and "state_dict" in stored
+    return unpack(_of_checkpoint(stored, path) if is_checkpoint else stored, path)
+
+
+def write_checkpoint_model(path: Path, checkpoint: dict[str, Any]) -> None:
+    write_tensors(path, _of_checkpoint(checkpoint, path))
+
+
+def _of_checkpoint(checkpoint: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The content of a model file, from that of a Lightning checkpoint."""
+    state = checkpoint["state_dict"]
+    if "_extra_state" not in state or not (
+        saved := MODULE_FORMAT.open(json.loads(bytes(state["_extra_state"].tolist())), path)
+    ):
+        raise BeliefnetsError(f"{path} is no checkpoint of a trained beliefnets module. Give one that is.")
+    if not can_answer(saved):
+        raise BeliefnetsError(
+            f"{path} was written only to resume from, and its mixtures are not fitted. Finish the job with "
+            "`beliefnets resume`."
+        )
+    model, about = saved["model"], saved["about"]
+    if saved.get("profile") and not any(".profile." in name for name in state):
+        model, prefixes = (
+            {"kind": "table", "arguments": {"model": model, "profile": saved["profile"]}},
+            ("model.", "profile."),
+        )
+        state = {name: tensor for name, tensor in state.items() if name.startswith(prefixes)}
+    else:
+        state = {name.removeprefix("model."): tensor for name, tensor in state.items() if name.startswith("model.")}
+    if saved["status"] < _CALIBRATED:
+        annealing = {"annealing": saved["settings"]["annealing"]} if "annealing" in saved["settings"] else {}
+        about = about | {"origin": about["origin"] | {"midway": True} | annealing}
+    return _FORMAT.stamp({"model": model, "state": state, "about": about})
 
 
 def _damaged(path: Path) -> BeliefnetsError:

@@ -24,7 +24,7 @@ class Batch:
 
     Attributes:
         x: (rows, N) samples.
-        y: each sample's index among the classes, or None if the data has no labels.
+        y: each sample's index among the classes, or its quantity, or None if the data has no labels.
         whole: the size of the batch over all processes.
         weight: how many samples these rows count for. It is their number, unless other processes have them too.
         rows: each sample's place in the training set of a stage, if the batch was cut from that.
@@ -98,9 +98,9 @@ class Batches:
     def _order(self, generator: Generator) -> Tensor:
         """A random order in which every stretch holds the classes in about their overall proportions."""
         order = torch.randperm(len(self.split), generator=generator)
-        if self.split.y is None:
+        if not self.split.has_classes:
             return order
-        labels = self.split.y[order]
+        labels = self.split.labels[order]
         places = torch.rand(len(order), generator=generator, dtype=torch.float64)
         # A sample whose label is hidden has −1.
         for members in by_class(torch.arange(len(order)), labels + 1, 1):

@@ -2,7 +2,6 @@
 
 __all__ = ["CHECKPOINT_FOLDER", "AtomicCheckpointIO", "FoldCheckpoint", "LastCheckpoint"]
 
-import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +15,7 @@ from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.storage.formats import Format
-from beliefnets.storage.model_file import MODEL_FILE, describe, rebuild, write_parts
+from beliefnets.storage.model_file import MODEL_FILE, describe, rebuild, write_checkpoint_model
 from beliefnets.storage.tensors import read_tensors, write_tensors
 from beliefnets.training.runner import StageRunner
 from beliefnets.training.stage import IdleStage, Stage
@@ -116,10 +115,7 @@ class LastCheckpoint(Checkpoint):
         for checkpoint in copies:
             write_tensors(self.path, checkpoint)
             if self.with_model:
-                whole = checkpoint["state_dict"]
-                state = {name[len("model.") :]: value for name, value in whole.items() if name.startswith("model.")}
-                extra = json.loads(bytes(whole["_extra_state"].tolist()))
-                write_parts(self.path.with_name(MODEL_FILE), extra["model"], state, extra["about"])
+                write_checkpoint_model(self.path.with_name(MODEL_FILE), checkpoint)
 
 
 class FoldCheckpoint:

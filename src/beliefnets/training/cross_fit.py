@@ -1,6 +1,6 @@
 """Cross-fitting: what models that were each trained without one fold of the training rows say of that fold."""
 
-__all__ = ["Answers", "HeldOut", "cross_fit", "distinct_fraction", "even_sample", "folds_of"]
+__all__ = ["Answers", "HeldOut", "cross_fit", "deal", "distinct_fraction", "even_sample", "folds_of", "group_folds"]
 
 import warnings
 from collections.abc import Callable
@@ -12,10 +12,11 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
-from beliefnets.models.blocks import class_by_class
-from beliefnets.models.calibration.weighing import HeldOutScores, Weighing
+from beliefnets.models.blocks import Folds, class_by_class
 from beliefnets.storage.atomic import WriteError
 from beliefnets.training.collectives import Strategy, all_gather
+
+_GROUP_FOLDS = 8
 
 M = TypeVar("M")
 Answers = dict[str, Any]
@@ -29,6 +30,8 @@ class HeldOut:
     folds: list[Answers]
     cause: str | None = None
     """Why there are none, if some were asked for."""
+    answers: tuple[Tensor, Tensor] | None = None
+    """Once the model is calibrated: its log-probabilities or predictions for held-out rows, and their true targets."""
 
     def __contains__(self, name: str) -> bool:
         return bool(self.folds) and name in self.folds[0]
@@ -39,12 +42,6 @@ class HeldOut:
     def warn_if_failed(self, *, classifies: bool) -> None:
         if self.cause is not None:
             warn(f"The {'probabilities' if classifies else 'test of novelty'} could not be calibrated: {self.cause}.")
-
-    def weigh(self, weighing: Weighing, splits: Splits) -> Weighing:
-        """Fits an ensemble's weights to the answer ``scores``, which ``Weighing.held_out_scores`` made."""
-        scores = [fold["scores"] for fold in self.folds]
-        folds = torch.cat([torch.full_like(own.y, number) for number, own in enumerate(scores)])
-        return weighing.fit(HeldOutScores.joined(scores), folds, distinct_fraction(splits))
 
 
 def cross_fit(
@@ -58,20 +55,18 @@ def cross_fit(
     """For each of ``count`` folds, ``refit`` gets a mask of the other rows, and ``answer`` its result and the fold's.
 
     A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes
-    take the folds in turn. Distorted copies of images are never tested.
+    take the folds in turn.
     """
     if not count:
         return HeldOut([])
-    y = splits.train.labels
-    folds, real = folds_of(y, splits.groups, count, generator), torch.arange(len(y)) < len(y) - splits.copies
+    y, (left_out, tested) = splits.train.labels, deal(splits, count, generator)
     own: dict[int, Answers | str] = {}
-    for fold in folds.unique().tolist()[strategy.global_rank :: strategy.world_size]:
-        held = folds == fold
-        if (torch.bincount(y[~held], minlength=int(y.max()) + 1) < 2).any():
+    for fold in range(strategy.global_rank, len(tested), strategy.world_size):
+        if (torch.bincount(y[~left_out[fold]], minlength=int(y.max()) + 1) < 2).any():
             continue
         try:
             with warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
-                own[fold] = answer(refit(~held), held & real)
+                own[fold] = answer(refit(~left_out[fold]), tested[fold])
         except WriteError:
             raise
         except BeliefnetsError as error:
@@ -93,6 +88,24 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
     order = torch.randperm(len(usual), generator=generator)
     order = order[usual[order].argsort(stable=True)]
     return torch.empty_like(order).scatter_(0, order, torch.arange(len(order)) % count)[groups]
+
+
+def deal(splits: Splits, count: int, generator: Generator) -> Folds:
+    """At most so many folds, unless the data has its own. Distorted copies of images are never tested."""
+    if splits.folds is not None:
+        return splits.folds
+    numbers = folds_of(splits.train.labels, splits.groups, count, generator)
+    held = numbers == numbers.unique()[:, None]
+    return Folds(held, held & (torch.arange(len(numbers)) < len(numbers) - splits.copies))
+
+
+def group_folds(splits: Splits, generator: Generator) -> Folds | None:
+    """For a member that leaves rows out in closed form. None says that it may leave them out one by one."""
+    if splits.groups is None and splits.folds is None:
+        return None
+    if len((folds := deal(splits, _GROUP_FOLDS, generator)).tested) < 2:
+        raise BeliefnetsError("All training rows are of one group, so none can be held out to test on. Add groups.")
+    return folds
 
 
 def distinct_fraction(splits: Splits) -> float:

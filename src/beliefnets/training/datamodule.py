@@ -12,6 +12,7 @@ import pytorch_lightning as pl
 from beliefnets.data.overlap import with_own_test
 from beliefnets.data.reading import read_data
 from beliefnets.data.splits import Split, Splits, seeded_generator, with_validation
+from beliefnets.data.unlabelled import apart_from_tests
 from beliefnets.errors import BeliefnetsError
 from beliefnets.settings.job import DataSettings
 from beliefnets.settings.options import with_options
@@ -64,13 +65,15 @@ class DataModule(pl.LightningDataModule):
         test: tuple[Any, Any] | None = None,
         batch_size: int | None = None,
         pixels: bool | None = None,
+        task: str | None = None,
+        unlabelled: Any = None,
         **keys: Any,
     ) -> Self:
         """Data that is in memory.
 
         Args:
             X: an array, a tensor or a data frame, with one row or one image for each sample.
-            y: each sample's label, or None for unlabelled data.
+            y: each sample's class or quantity, or None for unlabelled data. A class of NaN marks an unlabelled row.
             seed: as for the class.
             validation: the fraction of each class's training samples to hold out for validation.
             test_fraction: the fraction of each class to hold out for ``trainer.test``. 0 trains on everything.
@@ -79,6 +82,8 @@ class DataModule(pl.LightningDataModule):
             pixels: whether X holds images, and not a table. They are scaled as the estimators scale them. None takes
                 samples of several axes for images, and flat rows too if they lie in [0, 1] and their pixels are
                 plainly arranged in lines.
+            task: "classification" or "regression". None takes many different fractions for a quantity.
+            unlabelled: another marker of a row without a class, such as -1.
             **keys: those of ``data=table`` that speak of columns, such as ``group="patient"`` or ``numeric=["day"]``.
 
         Examples:
@@ -88,11 +93,15 @@ class DataModule(pl.LightningDataModule):
             [114, 28, 36]
         """
         # pandas is slow to import.
-        from beliefnets.data.arrays import array_split, array_splits, check_ids_apart, given_labels
+        from beliefnets.data.arrays import array_split, array_splits, check_ids_apart
+        from beliefnets.data.given import given_target
+        from beliefnets.data.tables.frame import as_pandas
 
         if not (0 <= validation < 1 and 0 <= test_fraction < 1):
             raise BeliefnetsError("validation and test_fraction are fractions. Give each at least 0 and below 1.")
-        splits = array_splits(X, given_labels(y, X), pixels, keys)
+        splits = array_splits(X, given_target(y, len(as_pandas(X)), task, unlabelled), pixels, keys)
+        marker = None if unlabelled is None else str(unlabelled)
+        splits = dataclasses.replace(splits, schema=dataclasses.replace(splits.schema, unlabelled=marker))
         if test is None:
             splits = with_own_test(splits, test_fraction, seed)
         else:
@@ -100,7 +109,9 @@ class DataModule(pl.LightningDataModule):
                 check_ids_apart(X, test[0], splits.schema)
             held = array_split(*test, splits.classes, splits.shape, splits.schema)
             splits = dataclasses.replace(splits, test=Split(held.x.to(splits.train.x.dtype), held.y))
-        return cls.from_splits(with_validation(splits, validation, seed), seed=seed, batch_size=batch_size)
+        return cls.from_splits(
+            apart_from_tests(with_validation(splits, validation, seed)), seed=seed, batch_size=batch_size
+        )
 
     @classmethod
     def from_splits(cls, splits: Splits, *, seed: int = 0, batch_size: int | None = None) -> Self:

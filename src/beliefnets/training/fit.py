@@ -14,26 +14,30 @@ import torch
 from torch import Tensor
 
 from beliefnets.data.schema import Schema
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import UNLABELLED, Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
-from beliefnets.evaluation import Evaluator, offers
+from beliefnets.evaluation import Evaluator, in_blocks, offers
+from beliefnets.inference.answering import input_dtype
 from beliefnets.inference.trained import TrainedModel, assemble, load
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.calibration.calibrated import Reweighted
+from beliefnets.models.calibration.coverage import PredictionSets
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings import limits
 from beliefnets.settings.descent import check_targets
-from beliefnets.settings.job import check_folds
+from beliefnets.settings.job import USUAL_MODELS, check_folds
 from beliefnets.settings.options import changed_keys, plain, with_options
+from beliefnets.settings.rules import known
 from beliefnets.storage.migrations.models import schema_of
 from beliefnets.storage.model_file import describe, pack, rebuild, unpack
 from beliefnets.training.batches import Batch
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.runner import StageRunner
+from beliefnets.training.self_training import Scorer, self_trained
 from beliefnets.training.starting import check_columns, check_start
-from beliefnets.training.tables import count_gaps, finish_table, fit_profile, screened
+from beliefnets.training.tables import count_gaps, finish_table, fit_profile, screen, screened
 from beliefnets.version import __version__
 
 SOURCE = Path("The checkpoint")
@@ -82,11 +86,14 @@ class Fit:
     def train(self, splits: Splits, *, seed: int = 0) -> TrainedModel:
         """The whole fit, on the CPU and with no Trainer. It gives the model that a Trainer without limits would."""
         self.recipe.run.seed = seed
+        self._train_stages(splits)
+        return self.to_model()
+
+    def _train_stages(self, splits: Splits) -> None:
         self.start(splits)
         self.recipe.begin_stages(self.runner)
         self.runner.train()
         self.complete()
-        return self.to_model()
 
     def resume_from(self, progress: dict[str, Any] | None) -> None:
         self.runner = StageRunner(self.recipe.run, self.recipe.holder, self.recipe.as_input, progress)
@@ -114,18 +121,59 @@ class Fit:
         if (gaps := count_gaps(given)) and not recipe.sums_out:
             warn(f"{name} cannot sum out missing values, so {gaps:,} were filled in for training.")
         recipe.origin = {"model": name, "seed": recipe.seed, "trained_on": sorted(digests), "by": __version__}
-        self.about = TrainedModel(recipe.model, splits.classes, splits.shape, recipe.origin, splits.schema).about()
+        self.about = TrainedModel(recipe.model, splits.classes, splits.shape, recipe.origin, given.schema).about()
 
     def use_data(self, given: Splits) -> None:
-        """A table's wild cells are set aside, and its gaps are filled in for the stages."""
-        recipe = self.recipe
-        recipe.splits = recipe.unfilled = given
+        """Unlabelled rows go where the recipe wants them. A table's wild cells are set aside, and its gaps filled."""
+        recipe, test, others = self.recipe, given.test, given.unlabelled
+        self._check_task(given)
+        recipe.targets = given.train.y if given.schema.target == "number" else None
+        if recipe.targets is not None:
+            train, validation = Split(given.train.x), given.validation and Split(given.validation.x)
+            given = dataclasses.replace(given, train=train, validation=validation)
+        if others is not None:
+            others = Split(screen(others.x, given.fences), torch.full((len(others),), UNLABELLED))
+            given, note = self._with_unlabelled(dataclasses.replace(given, unlabelled=others))
+            given = dataclasses.replace(given, notes=given.notes | {"unlabelled rows": note})
+        recipe.splits = recipe.unfilled = everything = screened(given) if given.is_table else given
+        if others is not None and given.folds is None:
+            parts = everything.train, others
+            train = Split(torch.cat([part.x for part in parts]), torch.cat([part.labels for part in parts]))
+            everything = dataclasses.replace(everything, train=train, groups=None)
+            recipe.splits = everything if recipe.unlabelled_use == "training" and not given.on_disk else recipe.splits
         if given.is_table:
-            recipe.unfilled = screened(given)
-            recipe.holder.profile = recipe.profile or fit_profile(recipe.unfilled, recipe.generator("profile"))
-            whole = recipe.unfilled.for_training(copy.deepcopy(recipe.holder.profile).cpu().impute)
+            recipe.holder.profile = recipe.profile or fit_profile(everything, recipe.generator("profile"))
+            whole = recipe.splits.for_training(copy.deepcopy(recipe.holder.profile).cpu().impute)
             whole = whole.for_training(lambda x: x.to(given.train.x.dtype))
-            recipe.splits = dataclasses.replace(whole, test=given.test)
+            recipe.splits = dataclasses.replace(whole, test=test)
+
+    def _check_task(self, splits: Splits) -> None:
+        recipe, modality, name = self.recipe, splits.schema.modality, self.recipe.requested.name
+        usual = f"Choose model={USUAL_MODELS.get(modality, 'pbn_tuned')}."
+        if modality not in recipe.modalities:
+            raise BeliefnetsError(f"model={name} cannot learn from data of the modality {modality}. {usual}")
+        if splits.schema.target == "number" and modality not in recipe.regresses:
+            raise BeliefnetsError(f"model={name} cannot predict a quantity from this data. {usual}")
+
+    def _with_unlabelled(self, given: Splits) -> tuple[Splits, str]:
+        """Also says what is done with them."""
+        recipe, count = self.recipe, len(known(given.unlabelled))
+        if recipe.unlabelled_use == "training" and given.on_disk is None:
+            return given, f"{count:,}, learnt from beside the labelled ones"
+        if recipe.unlabelled_use != "self_training" or given.on_disk is not None:
+            warn(f"{recipe.requested.name} cannot learn from these unlabelled rows, so the {count:,} are left out.")
+            return given, f"{count:,}, not learnt from"
+
+        def quick_fit(splits: Splits) -> Scorer:
+            fit = Fit(type(recipe)(recipe.requested), calibration_folds=0)
+            fit.recipe.run, fit.recipe.is_fold = dataclasses.replace(recipe.run.for_fold(), checkpoints=None), True
+            if recipe.adopt is not None:
+                recipe.adopt(fit.recipe)
+            fit._train_stages(dataclasses.replace(splits, validation=given.validation))
+            model = fit.recipe.model
+            return lambda x: in_blocks(model.class_scores, x.to(input_dtype(model)), torch.device("cpu"))
+
+        return self_trained(given, quick_fit, recipe.generator("self_training"))
 
     def check_data(self, splits: Splits) -> None:
         """Raise unless the model can be measured on this data."""
@@ -169,12 +217,16 @@ class Fit:
             return
         with self.runner.on_cpu():
             self.runner.close()
+            recipe.answers = None
             recipe.finish()
             model, shift = recipe.calibrated(self._count_folds()), recipe.splits.prior_shift
+            if recipe.answers is not None and recipe.targets is None:
+                model = PredictionSets.of(model, *recipe.answers)
             recipe.model = (model if shift is None else Reweighted(model, shift.tolist())).eval()
-            recipe.origin |= finish_table(
-                recipe.model, recipe.unfilled, recipe.density_shape(), recipe.generator("density")
-            )
+            recipe.origin |= {"family_weights": weights} if (weights := model.family_weights()) else {}
+            if not recipe.is_fold:
+                shape, generator = recipe.density_shape(), recipe.generator("density")
+                recipe.origin |= finish_table(recipe.model, recipe.unfilled, shape, generator)
         self._status, recipe.unfinished = _Status.CALIBRATED, None
 
     def usable_model(self, *, calibrated: bool = False) -> Model:
@@ -209,9 +261,11 @@ class Fit:
         return assemble(*unpack(pack(model, self.about | {"origin": origin}), SOURCE))
 
     def answer(self, x: Tensor) -> Tensor:
-        """For rows as the model takes them: a classifier's log-probabilities, and any other model's codes."""
+        """For rows as the model takes them: a classifier's log-probabilities, a quantity, or else the codes."""
         model = self.usable_model()
-        if len(self.about["classes"]) > 1 and offers(model.class_scores, x):
+        if offers(model.expected_target, x):
+            return model.expected_target(self.schema.without_wild(x))
+        if len(self.about["classes"]) > 1 and offers(unwrapped(model).class_scores, self.recipe.as_input(x[:1])):
             return model.class_scores(self.schema.without_wild(x)).log_softmax(1)
         return model.encode(x)
 
@@ -239,6 +293,7 @@ class Fit:
             "profile": describe(recipe.profile),
             "about": self.about,
             "status": self._status,
+            "can_answer": self._status > _Status.STEPPED or recipe.is_whole_after_each_step,
             "notes": recipe.notes,
             "metrics": recipe.metrics,
             "unfinished": recipe.unfinished,
@@ -274,6 +329,6 @@ class Fit:
         """Each fold may cost a whole training. That is worth it on a user's data, but not in a benchmark's sweep."""
         if self.calibration_folds is not None or getattr(self.recipe.run.trainer, "fast_dev_run", False):
             return self.calibration_folds or 0
-        if self.recipe.calibrates_cheaply:
+        if self.recipe.calibrates_cheaply or self.recipe.reconstructs:
             return _FOLDS if len(self.recipe.splits.train) <= _FEW_SAMPLES else _FEWER_FOLDS
         return 0 if self.recipe.run.on_benchmark else _FEWER_FOLDS

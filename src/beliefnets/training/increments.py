@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from beliefnets.data.splits import Split, Splits
+from beliefnets.data.splits import UNLABELLED, Split, Splits
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.boltzmann.dbn import DBN
@@ -82,7 +82,8 @@ def _follow(model: Model, before: Model, lot: Split) -> None:
     """What a DBN draws its samples from becomes a moving average over the latest rows."""
     share = len(lot) / (len(lot) + _REMEMBERED_ROWS)
     if isinstance(model, DBN) and lot.y is not None:
-        model.priors.lerp_(lot.y.bincount(minlength=model.classes).to(model.priors) / len(lot), share)
+        y = lot.y[lot.y != UNLABELLED]
+        model.priors.lerp_(y.bincount(minlength=model.classes).to(model.priors) / len(y), share)
     if isinstance(model, UnrolledDBN) and isinstance(before, UnrolledDBN):
         model.code_mean.copy_(before.code_mean)
         model.code_root.copy_(before.code_root)

@@ -14,7 +14,8 @@ from torch.utils.data import DistributedSampler
 
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.inference.trained import TrainedModel, input_dtype
+from beliefnets.inference.answering import input_dtype
+from beliefnets.inference.trained import TrainedModel
 from beliefnets.settings import limits
 from beliefnets.training.batches import Batch
 from beliefnets.training.collectives import all_gather
@@ -44,7 +45,8 @@ def _read_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Splits, int]
 
     Also gives the size of a batch over all processes.
     """
-    from beliefnets.data.arrays import array_splits, given_labels  # pandas is slow to import
+    from beliefnets.data.arrays import array_splits  # pandas is slow to import
+    from beliefnets.data.given import given_target
 
     # Lightning has no public way to the loader before it adds its sampler, so pyproject.toml pins its minor version.
     source, strategy = trainer.fit_loop._data_source, trainer.strategy
@@ -64,7 +66,7 @@ def _read_loader(trainer: pl.Trainer, pixels: bool | None) -> tuple[Splits, int]
         raise BeliefnetsError("The training DataLoader gives no batch. Give it samples.")
     y = None if reads[0][1] is None else np.concatenate([part[1] for part in reads])
     x = torch.cat([part[0] for part in reads])
-    return array_splits(x, given_labels(y, x), pixels), reads[0][2] * trainer.world_size
+    return array_splits(x, given_target(y, len(x)), pixels), reads[0][2] * trainer.world_size
 
 
 def _batch_hooks(trainer: pl.Trainer) -> list[Any]:

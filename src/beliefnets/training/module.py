@@ -16,16 +16,17 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 
 from beliefnets.data.pixels import PixelScale
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, warn
-from beliefnets.evaluation import Evaluator, novelty_metrics, offers
-from beliefnets.inference.trained import TrainedModel, assemble, input_dtype
+from beliefnets.evaluation import Evaluator, Outcomes, novelty_metrics, offers
+from beliefnets.inference.answering import input_dtype
+from beliefnets.inference.trained import TrainedModel, assemble
 from beliefnets.metrics import Metrics
 from beliefnets.models.base import Model
 from beliefnets.projection.precision import exact_convolutions
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.options import changed_keys, plain, with_options
-from beliefnets.storage.formats import Format
+from beliefnets.storage.model_file import MODULE_FORMAT
 from beliefnets.training.batches import Batch, Batches, WholeEpoch
 from beliefnets.training.collectives import Strategy, average_gradients
 from beliefnets.training.datamodule import datamodule_of
@@ -39,7 +40,6 @@ from beliefnets.training.trainer import leave_mps
 
 S = TypeVar("S", bound=ModelSettings)
 
-_FORMAT = Format("module", 2)
 _RELOAD, _PLACEHOLDER = "reload_dataloaders_every_n_epochs", "ddp_placeholder"
 _OWN_HOOKS = "build_model", "configure_stages"
 _OF_A_RECIPE = (
@@ -126,6 +126,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         self.results: dict[str, Metrics] = {}
         """By split: the metrics of the last ``trainer.validate`` and ``trainer.test``, with their units."""
         self.confusion: dict[str, list[list[int]]] = {}
+        self.outcomes: dict[str, Outcomes] = {}
         self._seed, self._pixels, self._keys = plain(seed), pixels, keys
         self._evaluator: Evaluator | None = None
         self._reload: int | None = None
@@ -220,7 +221,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         lacks_set = datamodule_of(self.trainer) and self.recipe.splits.validation is None
         if (key := self.settings.needs_validation()) and (lacks_set or not self.trainer.enable_validation):
             raise BeliefnetsError(f"model.{key} needs a validation set. Give the data one, and let the Trainer use it.")
-        self.results, self.confusion, self._reload = {}, {}, None
+        self.results, self.confusion, self.outcomes, self._reload = {}, {}, {}, None
         if self.fitting.runner.is_done:
             # A checkpoint has left nothing to train, so Lightning will call none of the training hooks.
             self.fitting.complete()
@@ -303,7 +304,9 @@ class ModelModule(pl.LightningModule, Generic[S]):
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         if len((batch := self._as_batch(batch, dataloader_idx)).x):
             if self.stage_name:
-                self.stage.validation_step(self.fitting.runner.prepared(batch))
+                # No stage learns from a quantity.
+                own = batch if self.recipe.targets is None else dataclasses.replace(batch, y=None)
+                self.stage.validation_step(self.fitting.runner.prepared(own))
             if self._evaluator is not None:
                 self.fitting.measure(
                     self._evaluator,
@@ -347,7 +350,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         if self.recipe.reconstructs and self.fitting.has_data and "train" not in self.results:
             device, strategy = self.device, self.recipe.run.strategy
             evaluator = self.fitting.evaluator(self.to(strategy.root_device).model)
-            for batch in Batches(self.recipe.splits.train, strategy):
+            for batch in Batches(Split(self.recipe.splits.train.x), strategy):
                 self.fitting.measure(evaluator, self._as_batch(batch))
             self._results_of(evaluator, "train")
             self.to(device)
@@ -360,7 +363,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         return self.fitting.answer(self._as_batch(batch[0] if isinstance(batch, list | tuple) else batch).x)
 
     def forward(self, x: Tensor) -> Tensor:
-        """A classifier's log-probabilities, (rows, classes), and any other model's codes."""
+        """A classifier's log-probabilities, (rows, classes), a regression's quantity, and any other model's codes."""
         dtype, schema = input_dtype(self.fitting.usable_model()), self.fitting.schema
         scale = PixelScale(schema, eight_bit=x.dtype == torch.uint8)
         return self.fitting.answer(scale(schema.blank_codes(x.flatten(1).to(dtype, copy=bool(schema.gap_codes)))))
@@ -386,10 +389,12 @@ class ModelModule(pl.LightningModule, Generic[S]):
 
     def get_extra_state(self) -> Tensor:
         """The model's structure and settings, as JSON in a tensor, so that ``load_state_dict`` can build it."""
-        return torch.frombuffer(bytearray(json.dumps(_FORMAT.stamp(self.fitting.state())).encode()), dtype=torch.uint8)
+        return torch.frombuffer(
+            bytearray(json.dumps(MODULE_FORMAT.stamp(self.fitting.state())).encode()), dtype=torch.uint8
+        )
 
     def set_extra_state(self, state: Tensor) -> None:
-        if not (saved := _FORMAT.open(json.loads(bytes(state.tolist())), SOURCE)):
+        if not (saved := MODULE_FORMAT.open(json.loads(bytes(state.tolist())), SOURCE)):
             return
         recipe, own = self.recipe, self.recipe.requested
         self.fitting.load_state(saved, self.device)
@@ -422,6 +427,7 @@ class ModelModule(pl.LightningModule, Generic[S]):
         if split is not None:
             self.results[split] = {f"{split}/{name}": metric for name, metric in metrics.items()}
             self.confusion |= {split: confusion} if confusion else {}
+            self.outcomes |= {split: evaluator.outcomes} if evaluator.outcomes else {}
         return metrics
 
     def _publish(self, row: dict[str, float]) -> None:

@@ -10,7 +10,7 @@ import torch
 
 from beliefnets.data.splits import Splits
 from beliefnets.evaluation import in_blocks, offers, squared_errors
-from beliefnets.inference.trained import input_dtype
+from beliefnets.inference.answering import input_dtype
 from beliefnets.models.base import Model
 
 
@@ -20,7 +20,9 @@ def fold_predictions(model: Model, splits: Splits, *, reconstructs: bool) -> dic
     x, y, cpu = splits.test.x.to(input_dtype(model)), splits.test.y, torch.device("cpu")
     columns: dict[str, Sequence[Any]] = dict(splits.row_names or {})
     if y is not None:
-        columns["label"] = [splits.classes[index] for index in y.tolist()]
+        columns["label"] = [splits.classes[index] for index in y.tolist()] if splits.classes else y.tolist()
+    if splits.schema.target == "number":
+        columns["prediction"] = in_blocks(model.expected_target, splits.schema.without_wild(x), cpu).tolist()
     if len(splits.classes) > 1 and offers(model.class_scores, x):
         scores = in_blocks(model.class_scores, splits.schema.without_wild(x), cpu)
         columns["prediction"] = [splits.classes[index] for index in scores.argmax(1).tolist()]

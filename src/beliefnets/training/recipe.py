@@ -5,14 +5,15 @@ __all__ = ["Recipe"]
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
 
 from beliefnets.data.splits import Splits, seeded_generator
-from beliefnets.evaluation import squared_errors
-from beliefnets.inference.trained import input_dtype
+from beliefnets.evaluation import offers, squared_errors
+from beliefnets.inference.answering import input_dtype
+from beliefnets.inference.sampling import BY_CODE
 from beliefnets.metrics import METRICS, Metrics
 from beliefnets.models.base import Model
 from beliefnets.models.preprocessing.pipeline import Pipeline
@@ -22,7 +23,7 @@ from beliefnets.models.tabular.table import TableModel
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.job import ModelSettings
 from beliefnets.training.batches import Batch
-from beliefnets.training.calibration import calibrate
+from beliefnets.training.calibration import calibrate, classify_codes
 from beliefnets.training.checkpoints import FoldCheckpoint
 from beliefnets.training.pictures import Grid
 from beliefnets.training.runner import Run, StageRunner
@@ -69,13 +70,21 @@ class Recipe(Generic[S]):
 
     settings_class: ClassVar[type[ModelSettings]]
     reconstructs: ClassVar[bool] = False
-    """Whether the model is a reducer, measured by its reconstruction error, and on the training set too."""
+    """Whether the model is a reducer, measured by its reconstruction error, and on the training set too. On
+    labelled data it gets Gaussians for each class on its code, unless it classifies by itself."""
     calibrates_cheaply: ClassVar[bool] = False
     """Whether ``refit`` costs little beside training, on data of the benchmarks' sizes."""
     scores_hold_priors: ClassVar[bool] = True
     """Whether a class's score includes the logarithm of its share of the training set, as a log-probability does."""
     is_whole_after_each_step: ClassVar[bool] = True
     """Whether the model can answer without its stage's ``refresh``."""
+    modalities: ClassVar[tuple[str, ...]] = ("table", "image", "array")
+    """The kinds of data that the model takes."""
+    regresses: ClassVar[tuple[str, ...]] = ()
+    """Those for which ``calibrated`` gives a model that predicts the quantity in ``targets``."""
+    unlabelled_use: ClassVar[Literal["none", "training", "self_training"]] = "none"
+    """With "training", the rows without a label come last in ``splits.train``, with the class −1. With "self_training",
+    those that the model is surest of get its own guesses for labels."""
     splits: Splits
     unfilled: Splits
 
@@ -85,6 +94,8 @@ class Recipe(Generic[S]):
         self.notes: dict[str, Any] = {}
         self.metrics: Metrics = {}
         self.origin: dict[str, Any] = {}
+        self.targets: Tensor | None = None  # in a regression, the quantity of each training row
+        self.answers: tuple[Tensor, Tensor] | None = None  # what `calibrated` found for held-out rows, and the truth
         self.prefix = ""  # goes before the stages' names, in a member of a combination
         self.is_fresh, self.is_fold = True, False
         self.continues = False  # the model that this fit starts from was trained on the same samples, and no others
@@ -128,7 +139,13 @@ class Recipe(Generic[S]):
                 return self.refit(rows)
             return TableModel(self.refit(rows), fit_profile(self.unfilled, self.generator("profile"), rows))
 
-        return calibrate(
+        if self.reconstructs and len(self.splits.classes) > 1:
+            reducer, filled = unwrapped(self.model).eval(), self.unfilled.for_training(self.as_input)
+            if not offers(reducer.class_scores, filled.train.x):
+                model, held = classify_codes(reducer, filled, folds, self.run.strategy, self.generator)
+                self.answers, self.origin[BY_CODE] = held.answers, True
+                return model if self.profile is None else TableModel(model, self.profile)
+        model, held = calibrate(
             self._with_profile().eval(),
             self.unfilled,
             folds,
@@ -138,6 +155,8 @@ class Recipe(Generic[S]):
             is_independent=self.refit_is_independent(),
             holds_priors=self.scores_hold_priors,
         )
+        self.answers = held.answers
+        return model
 
     def measure(self, model: Model, batch: Batch) -> dict[str, tuple[Tensor, str]]:
         """Metrics beyond those of ``Model.assess``, by name: a value for each row, and the unit."""

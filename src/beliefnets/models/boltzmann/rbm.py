@@ -85,6 +85,12 @@ class RBM(Model):
         """Each row after so many sweeps of v -> h -> v. The last columns are held at ``clamped``, (B, K), if given."""
         return self.sampler().run(v, sweeps, generator, clamped)
 
+    def run_chains(self, x: Tensor | int, sweeps: int, generator: Generator) -> Tensor:
+        return self.gibbs(self.tempered().start(x, generator) if isinstance(x, int) else x, sweeps, generator)
+
+    def couplings(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.weight.T, self.hidden_bias, self.visible_bias
+
     @torch.no_grad()
     def settle(self, count: int, generator: Generator, clamped: Tensor | None = None) -> Tensor:
         """The natural parameters of v, (count, N), at the end of long chains that start from independent units."""

@@ -75,15 +75,15 @@ class Calibrated(Wrapper):
         return self
 
     def class_scores(self, x: Tensor) -> Tensor:
-        return self._calibrate(self.model.class_scores(x))
+        return self.calibrate(self.model.class_scores(x))
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         assessment = self.model.assess(x, y)
         assert assessment.scores is not None
-        assessment.scores, assessment.calibrated = self._calibrate(assessment.scores), True
+        assessment.scores, assessment.calibrated = self.calibrate(assessment.scores), True
         return assessment
 
-    def _calibrate(self, scores: Tensor) -> Tensor:
+    def calibrate(self, scores: Tensor) -> Tensor:
         return self._log_probabilities(self._gaps(scores), self.slope, self.knee)
 
     def _gaps(self, scores: Tensor) -> Tensor:
@@ -105,6 +105,10 @@ class Reweighted(Wrapper):
 
     def class_scores(self, x: Tensor) -> Tensor:
         return self._shifted(self.model.class_scores(x))
+
+    def prediction_set(self, x: Tensor, coverage: float) -> Tensor:
+        """The coverage is that among the rows as they come, whatever their classes count for."""
+        return self.model.prediction_set(x, coverage).scatter(1, self.class_scores(x).argmax(1, keepdim=True), True)
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         assessment = self.model.assess(x, y)

@@ -41,6 +41,11 @@ class Member(Storable):
         tensor([0, 1])
     """
 
+    @property
+    def name(self) -> str:
+        """Among an ensemble's families."""
+        return self.arguments.get("title", self.kind)
+
     @classmethod
     def fit(cls, x: Tensor, y: Tensor, generator: Generator) -> Self:
         """From (n, inputs) rows and their class indices, among which every class occurs."""
@@ -125,8 +130,10 @@ class Weighing(Storable):
         kept = terms.gather(2, classes[:, None].expand(-1, terms.shape[1], -1)).mT.contiguous()
         return HeldOutScores(kept, classes.contiguous(), counts.double().repeat(len(y), 1), y)
 
-    def fit(self, scores: HeldOutScores, folds: Tensor, distinct_fraction: float) -> "Weighing":
+    def fit(self, scores: HeldOutScores, folds: Tensor, distinct_fraction: float) -> Tensor:
         """For the least log-loss, with a ridge toward the present weights and biases.
+
+        Returns the rows' log-probabilities, (B, classes), each under weights that were fitted without its fold.
 
         ``folds`` numbers each row's fold, and ``distinct_fraction`` is how much a row counts: less than 1 if rows are
         grouped. The weights then shrink toward none, as far as their cross-validated gain could be chance.
@@ -147,14 +154,19 @@ class Weighing(Storable):
             return sum(map(loss, masks, points))
 
         best, least = _MEMBER_RIDGES[0], held_out_loss(_MEMBER_RIDGES[0])
-        belief = credence(loss(slice(None), blank) - least)
+        belief, tested = credence(loss(slice(None), blank) - least), [*points]
         # On noise, some of many members are wrong in every fold, and a weight of their own would seem to gain by it.
         for ridge in _MEMBER_RIDGES[1:] if belief > _CONVINCED and len(masks) > 1 else ():
             if (found := held_out_loss(ridge)) > least - 1:
                 break
-            best, least = ridge, found
+            best, least, tested = ridge, found, [*points]
         self.point = blank.lerp(self._minimise(scores, targets, best, distinct_fraction, points[0]), belief)
-        return self
+        answers = torch.full((len(folds), self.classes), -torch.inf)
+        for held, point in zip(masks, tested, strict=True):
+            rows = scores.rows(held)
+            own = self._log_probabilities(rows, blank.lerp(point, belief)) - rows.counts.log()
+            answers[held] = answers[held].scatter(1, rows.classes, own.float())
+        return answers
 
     def _gaps(self, evidence: Tensor) -> Tensor:
         """What w multiplies: (B, families, classes)."""

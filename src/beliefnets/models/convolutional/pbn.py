@@ -16,16 +16,19 @@ from torch.nn import functional as F
 from beliefnets.errors import NotOfferedError
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.basis import Basis
-from beliefnets.models.calibration.weighing import Weighing
+from beliefnets.models.calibration.weighing import Member, Weighing
 from beliefnets.models.convolutional.maps import ORIENTATIONS
 from beliefnets.models.convolutional.view import View
+from beliefnets.models.ensemble import Ensemble
 from beliefnets.models.images import as_images, flatten_images, image_sizes
 from beliefnets.models.preprocessing.pipeline import Pipeline
-from beliefnets.models.wrapper import Wrapper
 from beliefnets.projection.checks import check_range
 from beliefnets.projection.frame import row_blocks
 from beliefnets.projection.precision import full_precision
 from beliefnets.units.base import Support
+
+Score = Callable[[Tensor, Tensor], Tensor]
+"""From the windows' evidence and the images to the classes' scores."""
 
 _PIXELS_PER_CELL = 4
 """Larger images are shrunk to this many along a cell's side, so that the windows cost the same at any size."""
@@ -79,7 +82,7 @@ class ConvolutionalPBN(Model):
         """The same for all layers together."""
         return self._in_blocks(lambda part: torch.cat(self.log_windows(part), 1), x)
 
-    def scores_from(self, evidence: Tensor) -> Tensor:
+    def scores_from(self, evidence: Tensor, x: Tensor) -> Tensor:
         """Until held-out images have weighed them, every layer counts alike."""
         return self._means(evidence).mean(1) + self.log_priors
 
@@ -95,12 +98,12 @@ class ConvolutionalPBN(Model):
         agreement = (own[..., 0] - evidence.logsumexp(2)).mean(1)
         return self._means(own)[..., 0] @ evidence.new_tensor(weights) + _DISAGREEMENT * agreement
 
-    def judge(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
+    def judge(self, x: Tensor, score: Score) -> Tensor:
         """The classes' scores by ``score``, and the typicality in one more column."""
 
         def both(part: Tensor) -> Tensor:
             evidence = torch.cat(self.log_windows(part), 1)
-            return torch.cat([score(evidence), self.typicality_from(evidence)[:, None]], 1)
+            return torch.cat([score(evidence, part), self.typicality_from(evidence)[:, None]], 1)
 
         return self._in_blocks(both, x)
 
@@ -110,7 +113,7 @@ class ConvolutionalPBN(Model):
     def typicality(self, x: Tensor) -> Tensor:
         return self.judge(x, self.scores_from)[:, -1]
 
-    def assess(self, x: Tensor, y: Tensor | None, score: Callable[[Tensor], Tensor] | None = None) -> Assessment:
+    def assess(self, x: Tensor, y: Tensor | None, score: Score | None = None) -> Assessment:
         judged = self.judge(x, score or self.scores_from)
         assessment = Assessment() if self.density is None else self.density.assess(x, y)
         assessment.scores, assessment.typicality = judged[:, :-1] if self.classes > 1 else None, judged[:, -1]
@@ -174,24 +177,35 @@ class ConvolutionalPBN(Model):
             return torch.cat([answer(x[rows]) for rows in row_blocks(len(x), max(work // 4, 2048), x.device)])
 
 
-class Weighed(Wrapper):
-    """The convolutional PBN with weights for its windows, from held-out images. They calibrate it too."""
+class Weighed(Ensemble):
+    """The convolutional PBN with weights for its windows. Any further members see the pixels."""
 
     kind = "weighed"
     model: ConvolutionalPBN
 
-    def __init__(self, model: ConvolutionalPBN, weighing: Weighing) -> None:
-        super().__init__(model, weighing=weighing)
-        self.weighing = weighing
+    def __init__(
+        self,
+        model: ConvolutionalPBN,
+        weighing: Weighing | None = None,
+        extra: Sequence[Member] = (),
+        weighed: bool = True,
+    ) -> None:
+        super().__init__(model, weighing, extra, weighed)
 
-    @property
-    def is_calibrated(self) -> bool:
-        return True
+    def own_families(self) -> dict[str, int]:
+        return {f"windows_{place}": count for place, count in enumerate(self.model.families, 1)}
+
+    def evidence(self, x: Tensor) -> Tensor:
+        return torch.cat([self.model.evidence(x), *self.extra_evidence(x)], 1)
 
     def class_scores(self, x: Tensor) -> Tensor:
-        return self.model.judge(x, self.weighing)[:, :-1]
+        return self.model.judge(x, self._scores)[:, :-1]
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
-        assessment = self.model.assess(x, y, self.weighing)
+        assessment = self.model.assess(x, y, self._scores)
         assessment.calibrated = True
         return assessment
+
+    def _scores(self, evidence: Tensor, x: Tensor) -> Tensor:
+        assert self.weighing is not None
+        return self.weighing(torch.cat([evidence, *self.extra_evidence(x)], 1))

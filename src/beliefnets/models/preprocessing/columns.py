@@ -96,6 +96,7 @@ class Standardise(Transform):
     """
 
     kind = "standardise"
+    takes_float64 = True
     origin: Tensor
     scale: Tensor
     precision: Tensor

@@ -91,6 +91,16 @@ class Pipeline(Model):
             assessment.log_density = assessment.log_density + log_det
         return assessment
 
+    def free_energy(self, x: Tensor) -> Tensor:
+        inner, log_det = self(x)
+        return self.model.free_energy(inner) - log_det
+
+    def run_chains(self, x: Tensor | int, sweeps: int, generator: Generator) -> Tensor:
+        return self.inverse(self.model.run_chains(x if isinstance(x, int) else self.prepare(x), sweeps, generator))
+
+    def couplings(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.model.couplings()
+
     def basis(self) -> Basis:
         return basis_through(self.transforms, self.model.basis())
 

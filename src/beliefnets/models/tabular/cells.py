@@ -18,6 +18,8 @@ class Cells:
     def __init__(self, numeric: int, sizes: Sequence[int]) -> None:
         self.numeric, self.sizes = numeric, list(sizes)
         self.columns, self.inputs = numeric + len(sizes), numeric + sum(sizes)
+        self.firsts = torch.tensor([0, *[1] * numeric, *self.sizes]).cumsum(0)[:-1]
+        """The place of each column's first input."""
         self._owners = torch.arange(self.columns).repeat_interleave(
             torch.tensor([1] * numeric + self.sizes, dtype=torch.long)
         )

@@ -1,6 +1,6 @@
 """The class models whose evidence a table's PBN weighs: windows of several sizes, and Gaussians on all columns."""
 
-__all__ = ["Members"]
+__all__ = ["ClassGaussians", "Members"]
 
 import math
 
@@ -9,8 +9,9 @@ from torch import Generator, Tensor, nn
 
 from beliefnets.models.base import Storable
 from beliefnets.models.blocks import by_class
+from beliefnets.models.calibration.weighing import Member
 from beliefnets.models.tabular.cells import Cells
-from beliefnets.models.tabular.gaussians import Gaussians, Moments, principal_basis
+from beliefnets.models.tabular.gaussians import RANK, Gaussians, Moments, principal_basis
 from beliefnets.models.tabular.scores import NormalScores
 from beliefnets.models.tabular.windows import Windows
 
@@ -20,7 +21,7 @@ _MOST_VALUES = 1_500_000
 _ROWS_PER_COMPONENT = 2
 _MOST_ROWS = 20_000
 """Of each class, for the windows. Their bounded mixtures learn little from more."""
-_FLOORS = 0.003, 0.2
+_FLOORS, _LEAST_SPREAD, _CODE_RANK = (0.003, 0.2), 0.05, 64
 _GAUSSIANS = "pooled_gaussian", "blurred_pooled_gaussian", "class_gaussians", "blurred_class_gaussians"
 _REACH, _TAILS = 4.0, 20.0
 
@@ -66,29 +67,54 @@ class Members(Storable):
             windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator, own))
 
         filled = _scored(scores, cells, whole)
-        basis, spread = principal_basis(filled), filled.var(0, correction=0).clamp(min=0.05)
-        gap_variance, moments = z.isnan().double().mean(0) * spread / 2, Moments.of_classes(filled, y, basis)
-        forms = moments.pooled(), moments.shrunk(basis.shape[1] / 2, 0.1)
-        gaussians = [Gaussians.of(form, floor * spread + gap_variance) for form in forms for floor in _FLOORS]
+        spread = filled.var(0, correction=0).clamp(min=_LEAST_SPREAD)
+        gaussians = _class_gaussians(filled, y, RANK, spread, z.isnan().double().mean(0) * spread / 2)
 
         fitted, gaps = cls(scores, windows, gaussians, cells.sizes), cells.by_column(z).isnan().double()
         rates = (torch.zeros_like(fitted.gap_rates).index_add_(0, y, gaps) + 2 * gaps.mean(0)) / (sizes[:, None] + 2)
         fitted.gap_rates = rates.where((gaps.mean(0) - 0.5).abs() < 0.5, 0.5)
         return fitted
 
-    def evidence(self, x: Tensor) -> dict[str, Tensor]:
+    def evidence(self, x: Tensor) -> list[Tensor]:
         """By family: each member's log-likelihood of each class, (B, members, classes), up to a constant in a row."""
         z = _scored(self.scores, self.cells, x)
         gaps = self.cells.by_column(z).isnan().double()
         found = [window.log_ratios(z).double() for window in self.windows]
         found += [gaussians.log_prob(z, _TAILS)[:, None] for gaussians in self.gaussians]
         found.append((gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T)[:, None])
-        return dict(zip(self.families(), found, strict=True))
+        return found
 
     def families(self) -> dict[str, int]:
         """How many members each family has. The windows go from single columns up to the widest."""
         windows = {f"windows_{place}": len(window.inputs) for place, window in enumerate(self.windows, 1)}
         return windows | dict.fromkeys([*_GAUSSIANS, "gap_rates"], 1)
+
+
+class ClassGaussians(Member):
+    """A linear or a quadratic discriminant, with heavy tails."""
+
+    kind = "class_gaussians"
+
+    def __init__(self, title: str, gaussians: Gaussians) -> None:
+        super().__init__(title=title, gaussians=gaussians)
+        self.gaussians = gaussians
+
+    @classmethod
+    def of_codes(cls, z: Tensor, y: Tensor) -> list["ClassGaussians"]:
+        """The four that a table has, for a reducer's codes."""
+        spread = z.var(0, correction=0)
+        spread = spread.clamp(min=_LEAST_SPREAD * float(spread.mean()) + 1e-12)
+        return [*map(cls, _GAUSSIANS, _class_gaussians(z, y, _CODE_RANK, spread, 0.0))]
+
+    def log_likelihoods(self, x: Tensor) -> Tensor:
+        return self.gaussians.log_prob(x.double(), _TAILS)
+
+
+def _class_gaussians(z: Tensor, y: Tensor, rank: int, spread: Tensor, more: Tensor | float) -> list[Gaussians]:
+    """With one covariance and with each class's own, and each of those with little and with much blur."""
+    moments = Moments.of_classes(z, y, basis := principal_basis(z, rank))
+    forms = moments.pooled(), moments.shrunk(basis.shape[1] / 2, 0.1)
+    return [Gaussians.of(form, floor * spread + more) for form in forms for floor in _FLOORS]
 
 
 def _scored(scores: NormalScores, cells: Cells, x: Tensor) -> Tensor:

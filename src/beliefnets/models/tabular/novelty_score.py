@@ -11,7 +11,7 @@ from beliefnets.models.tabular.profile import Profile
 from beliefnets.projection.frame import row_blocks
 
 _MOST_ROWS, _MOST_VALUES = 1000, 1_000_000
-# The rows of the two prototypes around a row, by their order of distance from it.
+# The rows of the two prototypes around a row, by their order of distance from it. A very wide table has one.
 _TRIPLES = (0, 1, 2), (0, 3, 4)
 # A prototype is left out if a row lies nearer to it than this fraction of the mean distance of its own three.
 _CLEARANCE = 0.25
@@ -59,7 +59,8 @@ class NoveltyScore(Storable):
         most = min(_MOST_ROWS, _MOST_VALUES // (len(_TRIPLES) * z.shape[1]))
         rows = z[order[firsts[firsts < len(z)].sort().values[:most]]].unique(dim=0)
         nearest = _neighbours(rows, rows, 1 + max(map(max, _TRIPLES)))
-        prototypes = _blend(nearest, z[order[: 2 * most]])
+        triples = _TRIPLES[: 1 if z.shape[1] > _MOST_ROWS else None]
+        prototypes = _blend(nearest[:, torch.tensor(triples) % nearest.shape[1]].flatten(0, 1), z[order[: 2 * most]])
         model = cls(*prototypes.shape)
         model.prototypes.copy_(prototypes)
         model.spacing = float(((nearest - rows[:, None]).norm(dim=2).mean(1) + 1e-9).log().mean().exp())
@@ -107,13 +108,12 @@ def _neighbours(z: Tensor, among: Tensor, count: int = _NEIGHBOURS) -> Tensor:
     return among[squares.topk(min(count, len(among)), largest=False).indices]
 
 
-def _blend(nearest: Tensor, avoided: Tensor) -> Tensor:
-    """Prototypes from each row's nearest, clear of the ``avoided`` rows. If none is, there is only the origin."""
-    triples = nearest[:, torch.tensor(_TRIPLES) % nearest.shape[1]].flatten(0, 1)
+def _blend(triples: Tensor, avoided: Tensor) -> Tensor:
+    """Prototypes from (count, 3) rows, clear of the ``avoided`` rows. If none is, there is only the origin."""
     # With known weights, the prototypes would be equations for the rows. The file holds the fit's seed, but not this.
     secret = torch.Generator().manual_seed(int(1e3 * triples.square().sum()))
     weights = torch.rand(*triples.shape[:2], 1, generator=secret, dtype=triples.dtype) + 1
     prototypes = (weights * triples).sum(1) / weights.sum(1)
     room = (_neighbours(prototypes, avoided, 1)[:, 0] - prototypes).norm(dim=1)
     clear = room > _CLEARANCE * (triples - prototypes[:, None]).norm(dim=2).mean(1) + 1e-9
-    return prototypes[clear] if clear.any() else torch.zeros_like(nearest[:1, 0])
+    return prototypes[clear] if clear.any() else torch.zeros_like(triples[:1, 0])

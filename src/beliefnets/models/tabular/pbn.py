@@ -5,12 +5,13 @@ __all__ = ["TablePBN"]
 from collections.abc import Sequence
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Generator, Tensor
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.basis import Basis
 from beliefnets.models.calibration.weighing import Member, Weighing
+from beliefnets.models.ensemble import Ensemble, checked_evidence
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.members import Members
 from beliefnets.models.tabular.mixture import Shape
@@ -18,15 +19,14 @@ from beliefnets.models.tabular.novelty_score import NoveltyScore
 from beliefnets.models.tabular.profile import Profile
 from beliefnets.models.tabular.synthesis import mended
 from beliefnets.models.tabular.table import TableModel
-from beliefnets.projection.frame import row_blocks
 
 _REACH, _TAILS = 8.0, 20.0
 
 
-class TablePBN(TableModel):
+class TablePBN(Ensemble, TableModel):
     """``model`` is the CSFM, which also gives the codes. The density and the samples are the profile's.
 
-    Without classes there are no ``members`` and no ``weighing``.
+    Without classes there are no ``members``. Nor are there in a wide table, which is left to a linear one in ``extra``.
     """
 
     kind = "table_pbn"
@@ -38,15 +38,12 @@ class TablePBN(TableModel):
         profile: Profile,
         strangeness: NoveltyScore,
         members: Members | None,
-        weighing: Weighing | None,
+        weighing: Weighing | None = None,
         weighed: bool = False,
         extra: Sequence[Member] = (),
     ) -> None:
-        parts = {"strangeness": strangeness, "members": members, "weighing": weighing, "extra": extra}
-        super().__init__(model, profile, weighed=weighed, **parts)
-        self.extra = nn.ModuleList(extra)
-        self.strangeness, self.members, self.weighing = strangeness, members, weighing
-        self.row_values = 0 if weighing is None else sum(weighing.families) * weighing.classes
+        super().__init__(model, weighing, extra, weighed, profile=profile, strangeness=strangeness, members=members)
+        self.strangeness, self.members = strangeness, members
 
     @classmethod
     def fit(
@@ -61,53 +58,35 @@ class TablePBN(TableModel):
         generator: Generator,
         extra: Sequence[type[Member]] = (),
     ) -> "TablePBN":
-        """Around a CSFM of the same rows. All families have the same weight, until the weighing is fitted.
+        """Around a CSFM of the same rows. It has no weighing yet.
 
         ``copies`` has a number for each row, which near copies share.
         """
         profile = Profile.fit(x, y, cells, generator, shape, copies)
-        whole, members, weighing = profile.fill(x), None, None
-        if windows:
-            members = Members.fit(x, whole, y, copies, cells, windows, generator)
-            weighing = Weighing([*_families(members, extra).values()], int(y.max()) + 1)
-            weighing.biases.copy_((y.bincount() / len(y)).log())
+        whole = profile.fill(x)
+        members = Members.fit(x, whole, y, copies, cells, windows, generator) if windows else None
         score = NoveltyScore.fit(whole, y, copies, profile, generator)
-        fitted = [member.fit(whole.clone(), y, generator) for member in extra] if windows else []
+        fitted = [member.fit(whole.clone(), y, generator) for member in extra]
         for member in fitted:
-            _checked(member, whole[:2], int(y.max()) + 1)
-        return cls(csfm, profile, score, members, weighing, extra=fitted)
+            checked_evidence(member, whole[:2], int(y.max()) + 1)
+        return cls(csfm, profile, score, members, extra=fitted)
 
-    def family_weights(self) -> dict[str, float]:
-        """How much each family of members counts, by its name."""
-        if self.members is None or self.weighing is None:
-            return {}
-        names = _families(self.members, self.arguments["extra"])
-        return dict(zip(names, self.weighing.family_weights.tolist(), strict=True))
-
-    @property
-    def is_calibrated(self) -> bool:
-        return self.arguments["weighed"]
+    def own_families(self) -> dict[str, int]:
+        return {} if self.members is None else self.members.families() | {"mixture": 1, "csfm": 1}
 
     def evidence(self, x: Tensor) -> Tensor:
-        """Each member's log-likelihood of each class: (B, members, classes)."""
-        assert self.members is not None
-        mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
-        # A member that cannot sum a cell out gets the row filled in, and counts for the share of it that is there.
-        whole, present = self.profile.fill(x), 1 - self.profile.cells.by_column(x).isnan().double().mean(1, True)
-        numeric = self.profile.cells.numeric
-        whole = torch.cat([self.profile.watch.confine(whole[:, :numeric], 1), whole[:, numeric:]], 1)
-        found = self.members.evidence(x)
-        found["mixture"] = (mixture.by_class(mixture.log_joint(z, _TAILS)) - self._log_priors())[:, None]
-        found["csfm"] = ((self.model.class_scores(whole) - self._log_priors()) * present)[:, None]
-        for member in self.arguments["extra"]:
-            found[member.kind] = (_checked(member, whole, found["csfm"].shape[2]) * present)[:, None]
-        return torch.cat([found[name] for name in _families(self.members, self.arguments["extra"])], 1)
+        whole, priors, found = self.features(x), self._log_priors(), []
+        filled = [checked_evidence(member, whole, priors.shape[1]) for member in self.arguments["extra"]]
+        if self.members is not None:
+            mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
+            found = [*self.members.evidence(x), (mixture.by_class(mixture.log_joint(z, _TAILS)) - priors)[:, None]]
+            filled.insert(0, (self.model.class_scores(whole) - priors)[:, None])
+        none = whole.new_empty(len(x), 0, priors.shape[1])
+        return torch.cat([*found, torch.cat([none, *filled], 1) * self.present(x)], 1)
 
-    def class_scores(self, x: Tensor) -> Tensor:
-        if self.weighing is None:
-            return x.new_zeros(len(x), 1)
-        blocks = row_blocks(len(x), self.row_values, x.device)
-        return torch.cat([self.weighing(self.evidence(x[rows])) for rows in blocks])
+    def present(self, x: Tensor) -> Tensor:
+        """The share of each row that is there, (B, 1, 1). A member that gets it filled in counts for only so much."""
+        return 1 - self.profile.cells.by_column(x).isnan().double().mean(1)[:, None, None]
 
     def log_density(self, x: Tensor) -> Tensor:
         return self.profile.exact_log_joint(x).logsumexp(1)
@@ -116,7 +95,7 @@ class TablePBN(TableModel):
         assessment = Assessment.of_classes(self.profile.exact_log_joint(x) - self._log_priors(), self._log_priors(), y)
         if self.weighing is not None:
             assessment.scores, assessment.calibrated = self.class_scores(x), self.is_calibrated
-            assessment.other_scores = super().assess(x, y).other_scores
+            assessment.other_scores = TableModel.assess(self, x, y).other_scores
         return assessment
 
     def basis(self) -> Basis:
@@ -150,17 +129,3 @@ class TablePBN(TableModel):
 
     def _log_priors(self) -> Tensor:
         return self.profile.mixture.by_class(self.profile.mixture.log_weights[None])
-
-
-def _families(members: Members, extra: Sequence[Member | type[Member]]) -> dict[str, int]:
-    """Each family's name and its number of members, in the order of the weights."""
-    return members.families() | dict.fromkeys(["mixture", "csfm", *(member.kind for member in extra)], 1)
-
-
-def _checked(member: Member, x: Tensor, classes: int) -> Tensor:
-    found = member.log_likelihoods(x.clone()).double()
-    if found.shape != (len(x), classes) or not found.isfinite().all():
-        raise BeliefnetsError(
-            f"The member {member.kind} must give a finite number for each row and class. Mend its log_likelihoods."
-        )
-    return found

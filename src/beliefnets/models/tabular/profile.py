@@ -10,7 +10,7 @@ from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.column_checks import ColumnChecks
 from beliefnets.models.tabular.density import TableDensity
 from beliefnets.models.tabular.density_fit import fit_density
-from beliefnets.models.tabular.gaussians import Gaussians, Moments, principal_basis
+from beliefnets.models.tabular.gaussians import RANK, Gaussians, Moments, principal_basis
 from beliefnets.models.tabular.missingness import Missingness
 from beliefnets.models.tabular.mixture import MixedMixture, Shape
 from beliefnets.models.tabular.rules import Rules
@@ -25,7 +25,7 @@ _REACH = 8.0
 _BREACH, _UNSEEN = 20.0, 30.0
 _MOST_DENSE_COLUMNS, _MOST_DENSE_CLASSES = 256, 64
 _BEYOND_CHANCE = 10
-_TEMPER = 2.0
+_TEMPER, _MOST_LOADINGS = 2.0, 2**16
 _MIXTURE_SHARE = 0.7
 
 
@@ -229,7 +229,10 @@ def _fit_linear(z: Tensor) -> Gaussians:
     means, gaps = z.nanmean(0).nan_to_num(), z.isnan()
     spread = (z - means).square().nanmean(0).nan_to_num()
     whole, gap_variance, ones = torch.where(gaps, means, z), gaps.double().mean(0) * spread, z.new_ones(len(z), 1)
-    basis, floor = principal_basis(whole), spread * min(1, z.shape[1] / len(z)) + 1e-3
+    basis, floor = (
+        principal_basis(whole, min(RANK, 1 + _MOST_LOADINGS // max(1, z.shape[1]))),
+        spread * min(1, z.shape[1] / len(z)) + 1e-3,
+    )
     linear = Gaussians.of(Moments.of(whole, ones, basis), floor + gap_variance)
     for _ in range(_FILLING_STEPS if gaps.any() else 0):
         gap_variance = gaps.double().mean(0) / linear.precision_diagonal()[0]

@@ -4,7 +4,6 @@ __all__ = ["NormalScores"]
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from beliefnets.models.base import Storable
@@ -12,9 +11,9 @@ from beliefnets.models.base import Storable
 _KNOTS = 17
 # No knot lies beyond this score, so that the outermost rests on several rows if there are many.
 _REACH = 2.75
-_SHARES = torch.special.ndtr(torch.linspace(-_REACH, _REACH, _KNOTS, dtype=torch.float64)).numpy()
+_SHARES = torch.special.ndtr(torch.linspace(-_REACH, _REACH, _KNOTS, dtype=torch.float64))
 # The scale of a constant column, as a fraction of its size.
-_CONSTANT = 1e-3
+_CONSTANT, _ROUNDING = 1e-3, 1e-12
 
 
 class NormalScores(Storable):
@@ -37,19 +36,22 @@ class NormalScores(Storable):
 
     def fit(self, x: Tensor, linear: float = 0.0) -> "NormalScores":
         """``linear`` is the share of plain standardising in the map. That part keeps how far a rare value lies out."""
-        for column, cells in enumerate(np.sort(x.double().numpy().T)):
-            cells = cells[~np.isnan(cells)]
-            values, scores = _knots(cells)
-            if linear and len(cells) and cells[0] < cells[-1]:
-                scores = scores + linear * ((values - cells.mean()) / cells.std(ddof=1) - scores)
-            # Ties leave fewer knots. More on the last segment change nothing.
-            for knots, found in ((self.values, values), (self.scores, scores)):
-                last = np.linspace(found[-2], found[-1], _KNOTS - len(found) + 2)
-                knots.numpy()[column] = np.concatenate([found[:-2], last])
-            inner = min(3, len(values) - 1)
-            self.tails.numpy()[column] = (values[[inner, -1]] - values[[0, -1 - inner]]) / (
-                scores[[inner, -1]] - scores[[0, -1 - inner]]
-            )
+        cells = torch.from_numpy(np.sort(np.ascontiguousarray(x.double().numpy().T)))
+        values, scores, counts = _knots(cells)
+        if linear:
+            centred, sizes = cells - cells.nanmean(1, keepdim=True), (~cells.isnan()).sum(1, keepdim=True)
+            deviations = (centred.square().nansum(1, keepdim=True) / (sizes - 1)).sqrt()
+            plain = (values - cells.nanmean(1, keepdim=True)) / deviations
+            scores = scores.lerp(plain, linear).where(deviations > _ROUNDING * values[:, :1].abs(), scores)
+        # Ties leave fewer knots. More on the last segment change nothing.
+        places, inner = torch.arange(_KNOTS), (counts - 1).clamp(max=3)
+        along = (places - (counts - 2)).double() / (_KNOTS + 1 - counts)
+        self.values, self.scores = (
+            own.where(along < 0, own.gather(1, counts - 2).lerp(own.gather(1, counts - 1), along))
+            for own in (values, scores)
+        )
+        near, far = torch.cat([inner, counts - 1], 1), torch.cat([0 * inner, counts - 1 - inner], 1)
+        self.tails = (values.gather(1, near) - values.gather(1, far)) / (scores.gather(1, near) - scores.gather(1, far))
         return self
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,19 +68,20 @@ class NormalScores(Storable):
         return x + torch.where(beyond < 0, self.tails[:, 0], self.tails[:, 1]) * beyond.sinh()
 
 
-def _knots(cells: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Distinct quantiles of sorted values, and the normal score of each one's middle rank."""
-    if not len(cells) or cells[0] == cells[-1]:
-        centre, signs = cells[0] if len(cells) else 0.0, np.array([-1.0, 1.0])
-        return centre + signs * _CONSTANT * (abs(centre) + 1), signs
-    values = np.unique(cells[(_SHARES * len(cells)).astype(int).clip(max=len(cells) - 1)])
-    values = values if len(values) > 1 else cells[[0, -1]]
+def _knots(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of each column's sorted values, (columns, n): distinct quantiles, their middle ranks' scores, and their number."""
+    sizes, cells = (~cells.isnan()).sum(1, keepdim=True), cells.nan_to_num(torch.inf)
+    last, is_first = (sizes - 1).clamp(min=0), torch.arange(_KNOTS) == 0
+    values = cells.gather(1, (_SHARES * sizes).long().minimum(last))
+    values = values.where(values[:, :1] < values[:, -1:], cells[:, :1].where(is_first, cells.gather(1, last)))
+    values = values.where(sizes > 0, 0)
     # Knots that differ only by rounding would give a segment too short to divide.
-    values = values[np.append(True, np.diff(values) > 1e-12 * np.abs(values[1:]))]
-    if len(values) == 1:
-        return _knots(values)
-    ranks = cells.searchsorted(values) + cells.searchsorted(values, "right")
-    return values, torch.special.ndtri(torch.from_numpy(ranks / (2 * len(cells)))).numpy()
+    is_new = is_first | (values.diff(prepend=values[:, :1]) > _ROUNDING * values.abs())
+    values, counts = values.gather(1, (~is_new).argsort(dim=1, stable=True)), is_new.sum(1, keepdim=True)
+    ranks = torch.searchsorted(cells, values) + torch.searchsorted(cells, values, right=True)
+    scores, signs, centres = torch.special.ndtri(ranks.double() / (2 * sizes)), 1.0 - 2 * is_first, values[:, :1]
+    of_constant = centres + signs * _CONSTANT * (centres.abs() + 1)
+    return values.where(counts > 1, of_constant), scores.where(counts > 1, signs), counts.clamp(min=2)
 
 
 def _interpolate(x: Tensor, knots: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:

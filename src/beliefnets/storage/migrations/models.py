@@ -1,6 +1,6 @@
 """What model files of earlier releases lack, filled in as they are opened."""
 
-__all__ = ["schema_of", "state_of", "with_later_tensors"]
+__all__ = ["can_answer", "schema_of", "state_of", "with_later_tensors"]
 
 from typing import Any
 
@@ -24,6 +24,12 @@ def state_of(module: Model, state: dict[str, Any], version: int) -> dict[str, An
     if version > 3 or table_of(module) is not None:
         return state
     return {name: tensor for name, tensor in state.items() if not name.startswith("profile.")}
+
+
+def can_answer(saved: dict[str, Any]) -> bool:
+    """Whether a checkpoint's model is whole. One of version 1 does not say, but then only a CSFM could be otherwise."""
+    is_csfm = saved["option"].startswith("pbn_") and saved["option"] != "pbn_convolutional"
+    return saved.get("can_answer", saved["status"] > 0 or not is_csfm)
 
 
 def schema_of(module: Model, about: dict[str, Any]) -> Schema:

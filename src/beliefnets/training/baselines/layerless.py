@@ -23,6 +23,8 @@ L = TypeVar("L", bound=Layerless)
 class LayerlessRecipe(Recipe[L]):
     """scikit-learn does the fitting, on the CPU, and the result is copied into tensors."""
 
+    unlabelled_use = "self_training"
+
     def build(self, splits: Splits, start: Model | None) -> Model:
         if self.settings.hidden is not None:
             self.notes["size"] = f"model.hidden has no effect on model={self.settings.name}"

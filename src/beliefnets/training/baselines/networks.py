@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from beliefnets.data.splits import Split, Splits, labels_of, seeded_generator
+from beliefnets.data.splits import UNLABELLED, Split, Splits, labels_of, seeded_generator
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.baselines.networks import CNN, DNN, Weights
@@ -88,6 +88,9 @@ class _LabelStage(DescentStage):
     def __init__(self, name: str, network: Model, settings: BackPropagation, key: str) -> None:
         super().__init__(name, settings, settings.batch_size, epochs=settings.epochs, key=key)
         self.network = network
+
+    def setup(self, train: Split) -> None:
+        super().setup(train if (is_known := train.labels != UNLABELLED).all() else train[is_known])
 
     def loss(self, batch: Batch) -> Tensor:
         scores, y = self.network.class_scores(batch.x), known(batch.y)

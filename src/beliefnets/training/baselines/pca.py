@@ -25,6 +25,7 @@ class PCARecipe(Recipe[Pca]):
 
     settings_class = Pca
     reconstructs = True
+    unlabelled_use = "training"
 
     def build(self, splits: Splits, start: Model | None) -> Model:
         inputs, transforms = splits.train.x.shape[1], []

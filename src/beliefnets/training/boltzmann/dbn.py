@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Generator, Tensor
 
-from beliefnets.data.splits import Split, Splits, take_per_class
+from beliefnets.data.splits import UNLABELLED, Split, Splits, take_per_class
 from beliefnets.errors import BeliefnetsError
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
@@ -19,7 +19,7 @@ from beliefnets.settings.boltzmann import Dbn
 from beliefnets.settings.rules import known
 from beliefnets.training.boltzmann.normalised import NormalisedRecipe
 from beliefnets.training.boltzmann.recipes import StackRecipe
-from beliefnets.training.boltzmann.stages import UNLABELLED, ContrastiveStage, ReweightedStage, UpDownStage
+from beliefnets.training.boltzmann.stages import ContrastiveStage, ReweightedStage, UpDownStage
 from beliefnets.training.datamodule import datamodule_of
 from beliefnets.training.pictures import Grid, sample_pictures
 from beliefnets.training.stage import Stage
@@ -90,19 +90,20 @@ class DBNRecipe(StackRecipe[Dbn], NormalisedRecipe[Dbn]):
         The labelled samples are repeated until they are about half of the epoch.
         """
         count, y = self.settings.labelled_per_class, self.splits.train.y
-        if count is None:
-            return None
-        if y is None:
+        if count is not None and y is None:
             raise BeliefnetsError("model.labelled_per_class is set, but the data has no labels. Set it to null.")
+        if y is None or (count is None and (y != UNLABELLED).all()):
+            return None
         if self.run.trainer and not datamodule_of(self.run.trainer):
             raise BeliefnetsError("model.labelled_per_class makes its own batches. Use DataModule.from_arrays.")
         if self.splits.on_disk is not None:
             raise BeliefnetsError("model.labelled_per_class needs all rows in memory. Set it to null.")
-        generator = self.generator("labelled")
-        known, unknown = take_per_class(Split(torch.arange(len(y)), y), count, "model.labelled_per_class", generator)
+        rows, generator = Split(torch.arange(len(y)), y), self.generator("labelled")
+        known = take_per_class(rows[y != UNLABELLED], count, "model.labelled_per_class", generator)[0].x
+        unknown = rows.x[~torch.isin(rows.x, known)]
         self.metrics["labelled_samples"] = Metric(len(known), "samples")
-        repeated = known.x.repeat(max(1, round(len(unknown) / len(known))))
-        return torch.cat([repeated, unknown.x]), torch.cat([y[repeated], torch.full_like(unknown.x, UNLABELLED)])
+        repeated = known.repeat(max(1, round(len(unknown) / len(known))))
+        return torch.cat([repeated, unknown]), torch.cat([y[repeated], torch.full_like(unknown, UNLABELLED)])
 
 
 @torch.no_grad()

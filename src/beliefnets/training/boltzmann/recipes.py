@@ -30,6 +30,8 @@ D = TypeVar("D", bound=Deep)
 
 
 class BoltzmannRecipe(Recipe[B]):
+    unlabelled_use = "training"
+
     def build_core(self, groups: list[UnitGroup], splits: Splits) -> Model:
         """The model over these visible units, without its preprocessing."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """The stages that learn by sampling: contrastive divergence for one RBM, and up-down or wake-sleep for a DBN."""
 
-__all__ = ["UNLABELLED", "ContrastiveStage", "ReweightedStage", "UpDownStage", "warn_if_saturated"]
+__all__ = ["ContrastiveStage", "ReweightedStage", "UpDownStage", "warn_if_saturated"]
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Generator, Tensor, nn
 
-from beliefnets.data.splits import Split
+from beliefnets.data.splits import UNLABELLED, Split
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.models.boltzmann.dbn import DBN, label_scores
 from beliefnets.models.boltzmann.rbm import RBM
@@ -23,9 +23,6 @@ from beliefnets.training.stage import Stage
 from beliefnets.units.base import uniform_like
 from beliefnets.units.bernoulli import Bernoulli
 from beliefnets.units.softmax import Softmax
-
-UNLABELLED = -1
-"""In place of a class index."""
 
 # A unit is saturated if its mean stays this near 0, or this near 1, for every sample.
 _SATURATION_MARGIN = 0.02
@@ -139,6 +136,8 @@ class ContrastiveStage(_SamplingStage):
         self.initialises, self.before = True, self._start_rbm
         self.adjust_start: Callable[[RBM], object] | None = None
         """Called with the RBM once it has its random weights."""
+        self.measure: Callable[[ContrastiveStage], dict[str, dict[str, float]]] | None = None
+        """Called after each epoch, for more values of the curves, by split."""
         if settings.sample_data and any(group.unit.name != Bernoulli.name for group in self._data_groups(rbm)):
             raise BeliefnetsError(f"{key}.sample_data needs bernoulli units for that RBM's input. Set it to false.")
 
@@ -162,6 +161,13 @@ class ContrastiveStage(_SamplingStage):
         if self.update.swapped is not None:
             self.record("swapped_fraction", self.update.swapped, batch)
         return reconstruction[:, : batch.x.shape[1]]
+
+    def end_epoch(self, means: dict[str, float]) -> None:
+        super().end_epoch(means)
+        found = self.measure(self) if self.measure else {}
+        means |= found.get("train", {})
+        for name, value in found.get("validation", {}).items():
+            self.means["validation"].add(name, torch.tensor(value, dtype=torch.float64), 1)
 
     def validation_step(self, batch: Batch) -> None:
         rbm = self.update.rbm

@@ -13,11 +13,8 @@ from torch import Tensor
 from beliefnets.data.overlap import with_repeats_grouped
 from beliefnets.data.splits import Splits
 from beliefnets.errors import BeliefnetsError
-from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
-from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.calibration.novelty import fit_novelty_test
-from beliefnets.models.calibration.weighing import HeldOutScores, Weighing
 from beliefnets.models.convolutional.pbn import ConvolutionalPBN, Weighed
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.projection.precision import full_precision
@@ -32,13 +29,12 @@ from beliefnets.training.convolutional.building import (
     fit_density,
     fit_views,
 )
-from beliefnets.training.cross_fit import Answers, cross_fit, even_sample
+from beliefnets.training.cross_fit import Answers
 from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
-
-_MOST_REFERENCES, _MOST_EVIDENCE = 10_000, 16_000_000
+from beliefnets.training.weighing import weigh
 
 
 class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
@@ -46,6 +42,7 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
 
     settings_class = ConvolutionalPbn
     calibrates_cheaply = True
+    unlabelled_use = "self_training"
     _filters: Mapping[str, Tensor] = MappingProxyType({})
     """Those of a model of other images that this one starts from. Its folds start from them too."""
 
@@ -88,36 +85,22 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         if not (folds and self.settings.weigh):
             return super().calibrated(folds)
         core, device = inner_model(self.model, ConvolutionalPBN).eval(), self.run.strategy.root_device
-        x, y = self.splits.train.x, self.splits.train.labels
-        ranks = torch.randperm(len(x) - self.splits.copies, generator=self.generator("scored"))
-        ranks = torch.nn.functional.pad(ranks, (0, self.splits.copies))
-        weighing = Weighing(core.families, core.classes, adds_first=False)
-        weighing.biases.copy_(core.log_priors)
-        weighed = _MOST_EVIDENCE // (sum(core.families) * weighing.classes_per_row)
-        referred = even_sample(y[: len(y) - self.splits.copies], _MOST_REFERENCES, self.generator("references"))
-        referred = torch.nn.functional.pad(referred, (0, self.splits.copies))
+        model, grouped = Weighed(core), with_repeats_grouped(self.splits)
+        if core.classes > 1:
+            model.join([], core.log_priors.exp())
 
-        def answer(refitted: Model, held: Tensor) -> Answers:
-            fold = cast(ConvolutionalPBN, unwrapped(refitted)).to(device)
-            scored, scores, typicality = held & (ranks < weighed), [], []
-            for part in scored.nonzero()[:, 0].split(rows_at_once(fold, x.shape[1])):
-                with torch.no_grad():
-                    evidence = fold.evidence(x[part].to(device))
-                scores.append(weighing.held_out_scores(evidence.cpu(), y[part]))
-                typicality.append(fold.typicality_from(evidence).cpu())
-            others = held & ~scored & referred
-            typicality.append(in_blocks(fold.typicality, x[others], device))
-            fold.cpu()
-            labels = torch.cat([y[scored], y[others]])
-            return {"scores": HeldOutScores.joined(scores), "typicality": torch.cat(typicality), "y": labels}
+        def refit(rows: Tensor) -> Weighed:
+            return Weighed(cast(ConvolutionalPBN, unwrapped(self.refit(rows)))).to(device)
 
-        grouped = with_repeats_grouped(self.splits)
-        held = cross_fit(self.refit, answer, grouped, folds, self.generator("folds"), self.run.strategy)
-        held.warn_if_failed(classifies=core.classes > 1)
+        def novelty(fold: Weighed, rows: Tensor, evidence: Tensor | None) -> Answers:
+            evidence = fold.evidence(grouped.train.x[rows].to(device)) if evidence is None else evidence
+            return {"typicality": fold.model.typicality_from(evidence)}
+
+        held = weigh(model, refit, None, novelty, grouped, folds, self.run.strategy, self.generator)
         if not held.folds:
             return super().calibrated(0)
-        model = Weighed(core, held.weigh(weighing, grouped)) if core.classes > 1 else core
-        return fit_novelty_test(model, held["typicality"], held["y"], core.log_priors.exp(), graded=True)
+        self.answers, weighed = held.answers, model if core.classes > 1 else core
+        return fit_novelty_test(weighed, held["typicality"], held["y"], core.log_priors.exp(), graded=True)
 
     def pictures(self) -> dict[str, Grid]:
         samples = sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))

@@ -26,6 +26,7 @@ class CombinedPBNRecipe(Recipe[CombinedPbn]):
 
     settings_class = CombinedPbn
     calibrates_cheaply = True
+    unlabelled_use = "self_training"
     is_whole_after_each_step = False
     members: dict[str, Recipe[Any]]
 

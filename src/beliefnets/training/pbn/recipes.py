@@ -18,17 +18,16 @@ from beliefnets.data.splits import Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
+from beliefnets.models.kernel.tables import fit_table_regression, is_wide
 from beliefnets.models.pbn.csfm import CSFM
 from beliefnets.models.preprocessing.pipeline import Pipeline, apply_transforms
 from beliefnets.models.tabular.mixture import Shape
-from beliefnets.models.tabular.pbn import TablePBN
-from beliefnets.models.tabular.table import table_of
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.limits import CLASSES
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, Joint, Pbn, PbnStage, TunedPbn
 from beliefnets.settings.rules import known
 from beliefnets.storage.results import Curves
-from beliefnets.training.cross_fit import Answers, cross_fit
+from beliefnets.training.cross_fit import Answers, cross_fit, group_folds
 from beliefnets.training.pbn.building import (
     build_csfm,
     build_network,
@@ -47,17 +46,20 @@ from beliefnets.training.pictures import Grid, reconstruction_pictures, sample_p
 from beliefnets.training.recipe import Recipe
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
+from beliefnets.training.tables import cells_of
 
 P = TypeVar("P", bound=Pbn)
 
 _SAMPLES_TO_KEEP_NETWORKS = 100
 _PLENTY_PER_FEATURE = 50
+_WIDE_RANK = 2
 
 
 class PBNRecipe(Recipe[P]):
     """What the ways of training a PBN share."""
 
     calibrates_cheaply = True
+    unlabelled_use = "self_training"
     is_whole_after_each_step = False
     fits_mixtures = True
     """False in a fold of the search, which fits its own."""
@@ -256,6 +258,7 @@ class TunedPBNRecipe(GenerativePBNRecipe):
     """``model=pbn_tuned``: the PBN whose settings follow the data."""
 
     settings_class = TunedPbn
+    regresses = ("table",)
 
     @property
     def sums_out(self) -> bool:
@@ -278,18 +281,22 @@ class TunedPBNRecipe(GenerativePBNRecipe):
         return model
 
     def density_shape(self) -> Shape:
-        asked = self.requested
-        return Shape(asked.hidden, asked.components, asked.variance_floor) if self.sums_out else Shape()
+        asked, rank = self.requested, _WIDE_RANK if is_wide(len(self.unfilled.train), cells_of(self.unfilled)) else None
+        return Shape(asked.hidden or rank, asked.components, asked.variance_floor) if self.sums_out else Shape()
 
     def calibrated(self, folds: int) -> Model:
         if not self.sums_out or self.profile is None:
-            return super().calibrated(folds)
-        csfm, settings, shape = unwrapped(self.model).eval(), cast(TunedPbn, self.settings), self.density_shape()
-        model = fit_table_pbn(
-            csfm, self.refit, self.unfilled, settings, shape, folds, self.run.strategy, self.generator
-        )
-        if weights := cast(TablePBN, table_of(model)).family_weights():
-            self.origin["family_weights"] = weights
+            model = super().calibrated(folds)
+        else:
+            model, held = fit_table_pbn(cast(Recipe[TunedPbn], self), folds)
+            self.answers = held.answers
+        if self.targets is not None and self.profile is not None:
+            x, held_out = self.unfilled.train.x.double(), group_folds(self.unfilled, self.generator("kernel", "folds"))
+            with torch.no_grad():
+                model, answers = fit_table_regression(
+                    model, x, self.targets, self.profile, held_out, self.generator("kernel")
+                )
+            self.answers = answers, self.targets
         return model
 
 
