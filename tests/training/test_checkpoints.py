@@ -55,6 +55,13 @@ def _every_epoch(monkeypatch):
     monkeypatch.setattr(checkpoints, "PAUSE_OVER_COPY", 0)
 
 
+def test_a_checkpoint_gives_its_curves_their_epochs_with_or_without_the_stages_sizes(tmp_path):
+    run(Line(), tmp_path)
+    progress = torch.load(tmp_path / "checkpoints" / "last.ckpt", weights_only=True)["beliefnets"]
+    assert progress["sizes"]["line"]["steps_per_epoch"] == 2
+    assert [History(progress["history"], sizes).epoch("line", 7) for sizes in (progress["sizes"], None)] == [3.5, 3.5]
+
+
 def test_a_finished_stage_leaves_its_weights_and_curves(tmp_path):
     run(stage := Line(), tmp_path)
     checkpoint = saved(tmp_path)

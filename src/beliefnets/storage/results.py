@@ -25,7 +25,7 @@ from beliefnets.storage.formats import Format, is_list_of
 from beliefnets.storage.migrations.jobs import upgrade_result
 
 RESULT_FILE, CURVES_FILE = "result.json", "curves.json"
-_RESULT, _CURVES = Format("result", 1), Format("curves", 1)
+_RESULT, _CURVES = Format("result", 2), Format("curves", 1)
 
 Curves = dict[str, list[tuple[int, float]]]
 """(optimiser step, value) pairs, by "stage/name"."""
@@ -65,6 +65,8 @@ class Result:
     """The metrics that are variational bounds, and so understate the model."""
     file_digests: dict[str, str] = field(default_factory=dict)
     """A fingerprint of each of the user's files or folders that the job read, by its path in the config."""
+    cut_short: list[str] = field(default_factory=list)
+    """The stages that ``max_steps`` ended early."""
 
     @property
     def is_tested(self) -> bool:
@@ -124,7 +126,7 @@ def _is_sound(result: Result) -> bool:
         result.status in ("ok", "failed")
         and is_list_of([result.seed, result.attempts, *result.samples.values()], int)
         and all(isinstance(value, int | float) and math.isfinite(value) for value in numbers)
-        and is_list_of([*result.overrides, *result.warnings, *result.units.values(), *digests], str)
+        and is_list_of([*result.overrides, *result.warnings, *result.cut_short, *result.units.values(), *digests], str)
         and result.units.keys() == result.metrics.keys()
         and is_job_config(result.config)
     )

@@ -2,6 +2,7 @@
 
 __all__ = ["History", "stage_of"]
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,10 +13,29 @@ from beliefnets.training.stage import Stage
 class History:
     """``rows`` are pairs of the steps taken by all stages so far, and the values that were logged then."""
 
-    def __init__(self, rows: Iterable[Any] = ()) -> None:
+    def __init__(self, rows: Iterable[Any] = (), sizes: Mapping[str, dict[str, float]] | None = None) -> None:
         self.rows: list[Any] = list(rows)
         self.unsent = list(self.rows)
         """The rows that came from a file and not through ``self.log``, and that the loggers have yet to get."""
+        self.sizes = dict(sizes or {})
+        """By stage: its ``steps_per_epoch``, and the number of ``inputs`` of a sample that it trains on."""
+
+    def measure(self, stage: Stage) -> None:
+        """Call it between two epochs."""
+        # Lightning may see a sampling stage's whole epoch as one batch, so there the steps are counted.
+        counted = stage.epoch and not stage.takes_gradients and stage.steps == math.inf
+        self.sizes[stage.title] = {
+            "steps_per_epoch": stage.step / stage.epoch if counted else stage.steps_per_epoch,
+            "inputs": stage.data.x.shape[1:].numel(),
+        }
+
+    def epoch(self, title: str, step: int) -> float:
+        """The stage's passes over its data after so many steps, with any part of one."""
+        if title in self.sizes:
+            return step / self.sizes[title]["steps_per_epoch"]
+        # A checkpoint need not hold the sizes. A training curve has its first point at the end of the first epoch.
+        ends = (points[0][0] for name, points in self.curves(title).items() if name.startswith("train_"))
+        return step / next(ends, 1)
 
     def add(self, stage: Stage, split: str, means: Mapping[str, float]) -> dict[str, float]:
         row = {f"{stage.title}/{split}_{name}": value for name, value in means.items()}
@@ -25,6 +45,9 @@ class History:
 
     def add_curves(self, title: str, curves: Curves, first_step: int = 0) -> None:
         """Curves that were not logged as they were made, by their names within one stage."""
+        if self.sizes:
+            # A trace has a title of its own, and the steps of the stage that has just ended.
+            self.sizes.setdefault(title, [*self.sizes.values()][-1])
         rows: dict[tuple[int, bool], dict[str, float]] = {}
         for name, points in curves.items():
             for step, value in points:

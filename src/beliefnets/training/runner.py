@@ -49,6 +49,8 @@ class Run:
     """In place of each stage's own."""
     max_steps: int | None = None
     """Cuts every stage short. One that samples still ends its epoch."""
+    cut_short: list[str] = field(default_factory=list)
+    """The stages that would have gone on without ``max_steps``."""
     on_benchmark: bool = False
     trainer: pl.Trainer | None = None
     strategy: Strategy = field(default_factory=SingleDeviceStrategy)
@@ -91,7 +93,8 @@ class StageRunner:
         """The present one, and those to come."""
         self.saved = saved
         """A checkpoint's progress, until the stages are made."""
-        run.history = History(saved["history"] if saved else ())
+        run.history = History(saved["history"], saved.get("sizes")) if saved else History()
+        run.cut_short = list(saved.get("cut_short", ())) if saved else []
         self._warnings, run.lengths = (list(saved["warnings"]), dict(saved["lengths"])) if saved else ([], {})
         self._epoch_is_open = False
 
@@ -163,6 +166,7 @@ class StageRunner:
         """``batches`` is the number in this epoch."""
         if not self._epoch_is_open and batches < math.inf:
             self.stage.steps_per_epoch = math.ceil(batches / self.run.stepping.accumulate_grad_batches)
+            self.run.history.measure(self.stage)
         self._epoch_is_open = True
 
     def end_epoch(self) -> dict[str, float]:
@@ -172,6 +176,7 @@ class StageRunner:
             return {}
         stage.epoch += 1
         stage.end_epoch(means)
+        self.run.history.measure(stage)
         return self.run.history.add(stage, "train", means)
 
     def end_validation(self, *, counts: bool = True) -> dict[str, float]:
@@ -216,6 +221,8 @@ class StageRunner:
             "samples": self.splits.training_rows,
             "lengths": self.run.lengths,
             "history": self.run.history.rows,
+            "sizes": self.run.history.sizes,
+            "cut_short": self.run.cut_short,
             "warnings": list(dict.fromkeys(self._warnings)),
         }
 
@@ -253,13 +260,17 @@ class StageRunner:
         stage.origin, stage.step, size = origin, saved["step"] if saved else 0, run.batch_size or stage.batch_size
         if (trainer := self._fitting_trainer) and not isinstance(stage, IdleStage):
             share_out(trainer, self.stages, samples)
-        if run.max_steps and not stage.done and stage.takes_gradients:
-            stage.steps = min(stage.steps, run.max_steps)
-        elif run.max_steps and not stage.done:
-            stage.epochs = min(stage.epochs, math.ceil(run.max_steps / math.ceil(samples / size)))
+        if run.max_steps and not stage.done:
+            stage.uncut = stage.epochs, stage.steps
+            if stage.takes_gradients:
+                stage.steps = min(stage.steps, run.max_steps)
+            else:
+                stage.epochs = min(stage.epochs, math.ceil(run.max_steps / math.ceil(samples / size)))
         with self.on_cpu():
             stage.setup(self.splits.train)
         stage.steps_per_epoch = math.ceil((samples if self._streams(stage) else len(stage.data)) / size)
+        if stage.title not in run.history.sizes:
+            run.history.measure(stage)
         stage.configure_optimizers()
         if saved is not None:
             stage.load_progress(saved)
@@ -276,6 +287,8 @@ class StageRunner:
         if trainer and (has_limit(trainer) or not stage.done):
             taken = {"epochs": stage.epoch} if trainer.max_steps == -1 and stage.done else {"steps": stage.step}
             self.run.lengths[stage.title] = {"epochs": math.inf, "steps": math.inf} | taken
+        if stage.is_cut_short and stage.title not in self.run.cut_short:
+            self.run.cut_short.append(stage.title)
         stage.finish()
         if stage.step:
             self._tell("on_stage_end", stage)

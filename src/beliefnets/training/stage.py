@@ -51,6 +51,8 @@ class Stage(nn.Module):
     def __init__(self, name: str, batch_size: int, *, epochs: float = math.inf, steps: float = math.inf) -> None:
         super().__init__()
         self.name, self.prefix, self.batch_size, self.epochs, self.steps = name, "", batch_size, epochs, steps
+        self.uncut: tuple[float, float] | None = None
+        """The epochs and the steps that it would have had without the job's ``max_steps``."""
         self.inputs: Callable[[Tensor], Tensor] | None = None
         self.before: Callable[[Split], object] | None = None
         self.after: Callable[[Split], object] | None = None
@@ -82,6 +84,16 @@ class Stage(nn.Module):
     @property
     def total_steps(self) -> int:
         return int(min(self.steps, self.epochs * self.steps_per_epoch))
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether ``max_steps`` has ended it, and neither its own length nor early stopping."""
+        if self.uncut is None:
+            return False
+        epochs, steps = self.uncut
+        if self.takes_gradients:
+            return self.steps <= self.step < min(steps, epochs * self.steps_per_epoch)
+        return self.epochs < epochs and self.step < steps
 
     def generator(self, *purpose: object) -> Generator:
         """A random stream that depends only on the seed, the stage's name and the purpose."""

@@ -68,9 +68,10 @@ def _with_new_keys(before: Any, now: Any) -> Any:
 
 def upgrade_result(content: dict[str, Any]) -> dict[str, Any]:
     """Before 0.3.0, a result said neither what its likelihoods were of nor, but for a warning, if log Z had failed."""
+    content = {"file_digests": {}, "cut_short": []} | content
     if "bases" in content:
-        return {"file_digests": {}} | content
-    content, config = {"bases": {}, "bounds": [], "file_digests": {}} | content, content["config"]
+        return content
+    content, config = {"bases": {}, "bounds": []} | content, content["config"]
     if not config["study"]:
         keys = " ".join(f"{key}={config['model'][key]}" for key in _PREPROCESSING if key in config["model"])
         likelihoods = (name for name in content["metrics"] if family(name) in ("log_density", "log_likelihood"))
