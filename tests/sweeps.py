@@ -1,5 +1,6 @@
 """Sweeps that are written straight to disk, and a report's page as its parser sees it."""
 
+import csv
 import hashlib
 import json
 from html.parser import HTMLParser
@@ -44,9 +45,14 @@ def as_release_0_2_0_wrote(result):
     """It is written in the working folder, and read again."""
     result.write(Path())
     content = json.loads(Path("result.json").read_text())
-    later = "bases", "bounds", "file_digests"
+    later = "bases", "bounds", "file_digests", "cut_short"
     Path("result.json").write_text(json.dumps({key: value for key, value in content.items() if key not in later}))
     return Result.read(Path())
+
+
+def summary_as_of_version_2(path):
+    with path.open() as file:
+        return [{key: row[key] for key in row if key not in ("cut_short", "version")} for row in csv.DictReader(file)]
 
 
 def rows(table):

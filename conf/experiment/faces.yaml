@@ -6,6 +6,7 @@ defaults:
   - override /hydra/launcher: joblib
 
 report:
+  metric: test/sse
   figures: [faces]
 
 hydra:

@@ -14,6 +14,7 @@ data:
     shift: 0.03
 
 report:
+  metric: test/sse
   figures: [faces]
 
 hydra:

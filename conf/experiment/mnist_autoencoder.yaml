@@ -7,6 +7,9 @@ defaults:
 model:
   hidden: 30
 
+report:
+  metric: test/sse
+
 hydra:
   mode: MULTIRUN
   sweeper:

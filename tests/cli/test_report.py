@@ -12,7 +12,7 @@ from PIL import Image
 
 from beliefnets.storage.launch import job_lock
 from beliefnets.storage.results import write_curves
-from tests.sweeps import Page, job, write_sweep
+from tests.sweeps import Page, job, summary_as_of_version_2, write_sweep
 from tests.tiny import DATA
 
 STORED = Path(__file__).parents[1] / "stored" / "sweep"
@@ -62,11 +62,23 @@ def test_a_stored_sweep_is_reported_without_torch():
     folder = Path(shutil.copytree(STORED, "stored"))
     script = "import sys, beliefnets.cli.main as m; m.main(['report', 'stored']); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert (folder / "summary.csv").read_text() == (STORED / "summary_version2.csv").read_text()
+    assert summary_as_of_version_2(folder / "summary.csv") == summary_as_of_version_2(STORED / "summary_version2.csv")
     stored = next(csv.DictReader((STORED / "summary.csv").read_text().splitlines()))
     assert page(folder).rows("results_test_error")[0]["test/error (%)"] == f"{100 * float(stored['mean']):.2f}"
     *fixed, _ = json.loads((STORED / "0" / "result.json").read_text())["overrides"]
     assert shlex.split(page(folder).code) == ["beliefnets", "train", "-m", *fixed, "seed=0,1"]
+
+
+def test_a_stored_job_that_was_cut_short_is_marked_in_each_of_its_tables(cli):
+    folder = Path(shutil.copytree(STORED.with_name("cut_short"), "stored"))
+    stored = (folder / "summary.csv").read_text()
+    cli("report", folder)
+    assert (folder / "summary.csv").read_text() == stored
+    assert {(row["cut_short"], row["version"]) for row in csv.DictReader(stored.splitlines())} == {("1", "3")}
+    report = page(folder)
+    assert {report.rows(name)[0]["model"] for name in ("results_test_error", "all_metrics", "jobs")} == {"dbn ‡"}
+    assert "max_steps cut short 1 job" in report.text
+    assert "dbn (cut short): test samples" in report.text
 
 
 def test_users_text_stays_text_and_the_page_needs_nothing_else(cli):

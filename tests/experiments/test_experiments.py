@@ -72,7 +72,8 @@ def test_an_experiment_runs_through_to_its_report(name, train):
     page = (run.folder / "report.html").read_text()
     with (run.folder / "summary.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert "No job failed." in page
+    assert {row["failed"] for row in rows} == {"0"}
+    assert "failed_jobs" not in page
     assert all(row["model"] in page and not row["paper_mean"] for row in rows)
     if not any(item.startswith("model=") for item in tiny):
         swept = {item.removeprefix("model=") for job in whole for item in job if item.startswith("model=")}

@@ -16,7 +16,7 @@ from tests.sweeps import job, rows, write_sweep
 def _unrendered(monkeypatch):
     """The sections give their figures' axes in place of charts."""
     for module in (confusion, curves, swept):
-        monkeypatch.setattr(module, "to_chart", lambda name, caption, figure: figure.axes[0])
+        monkeypatch.setattr(module, "to_chart", lambda name, caption, figure, *_: figure.axes[0])
 
 
 def read(folder, results):

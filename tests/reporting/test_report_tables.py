@@ -14,7 +14,7 @@ from beliefnets.reporting.report.entries import make_entries
 from beliefnets.reporting.report.markup import to_latex, to_markdown
 from beliefnets.reporting.report.paired import paired_tables
 from beliefnets.reporting.report.results import result_tables
-from beliefnets.reporting.report.scale import Scale
+from beliefnets.reporting.scale import Scale
 from tests.sweeps import Page, job, rows
 
 A, B, C = [0.10, 0.12, 0.11, 0.15], [0.13, 0.16, 0.11, 0.17], [0.30, 0.34, 0.30, 0.36]

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import beliefnets
+from tests.sweeps import summary_as_of_version_2
 
 FOLDER = Path(__file__).parent / "0.3.0"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -54,9 +55,10 @@ def test_a_pickled_estimator_goes_on_learning():
 
 
 def test_a_sweep_over_folds_is_reported_again(here, cli):
-    before = {name: (here / "folds" / name).read_text() for name in ("summary.csv", "out_of_fold.csv")}
+    summary, predictions = here / "folds" / "summary.csv", here / "folds" / "out_of_fold.csv"
+    before = summary_as_of_version_2(summary), predictions.read_text()
     cli("report", "folds")
-    assert {name: (here / "folds" / name).read_text() for name in before} == before
+    assert (summary_as_of_version_2(summary), predictions.read_text()) == before
     assert (here / "folds" / "report.html").is_file()
 
 

@@ -1,11 +1,19 @@
-"""Which metric ranks a sweep's jobs, which way is better, and which of their figures compare."""
+"""Which metric ranks a sweep's jobs, which way is better, and the marks on figures that do not compare."""
 
-__all__ = ["Bases", "higher_is_better", "marked", "missing_metric", "wanted_metric"]
+__all__ = ["Marks", "higher_is_better", "marked", "missing_metric", "wanted_metric"]
 
 from collections.abc import Iterable, Sequence
 
 from beliefnets.metrics import METRICS, family
+from beliefnets.reporting.summary import Statistic
 from beliefnets.storage.results import Result
+
+_UNRELIABLE = (
+    "A figure marked unreliable rests on an estimate of log Z that failed its checks in at least one trial. A "
+    "log-likelihood may then be too high by more than its standard error."
+)
+_BOUND = "A figure marked bound is a variational bound. The model's true figure is at least as good."
+_CUT_SHORT = "‡ Cut short: max_steps ended training early in at least one trial."
 
 
 def wanted_metric(results: Iterable[Result]) -> str | None:
@@ -32,22 +40,41 @@ def higher_is_better(metric: str, results: Iterable[Result] = ()) -> bool:
     return family(metric) in METRICS and METRICS[family(metric)].higher_is_better
 
 
-def marked(figure: str, unreliable: int, is_bound: bool = False) -> str:
-    if is_bound:
-        figure += " (bound)"
-    return f"{figure} (unreliable)" if unreliable else figure
+def marked(text: str, unreliable: int = 0, is_bound: bool = False, cut_short: int = 0) -> str:
+    """In words, for where there is no footnote."""
+    marks = {"bound": is_bound, "unreliable": unreliable, "cut short": cut_short}
+    return text + "".join(f" ({mark})" for mark, applies in marks.items() if applies)
 
 
-class Bases:
-    """Gives each basis in one table a letter, and says under the table what the letters stand for."""
+class Marks:
+    """Marks the cells of one table, and gives a note for each mark that it has made. Each basis gets a letter."""
 
     def __init__(self) -> None:
         self._letters: dict[str, str] = {}
+        self._used: set[str] = set()
 
-    def mark(self, basis: str) -> str:
+    def name(self, text: str, cut_short: int) -> str:
+        """Of a model, of which ``max_steps`` ended so many trials."""
+        self._note(_CUT_SHORT, cut_short)
+        return f"{text} ‡" if cut_short else text
+
+    def marked(self, text: str, unreliable: int, is_bound: bool = False, basis: str = "") -> str:
+        """A figure, of which so many trials are unreliable."""
+        self._note(_UNRELIABLE, unreliable)
+        self._note(_BOUND, is_bound)
         rounds, place = divmod(len(self._letters), 26)
-        return basis and f" [{self._letters.setdefault(basis, chr(ord('a') + place) * (rounds + 1))}]"
+        letter = basis and f" [{self._letters.setdefault(basis, chr(ord('a') + place) * (rounds + 1))}]"
+        return marked(text, unreliable, is_bound) + letter
+
+    def figure(self, text: str, value: Statistic) -> str:
+        return self.marked(text, value.unreliable, value.is_bound, value.basis)
 
     def notes(self) -> list[str]:
         notes = [f"[{letter}] The {basis}." for basis, letter in self._letters.items()]
-        return [*notes, "Figures with different letters do not compare."] if len(notes) > 1 else notes
+        if len(notes) > 1:
+            notes.append("Figures with different letters do not compare.")
+        return notes + [note for note in (_CUT_SHORT, _UNRELIABLE, _BOUND) if note in self._used]
+
+    def _note(self, note: str, applies: object = True) -> None:
+        if applies:
+            self._used.add(note)

@@ -4,6 +4,7 @@ __all__ = [
     "best_command",
     "count_states",
     "describe_trial",
+    "is_cut_short",
     "print_search",
     "selection_bias_warning",
     "uneven_validation",
@@ -14,13 +15,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from beliefnets.errors import printable
-from beliefnets.reporting.terminal import format_value
+from beliefnets.reporting.ranking import Marks
+from beliefnets.reporting.terminal import format_value, print_table
 from beliefnets.storage.results import Result
 from beliefnets.storage.search import BEST_FILE, Search, Trial
 
@@ -66,6 +66,11 @@ def best_command(search: Search, folder: Path) -> str:
     return shlex.join(["beliefnets", "train", *options])
 
 
+def is_cut_short(search: Search, trial: Trial, results: Mapping[Path, Result], folder: Path) -> bool:
+    """Whether ``max_steps`` ended any of the trial's jobs early."""
+    return any(result.cut_short for name in search.folders(trial) if (result := results.get(folder / name)))
+
+
 def uneven_validation(search: Search, results: Mapping[Path, Result], folder: Path) -> list[str]:
     """A warning, if the same repeat of two trials was measured on different samples."""
     digests = defaultdict(set)
@@ -80,13 +85,13 @@ def uneven_validation(search: Search, results: Mapping[Path, Result], folder: Pa
 def print_search(console: Console, search: Search, results: Mapping[Path, Result], place: Path, folder: Path) -> None:
     """``place`` is the absolute form of ``folder``."""
     if ranked := search.ranked():
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for heading in ("trial", *search.space, str(search.metric)):
-            table.add_column(Text(printable(heading)), justify="right", overflow="fold")
+        marks, rows = Marks(), []
         for trial in ranked[:_SHOWN]:
-            figure = format_value(trial.mean, trial.deviation, search.unit)
-            table.add_row(*(Text(printable(cell)) for cell in (trial.number, *trial.params.values(), figure)))
-        console.print(table)
+            number = marks.name(str(trial.number), is_cut_short(search, trial, results, place))
+            rows.append([number, *trial.params.values(), format_value(trial.mean, trial.deviation, search.unit)])
+        print_table(console, ["trial", *search.space, str(search.metric)], rows, 1)
+        for note in marks.notes():
+            console.print(Text(note, "dim"))
     console.print(Text(f"Trials: {count_states(search)}."))
     counts = Counter(message for result in results.values() for message in result.warnings)
     warnings = [f"Warning ({count} of {len(results)} jobs): {message}" for message, count in counts.items()]

@@ -32,7 +32,7 @@ from beliefnets.storage.results import Result
 from beliefnets.storage.spreadsheet import as_text, csv_text
 
 SUMMARY_FILE = "summary.csv"
-_VERSION = 2
+_VERSION = 3
 _JOBS_NAMED = 5
 
 
@@ -63,6 +63,11 @@ class Setting:
     @property
     def finished(self) -> dict[Path, Result]:
         return {folder: result for folder, result in self.jobs.items() if result.status == "ok"}
+
+    @property
+    def cut_short(self) -> int:
+        """How many of the finished jobs ``max_steps`` ended early."""
+        return sum(bool(result.cut_short) for result in self.finished.values())
 
     @property
     def label(self) -> str:
@@ -151,6 +156,7 @@ def summary_rows(settings: Sequence[Setting]) -> tuple[list[str], list[dict[str,
     rows = []
     for setting in settings:
         shared: dict[str, Any] = {**setting.names, "failed": len(setting.jobs) - len(setting.finished)}
+        shared["cut_short"] = setting.cut_short
         if not setting.finished:
             rows.append(shared | {"count": 0})
         for metric, (mean, deviation, trials, unit, paper, unreliable, basis, is_bound) in setting.statistics().items():
@@ -160,7 +166,7 @@ def summary_rows(settings: Sequence[Setting]) -> tuple[list[str], list[dict[str,
                 source = f"{paper.source}. {paper.note}"
                 row |= {"paper_mean": paper.mean, "paper_std": paper.deviation, "paper_source": source}
             rows.append(shared | row)
-    return [*settings[0].names, *columns, "unreliable", "basis", "bound"], rows
+    return [*settings[0].names, *columns, "unreliable", "basis", "bound", "cut_short"], rows
 
 
 def write_summary(folder: Path, settings: Sequence[Setting]) -> None:

@@ -10,14 +10,14 @@ from beliefnets.reporting.ranking import marked
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, TableBlock, counted, slug
 from beliefnets.reporting.report.entries import Entry, comparable, grouped, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes
-from beliefnets.reporting.report.scale import Scale
+from beliefnets.reporting.scale import Scale
 from beliefnets.settings.search import USUAL_OBJECTIVES
 
 
 def best_settings(entries: Sequence[Entry]) -> list[Block]:
     models = [entry for entry in entries if entry.main_metric]
     if len(models) < 2:
-        return [Note("A choice needs two models or settings with finished trials.")]
+        return []
     wanted = models[0].wanted
     criteria = [*dict.fromkeys([f"validation/{family(wanted)}", *USUAL_OBJECTIVES] if wanted else USUAL_OBJECTIVES)]
     by_criterion = grouped(models, lambda entry: next((name for name in criteria if name in entry.statistics), None))
@@ -47,19 +47,19 @@ def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
     tested = criterion.replace("validation", "test")
     scale = Scale.fitting(entries[0].statistics[criterion].unit, (e.statistics[criterion].mean for e in entries))
     has_test = any(tested in entry.statistics for entry in entries)
-    footnotes, rows, sentences = Footnotes(), [], []
+    footnotes, rows, sentences, ties = Footnotes(), [], [], False
     for group in contests:
         winners = _winners(criterion, group)
         sentences.append(_sentence(criterion, winners, len(group), scale))
         for own in grouped(group, lambda entry: entry.names["model"]).values():
             best, *tied = _winners(criterion, own)
             score = best.statistics[criterion]
-            row = [Cell(best.names[key], best in winners) for key in best.keys]
+            row, ties = footnotes.names(best, best in winners), ties or bool(tied)
             row += [Cell(f"{len(own)} ({len(tied) + 1} tie)" if tied else str(len(own)))]
-            figure = footnotes.figure(scale.spread(score.mean, score.deviation), score)
+            figure = footnotes.figure(footnotes.spread(score.mean, score.deviation, scale), score)
             row += [footnotes.trials(best, criterion), Cell(figure, best in winners)]
             if test := best.statistics.get(tested):
-                figure = footnotes.figure(scale.spread(test.mean, test.deviation), test)
+                figure = footnotes.figure(footnotes.spread(test.mean, test.deviation, scale), test)
                 row += [Cell(figure), footnotes.interval(best, tested, scale)]
             elif has_test:
                 row += [Cell(""), Cell("")]
@@ -69,8 +69,8 @@ def _choose(criterion: str, entries: Sequence[Entry]) -> list[Block]:
     if has_test:
         columns += [Column(scale.heading(tested)), Column("95% interval")]
     notes = [
-        f"Bold marks the best of all models{alike if len(groups) > 1 else ''}. Of settings that tie, the first in the "
-        "sweep is shown.",
+        f"Bold marks the best of all models{alike if len(groups) > 1 else ''}."
+        + (" Of settings that tie, the first in the sweep is shown." if ties else ""),
         "The test set has no part in the choice. The chosen setting's validation figure is biased in its favour, so "
         "cite the test figure.",
         *footnotes.notes(),
@@ -91,6 +91,6 @@ def _winners(criterion: str, entries: Sequence[Entry]) -> list[Entry]:
 
 def _sentence(criterion: str, winners: Sequence[Entry], tried: int, scale: Scale) -> str:
     best = winners[0].statistics[criterion]
-    value = marked(scale.with_unit(best.mean), best.unreliable, best.is_bound)
+    value = marked(scale.with_unit(best.mean), best.unreliable, best.is_bound, winners[0].setting.cut_short)
     tie = f" It ties with {counted(len(winners) - 1, 'other setting')}." if len(winners) > 1 else ""
     return f"The best of {tried} settings by {criterion} is {winners[0].label()}, with {value}.{tie}"

@@ -13,7 +13,7 @@ from beliefnets.reporting.report.blocks import Block, Cell, Chart, Column, Table
 from beliefnets.reporting.report.drawing import new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, some_entries
 from beliefnets.reporting.report.reading import Sweep
-from beliefnets.reporting.report.scale import Scale
+from beliefnets.reporting.scale import NOTHING, Scale
 from beliefnets.storage.results import RESULT_FILE
 
 _MOST_SETTINGS, _MOST_TABULATED, _MOST_TICKS = 12, 12, 40
@@ -58,7 +58,7 @@ def _summed(sweep: Sweep, entry: Entry) -> _Matrix | None:
         own = [places[label] for label in labels]
         np.add.at(total, np.ix_(own, own), counts)
     summed = f", summed over {len(trials)} trials" if len(trials) > 1 else ""
-    return _Matrix(list(places), total, f"{entry.label()}: {split} samples{summed}")
+    return _Matrix(list(places), total, f"{entry.caption()}: {split} samples{summed}")
 
 
 def _table(name: str, matrix: _Matrix) -> TableBlock:
@@ -68,7 +68,10 @@ def _table(name: str, matrix: _Matrix) -> TableBlock:
         cells = [Cell(str(count), other == place, (count / (size or 1)) ** 0.5) for other, count in enumerate(counts)]
         rows.append([Cell(label), *cells, Cell(Scale("fraction").number(errors.get(place)))])
     columns = [Column("true \\ predicted", "name"), *map(Column, matrix.labels), Column("error (%)")]
-    return TableBlock(name, matrix.caption, columns, rows, small=True)
+    notes = ["Bold marks the right answers."]
+    if len(errors) < len(rows):
+        notes.append(f"{NOTHING} The class has no samples.")
+    return TableBlock(name, matrix.caption, columns, rows, notes, small=True)
 
 
 def _chart(name: str, matrix: _Matrix) -> Chart:

@@ -46,7 +46,8 @@ def curve_charts(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
     left = {"setting": len(found) - len(shown), "figure": len(panels) - len(kept)}
     blocks += left_out(left, f"See each job's {CURVES_FILE}.")
     models = dict.fromkeys(entry.names["model"] for entry in entries if entry.main_metric)
-    if without := [model for model in models if all(entry.names["model"] != model for entry in found)]:
+    without = [model for model in models if all(entry.names["model"] != model for entry in found)]
+    if found and without:
         blocks.append(Note(f"There are no curves of {', '.join(without)}."))
     return blocks
 
@@ -94,7 +95,7 @@ def _chart(curves: list[_Curve], shown: list[Entry]) -> Chart:
         mean = _thinned(_mean(curve.trials))
         means.add(mean.tobytes())
         axes.plot(*mean.T, dashes, color=colour, linewidth=1.5, marker="o" if len(mean) < 12 else "", markersize=3)
-        legend.setdefault(curve.entry.label("data"), Line2D([], [], color=colour))
+        legend.setdefault(curve.entry.caption("data"), Line2D([], [], color=colour))
     first = curves[0]
     splits = " and ".join(split for split in _SPLITS if any(curve.split == split for curve in curves))
     if "validation" in splits:

@@ -3,6 +3,7 @@
 __all__ = ["MOST_LINES", "add_legend", "drawing_style", "image_chart", "line_style", "new_axes", "to_chart", "words"]
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -59,13 +60,17 @@ def words(text: object, width: int = 56) -> str:
     return literal("\n".join(textwrap.wrap(plain(text), width, max_lines=3, placeholder="…")))
 
 
-def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str], title: str = "") -> None:
     """Below the axes, where it hides no data. The figure grows to hold it."""
     texts = [words(label) for label in labels]
     columns = max(1, min(3, 62 // (max(map(len, texts)) + 7)))
-    lines = -(-sum(text.count("\n") + 1 for text in texts) // columns)
+    # As many rows, but evenly filled.
+    columns = math.ceil(len(texts) / math.ceil(len(texts) / columns))
+    lines = math.ceil(sum(text.count("\n") + 1 for text in texts) / columns) + bool(title)
     figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * lines)
     legend = figure.legend(handles, ["-"] * len(texts), loc="outside lower center", ncols=columns, frameon=False)
+    legend.set_title(title)
+    legend.get_title().set(color="#555555", fontsize=8)
     # Set afterwards, because some versions drop a label that begins with an underscore.
     for artist, text in zip(legend.get_texts(), texts, strict=True):
         artist.set(text=text, fontsize=9)

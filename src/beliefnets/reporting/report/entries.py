@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from beliefnets.metrics import wilson_interval
 from beliefnets.reporting.intervals import Interval, student_interval
-from beliefnets.reporting.ranking import higher_is_better, wanted_metric
+from beliefnets.reporting.ranking import higher_is_better, marked, wanted_metric
 from beliefnets.reporting.summary import Setting, Statistic
 
 _MAIN_METRICS = (
@@ -53,6 +53,10 @@ class Entry:
     def label(self, *without: str) -> str:
         shown = (key for key in self.keys if key not in without and self.names[key])
         return " ".join(self.names[key] if key == "model" else f"{key}={self.names[key]}" for key in shown)
+
+    def caption(self, *without: str) -> str:
+        """The label, for a place that has no footnotes."""
+        return marked(self.label(*without), cut_short=self.setting.cut_short)
 
     def binomial_count(self, metric: str) -> int | None:
         """The size of the split, if the metric is the error rate of a single trial."""

@@ -1,12 +1,11 @@
-"""The cells that need a note under their table: intervals, published or unreliable figures, and missing trials."""
+"""The cells that need a note under their table: intervals, deviations, published figures, and missing trials."""
 
 __all__ = ["Footnotes"]
 
-from beliefnets.reporting.ranking import Bases, marked
+from beliefnets.reporting.ranking import Marks
 from beliefnets.reporting.report.blocks import Cell
 from beliefnets.reporting.report.entries import Entry
-from beliefnets.reporting.report.scale import NOTHING, Scale
-from beliefnets.reporting.summary import Statistic
+from beliefnets.reporting.scale import NOTHING, Scale
 
 _STUDENT = (
     "The interval is Student's t, of the mean over the trials. They draw on the same data, so they are not "
@@ -16,44 +15,44 @@ _WILSON = (
     "† One trial: Wilson's binomial interval, from the number of samples in the split. It leaves out how training "
     "varies with the seed."
 )
-_NONE = f"{NOTHING} One trial, or trials that all gave the same value, give no t interval."
+_DEVIATION = "The deviation is the sample standard deviation over the trials."
+_SPREAD = "The sample standard deviation over the trials follows ±."
+_NONE = (
+    f"{NOTHING} One trial has no deviation, and neither it nor trials that all gave the same value have a t interval."
+)
 _OUTSIDE = "An interval that reaches beyond the possible values has too few trials to say much."
 _MISSING = "Trials that did not finish are left out, which may flatter a setting."
-_UNRELIABLE = (
-    "A figure marked unreliable rests on an estimate of log Z that failed its checks in at least one trial. A "
-    "log-likelihood may then be too high by more than its standard error."
-)
-_BOUND = "A figure marked bound is a variational bound. The model's true figure is at least as good."
 
 
-class Footnotes:
+class Footnotes(Marks):
     """Makes one table's cells, and keeps the notes that those call for."""
 
     def __init__(self) -> None:
-        self._used: set[str] = set()
+        super().__init__()
         self._papers: dict[str, int] = {}
-        self._bases = Bases()
 
-    def marked(self, text: str, unreliable: int, is_bound: bool = False, basis: str = "") -> str:
-        """A figure, of which so many trials are unreliable."""
-        if unreliable:
-            self._used.add(_UNRELIABLE)
-        if is_bound:
-            self._used.add(_BOUND)
-        return marked(text, unreliable, is_bound) + self._bases.mark(basis)
+    def names(self, entry: Entry, strong: bool = False, cut_short: int | None = None) -> list[Cell]:
+        """``cut_short`` is for a row of fewer than all the setting's trials."""
+        model = self.name(entry.names["model"], entry.setting.cut_short if cut_short is None else cut_short)
+        return [Cell(text, strong) for text in (model, *(entry.names[key] for key in entry.keys[1:]))]
 
-    def figure(self, text: str, value: Statistic) -> str:
-        return self.marked(text, value.unreliable, value.is_bound, value.basis)
+    def deviation(self, deviation: float | None, scale: Scale) -> Cell:
+        self._note(_NONE if deviation is None else _DEVIATION)
+        return Cell(scale.number(deviation))
+
+    def spread(self, mean: float, deviation: float | None, scale: Scale) -> str:
+        self._note(_SPREAD, deviation is not None)
+        return scale.spread(mean, deviation)
 
     def interval(self, entry: Entry, metric: str, scale: Scale) -> Cell:
         interval = entry.interval(metric)
         if entry.binomial_count(metric):
-            self._used.add(_WILSON)
+            self._note(_WILSON)
             return Cell(f"{scale.interval(interval)}†")
-        self._used.add(_NONE if interval is None else _STUDENT)
+        self._note(_NONE if interval is None else _STUDENT)
         bounded = scale.unit in ("fraction", "area")
         if interval and (((bounded or metric.endswith("/sse")) and interval[0] < 0) or (bounded and interval[1] > 1)):
-            self._used.add(_OUTSIDE)
+            self._note(_OUTSIDE)
         return Cell(scale.interval(interval))
 
     def paper(self, entry: Entry, metric: str, scale: Scale) -> Cell:
@@ -61,16 +60,16 @@ class Footnotes:
         if paper is None:
             return Cell("")
         mark = self._papers.setdefault(f"{paper.source}. {paper.note}", len(self._papers) + 1)
-        return Cell(f"{scale.spread(paper.mean, paper.deviation)} ({mark})")
+        return Cell(f"{self.spread(paper.mean, paper.deviation, scale)} ({mark})")
 
     def trials(self, entry: Entry, metric: str) -> Cell:
         count, planned = entry.statistics[metric].trials if metric in entry.statistics else 0, len(entry.setting.jobs)
         if count == planned:
             return Cell(str(count))
-        self._used.add(_MISSING)
+        self._note(_MISSING)
         return Cell(f"{count} of {planned}")
 
     def notes(self) -> list[str]:
         papers = [f"({mark}) The paper's figure, not measured here: {text}" for text, mark in self._papers.items()]
-        usual = _STUDENT, _WILSON, _NONE, _OUTSIDE, _MISSING, _UNRELIABLE, _BOUND
-        return [*self._bases.notes(), *(note for note in usual if note in self._used), *papers]
+        usual = _DEVIATION, _SPREAD, _STUDENT, _WILSON, _NONE, _OUTSIDE, _MISSING
+        return [*super().notes(), *(note for note in usual if note in self._used), *papers]

@@ -61,7 +61,7 @@ def job_pictures(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
                 left += 1
                 continue
             meaning = _MEANINGS.get(path.stem, path.stem.replace("_", " "))
-            caption = f"{entry.label()}, seed {seed}: {meaning}."
+            caption = f"{entry.caption()}, seed {seed}: {meaning}."
             try:
                 with Image.open(path, formats=["PNG"]) as image:
                     image.load()

@@ -30,6 +30,7 @@ _LATEX = {
     "−": "$-$",
     "–": "--",
     "†": r"\dag{}",
+    "‡": r"\ddag{}",
 }
 _ROWS_ON_A_PAGE = 40
 _MOST_ROWS = 500

@@ -10,7 +10,7 @@ from beliefnets.reporting.intervals import Paired, holm, paired_test
 from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, TableBlock, counted, slug
 from beliefnets.reporting.report.entries import Entry, grouped, main_metrics_of, swept_keys
 from beliefnets.reporting.report.footnotes import Footnotes
-from beliefnets.reporting.report.scale import NOTHING, Scale
+from beliefnets.reporting.scale import NOTHING, Scale
 
 _ALSO = ("test/log_loss", "test/novelty_auroc")
 # A key with more values than this has each compared only with the next.
@@ -32,7 +32,7 @@ def paired_tables(entries: Sequence[Entry]) -> list[Block]:
     """Of models at equal values of the other keys. In a sweep of one model, of settings that differ in one key."""
     models = [entry for entry in entries if entry.main_metric]
     if len(models) < 2:
-        return [Note("A comparison needs two models or settings with finished trials.")]
+        return []
     keys = swept_keys(models)
     comparisons: list[_Comparison] = []
     apart, unlike, unmeasurable, mains = 0, 0, 0, main_metrics_of(models)
@@ -66,7 +66,7 @@ def paired_tables(entries: Sequence[Entry]) -> list[Block]:
         )
     if unlike:
         blocks.append(Note(f"Not compared: {counted(unlike, 'pair')} of models with no main metric in common."))
-    return blocks or [Note("No two models have finished trials at equal values of the other swept keys.")]
+    return blocks
 
 
 def _pairs(entries: Sequence[Entry], keys: Sequence[str]) -> Iterator[tuple[str, Entry, Entry]]:
@@ -102,8 +102,10 @@ def _table(metric: str, comparisons: Sequence[_Comparison]) -> TableBlock:
     footnotes, rows, rising = Footnotes(), [], comparisons[0].first.higher_is_better(metric)
     for (key, first, second, _, test, _), p in zip(comparisons, corrected, strict=True):
         wins, losses = (test.higher, test.lower) if rising else (test.lower, test.higher)
-        sides = [entry.names[key] if key == "model" else f"{key}={entry.names[key]}" for entry in (first, second)]
-        sides = [footnotes.figure(side, e.statistics[metric]) for side, e in zip(sides, (first, second), strict=True)]
+        sides = []
+        for entry in (first, second):
+            side = entry.names[key] if key == "model" else f"{key}={entry.names[key]}"
+            sides.append(footnotes.figure(footnotes.name(side, entry.setting.cut_short), entry.statistics[metric]))
         row = [Cell(text) for text in (*("" if name == key else first.names[name] for name in keys), *sides)]
         clear = p is not None and p < _LEVEL
         row += [Cell(str(wins + test.equal + losses)), Cell(scale.number(test.difference, "+"), clear)]
@@ -114,18 +116,20 @@ def _table(metric: str, comparisons: Sequence[_Comparison]) -> TableBlock:
     unit = "percentage points" if scale.unit == "fraction" else scale.unit
     better = "positive" if rising else "negative"
     caption = f"Mean paired difference in {metric} ({unit}), where a {better} one favours A"
-    notes = _notes(comparisons, sum(p is not None for p in corrected)) + footnotes.notes()
+    notes = _notes(comparisons, [p for p in corrected if p is not None]) + footnotes.notes()
     folded = metric in _ALSO and metric != comparisons[0].first.wanted
     return TableBlock(slug("paired", metric), caption, columns, rows, notes, folded=folded)
 
 
-def _notes(comparisons: Sequence[_Comparison], tests: int) -> list[str]:
+def _notes(comparisons: Sequence[_Comparison], corrected: Sequence[float]) -> list[str]:
     notes = ["A pair is two trials with the same seed, whose splits have the same digests."]
-    if tests:
+    if tests := len(corrected):
         notes.append(
-            f"p is from the two-sided paired t-test. Holm's correction is over this table's {counted(tests, 'test')}, "
-            f"and bold marks a corrected p below {_LEVEL}. The intervals are not corrected."
+            f"p is from the two-sided paired t-test. Holm's correction is over this table's {counted(tests, 'test')}. "
+            "The intervals are not corrected."
         )
+        if min(corrected) < _LEVEL:
+            notes.append(f"Bold marks a corrected p below {_LEVEL}.")
         notes.append("Trials share test data, so the intervals and p-values are optimistic.")
     if tests < len(comparisons):
         notes.append(f"{NOTHING} One pair, or pairs that all differ by the same amount, give no interval and no test.")

@@ -40,6 +40,8 @@ def alerts(sweep: Sweep, entries: Sequence[Entry]) -> list[str]:
         found.append(f"A seed is repeated in {counted(repeating, 'setting')}, so some trials are counted twice.")
     if len({result.versions.get("beliefnets") for result in sweep.finished.values()}) > 1:
         found.append("The jobs ran under different versions of beliefnets.")
+    if cut := sum(entry.setting.cut_short for entry in entries):
+        found.append(f"max_steps cut short {counted(cut, 'job')}, whose figures are not those of fully trained models.")
     if warned := sum(bool(result.warnings) for result in sweep.results.values()):
         found.append(f"There are warnings from {counted(warned, 'job')}.")
     if sweep.damage:
@@ -62,8 +64,6 @@ def problem_blocks(sweep: Sweep, entries: Sequence[Entry]) -> list[Block]:
         columns = [Column("job", "name"), Column("setting", "name"), Column("seed"), Column("state", "name")]
         caption = "The jobs that are in no statistic"
         blocks.append(TableBlock("failed_jobs", caption, [*columns, Column("cause", "prose")], rows))
-    else:
-        blocks.append(Note("No job failed."))
     warnings = [(message, job) for job, result in sweep.results.items() for message in result.warnings]
     if warnings:
         rows = [

@@ -10,16 +10,15 @@ from beliefnets.reporting.report.blocks import Block, Cell, Column, Note, TableB
 from beliefnets.reporting.report.entries import Entry, comparable, grouped, main_metrics_of
 from beliefnets.reporting.report.footnotes import Footnotes
 from beliefnets.reporting.report.reading import Sweep
-from beliefnets.reporting.report.scale import NOTHING, Scale
+from beliefnets.reporting.scale import Scale
 from beliefnets.reporting.summary import fold_of, trial_name, untested_folds
 from beliefnets.storage.reliability import is_unreliable
 
 _ALWAYS = "test/log_loss", "test/novelty_auroc", "test/log_density", "test/bits_per_dim"
 _RANK = (
-    "A rank is among the settings with the same data and the same letter, if there are letters. To choose a setting, "
-    "use its validation figure: the best of many test figures is biased."
+    "A rank is among the settings with the same data{}. To choose a setting, use its validation figure: the best of "
+    "many test figures is biased."
 )
-_DEVIATION = "The deviation, also after ±, is the sample standard deviation over the trials."
 _FOLDS = "Each fold of each seed is a trial. The mean pools the folds, so that every tested row counts alike."
 _TIME = "Times are means of wall-clock time. Jobs that share a cached stage, or the machine, affect each other's."
 
@@ -59,6 +58,8 @@ def _main_table(main: str, entries: Sequence[Entry]) -> TableBlock:
     shown = [main, f"validation/{kind}", *_ALWAYS]
     if kind == "sse":
         shown.insert(2, "train/sse")
+    elif all("test/sse" in entry.statistics for entry in entries if entry.statistics):
+        shown.insert(2, "test/sse")
     measured = {name: [e.statistics[name] for e in entries if name in e.statistics] for name in shown}
     scales = {name: Scale.fitting(all_[0].unit, (s.mean for s in all_)) for name, all_ in measured.items() if all_}
     papers = [name for name in scales if any(statistic.published for statistic in measured[name])]
@@ -72,7 +73,7 @@ def _main_table(main: str, entries: Sequence[Entry]) -> TableBlock:
             columns.append(Column(scale.heading(f"paper's {name}")))
     footnotes, rows = Footnotes(), []
     for entry in entries:
-        row = [Cell(entry.names[key]) for key in entry.keys]
+        row = footnotes.names(entry)
         if ranks:
             row.append(Cell(ranks.get(entry, "")))
         row.append(footnotes.trials(entry, main))
@@ -81,10 +82,10 @@ def _main_table(main: str, entries: Sequence[Entry]) -> TableBlock:
                 row += [Cell("")] * (3 if name == main else 1)
             elif name == main:
                 row.append(Cell(footnotes.figure(scale.number(value.mean), value)))
-                row.append(Cell(scale.number(value.deviation)))
+                row.append(footnotes.deviation(value.deviation, scale))
                 row.append(footnotes.interval(entry, name, scale))
             else:
-                row.append(Cell(footnotes.figure(scale.spread(value.mean, value.deviation), value)))
+                row.append(Cell(footnotes.figure(footnotes.spread(value.mean, value.deviation, scale), value)))
             if name in papers:
                 row.append(footnotes.paper(entry, name, scale))
         seconds = entry.statistics.get("seconds")
@@ -92,10 +93,11 @@ def _main_table(main: str, entries: Sequence[Entry]) -> TableBlock:
     data = "" if "data" in entries[0].keys else f" on {entries[0].names['data']}"
     direction = f"{'higher' if entries[0].higher_is_better(main) else 'lower'} is taken to be better"
     caption = f"Mean {main}{data}: {METRICS[kind].meaning if kind in METRICS else direction}"
-    notes = [_RANK] if ranks else []
+    lettered = any(entry.statistics[main].basis for entry in ranks)
+    notes = [_RANK.format(" and the same letter" if lettered else "")] if ranks else []
     if any(fold_of(result) is not None for entry in entries for result in entry.setting.jobs.values()):
         notes.append(_FOLDS)
-    notes += [_DEVIATION, *footnotes.notes(), _TIME]
+    notes += [*footnotes.notes(), _TIME]
     return TableBlock(slug("results", main), caption, [*columns, Column("seconds per trial")], rows, notes)
 
 
@@ -118,18 +120,18 @@ def _long_table(name: str, caption: str, entries: Sequence[Entry]) -> TableBlock
     columns += [Column("unit", "name"), Column("trials")]
     footnotes, rows = Footnotes(), []
     for entry in entries:
-        names = [Cell(entry.names[key]) for key in entry.keys]
+        names = footnotes.names(entry)
         if not entry.statistics:
             rows.append([*names, *[Cell("")] * (len(columns) - len(names) - 1), footnotes.trials(entry, "")])
         for metric, value in entry.statistics.items():
             scale = Scale.fitting(value.unit, [value.mean])
             mean = footnotes.figure(scale.number(value.mean), value)
-            row = [*names, Cell(metric), Cell(mean), Cell(scale.number(value.deviation))]
+            row = [*names, Cell(metric), Cell(mean), footnotes.deviation(value.deviation, scale)]
             row.append(footnotes.interval(entry, metric, scale))
             if has_paper:
                 row.append(footnotes.paper(entry, metric, scale))
             rows.append([*row, Cell(scale.words), footnotes.trials(entry, metric)])
-    return TableBlock(name, caption, columns, rows, [_DEVIATION, *footnotes.notes()])
+    return TableBlock(name, caption, columns, rows, footnotes.notes())
 
 
 def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> TableBlock:
@@ -145,16 +147,13 @@ def _job_table(sweep: Sweep, entries: Sequence[Entry]) -> TableBlock:
     footnotes, rows = Footnotes(), []
     for entry in entries:
         for job, result in entry.setting.finished.items():
-            texts = [
-                sweep.job_name(job),
-                *(entry.names[key] for key in entry.keys),
-                trial_name(result.seed, fold_of(result)),
-            ]
+            texts = [trial_name(result.seed, fold_of(result))]
             for name, scale in scales.items():
                 marks = is_unreliable(result, name), name in result.bounds, result.bases.get(name, "")
                 value = result.metrics.get(name)
-                texts.append(NOTHING if value is None else footnotes.marked(scale.number(value), *marks))
-            texts += [Scale("seconds", 1).number(result.seconds), str(result.attempts or NOTHING)]
-            texts += [result.data_digests.get(split, NOTHING) for split in ("train", "test")]
-            rows.append([Cell(text) for text in texts])
+                texts.append("" if value is None else footnotes.marked(scale.number(value), *marks))
+            texts += [Scale("seconds", 1).number(result.seconds), str(result.attempts or "")]
+            texts += [result.data_digests.get(split, "") for split in ("train", "test")]
+            names = footnotes.names(entry, cut_short=len(result.cut_short))
+            rows.append([Cell(sweep.job_name(job)), *names, *map(Cell, texts)])
     return TableBlock("jobs", "Every finished job", columns, rows, footnotes.notes(), folded=True)

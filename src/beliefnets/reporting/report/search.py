@@ -2,7 +2,7 @@
 
 __all__ = ["adjusted_means", "best_blocks", "importance", "importance_blocks", "trial_blocks"]
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
+from beliefnets.reporting.ranking import Marks
 from beliefnets.reporting.report.blocks import Block, Cell, Chart, Code, Column, Note, TableBlock, counted, slug
 from beliefnets.reporting.report.drawing import add_legend, line_style, new_axes, to_chart, words
-from beliefnets.reporting.report.scale import Scale
+from beliefnets.reporting.scale import Scale
 from beliefnets.reporting.search import best_command, count_states, selection_bias_warning
 from beliefnets.storage.search import BEST_FILE, Search, Trial
 
@@ -44,8 +45,9 @@ def best_blocks(search: Search, folder: Path) -> list[Block]:
     return [Note(sentence), table, Note(selection_bias_warning(search), alert=True), Code(best_command(search, folder))]
 
 
-def trial_blocks(search: Search) -> list[Block]:
-    ranked, scale = search.ranked(), _scale(search)
+def trial_blocks(search: Search, cut_short: Collection[int] = ()) -> list[Block]:
+    """``cut_short`` has the numbers of the trials that ``max_steps`` ended early."""
+    ranked, scale, marks = search.ranked(), _scale(search), Marks()
     columns = [Column("trial"), Column("state", "name"), *map(Column, search.space)]
     columns.append(Column(scale.heading(search.metric or "objective")))
     if search.repeats > 1:
@@ -54,7 +56,8 @@ def trial_blocks(search: Search) -> list[Block]:
         columns.append(Column("cause", "prose"))
     rows = []
     for trial in [*ranked, *search.in_state("pruned"), *failed, *search.in_state("running")]:
-        texts = [str(trial.number), trial.state.replace("running", "unfinished"), *trial.params.values()]
+        number = marks.name(str(trial.number), trial.number in cut_short)
+        texts = [number, trial.state.replace("running", "unfinished"), *trial.params.values()]
         texts.append(scale.spread(trial.mean, trial.deviation) if trial.values else "")
         if search.repeats > 1:
             texts.append(f"{len(trial.values)} of {search.repeats}")
@@ -64,12 +67,21 @@ def trial_blocks(search: Search) -> list[Block]:
     notes = [
         f"The sampler is {search.options.get('sampler')}. Trials whose figures are close may differ only by chance."
     ]
+    if ranked:
+        notes.append("Bold marks the best trial.")
     if search.repeats > 1:
+        notes.append("A repeat is one seed or fold.")
+    if any(len(trial.values) > 1 for trial in search.trials):
+        notes.append("The sample deviation over the repeats follows ±.")
+    if search.in_state("pruned"):
         notes.append(
-            "A repeat is one seed or fold, and the sample deviation over the repeats follows ±. A pruned trial was "
-            "stopped because its first repeats were worse than most complete trials', so its mean is over fewer."
+            "A pruned trial was stopped because its first repeats were worse than most complete trials', so its mean "
+            "is over fewer."
         )
+    notes += marks.notes()
     table = TableBlock("trials", "Every trial, with the complete ones first and best first", columns, rows, notes)
+    if not rows:
+        return []
     return [_history(search), table] if len(ranked) > 1 else [table]
 
 

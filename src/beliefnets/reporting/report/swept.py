@@ -1,98 +1,176 @@
 """Figures of the main metric against whatever was swept."""
 
-__all__ = ["swept_charts"]
+__all__ = ["MOST_CHARTS", "Panel", "swept_charts", "swept_panels"]
 
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from beliefnets.metrics import family
 from beliefnets.reporting.ranking import marked
-from beliefnets.reporting.report.blocks import Block, Chart, left_out, slug
+from beliefnets.reporting.report.blocks import Block, Chart, counted, left_out, slug
 from beliefnets.reporting.report.drawing import MOST_LINES, add_legend, line_style, new_axes, to_chart, words
 from beliefnets.reporting.report.entries import Entry, grouped, swept_keys
-from beliefnets.reporting.report.scale import Scale
+from beliefnets.reporting.scale import Scale
+from beliefnets.reporting.summary import fold_of
 
-_MOST_CHARTS, _MOST_ROWS, _MOST_TICKS = 12, 24, 8
+MOST_CHARTS, _MOST_ROWS, _MOST_TICKS = 12, 24, 8
 _PAPER: dict[str, Any] = {"marker": "*", "markersize": 10, "markerfacecolor": "white", "linestyle": "", "zorder": 4}
 _UNRELIABLE: dict[str, Any] = {"marker": "x", "markersize": 10, "color": "black", "linestyle": "", "zorder": 4}
 _PAPER_LABEL = "the paper's figure"
+_LINES_DPI, _NUDGE = 220, 0.055
+# A figure may be shown away from the page, where a config's name says little. Any other name is left as it is.
+_READABLE = {
+    "pbn_autoencoder": "Auto-encoding PBN",
+    "pbn_generative": "Generative PBN",
+    "pbn_deterministic": "Deterministic PBN",
+    "pbn_tuned": "Tuned PBN",
+    "pbn_combined": "Combined PBN",
+    "pbn_convolutional": "Convolutional PBN",
+    "dbn": "Deep belief network",
+    "dbn_autoencoder": "DBN auto-encoder",
+    "harmonium": "Harmonium",
+    "harmonium_reducer": "Harmonium reducer",
+    "svm_rbf": "Gaussian SVM",
+    **{name: name.upper() for name in ("rbm", "pca", "gmm", "svm", "dnn", "cnn", "mnist")},
+    "mnist389r": "MNIST-389R",
+    "fashion_mnist": "Fashion-MNIST",
+    "binarized_mnist": "Binarised MNIST",
+    "orl_faces": "ORL faces",
+    "ar_faces": "AR faces",
+    "model.hidden": "Hidden units",
+    "data.train_per_class": "Training samples per class",
+    "test/error (%)": "Test error (%)",
+    "validation/error (%)": "Validation error (%)",
+    "test/sse": "Squared error per test sample",
+}
+
+
+class Panel(NamedTuple):
+    """What one figure shows."""
+
+    metric: str
+    key: str | None
+    """The one along the horizontal axis. Without one, each setting is a line of its own, and gets a row."""
+    lines: list[list[Entry]]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for line in self.lines for entry in line]
+
+    @property
+    def fixed(self) -> list[str]:
+        """The sweep's keys that have one value here."""
+        varying = [self.key, *swept_keys(self.entries)]
+        return [name for name in self.entries[0].keys if name not in varying]
+
+    @property
+    def title(self) -> str:
+        entry, swept = self.entries[0], swept_keys(self.entries)
+        shared = _label(entry, "data", *(key for key in entry.keys if key not in self.fixed))
+        return " on ".join(filter(None, [shared, "" if "data" in swept else _readable(entry.names["data"])]))
+
+    def labels(self) -> list[str]:
+        """Of each line."""
+        found = []
+        for line in self.lines:
+            text = _label(line[0], self.key or "", *self.fixed) or _readable(line[0].names["model"])
+            value, cut = line[0].statistics[self.metric], sum(entry.setting.cut_short for entry in line)
+            found.append(marked(text, 0 if self.key else value.unreliable, value.is_bound, cut))
+        return found
 
 
 def swept_charts(entries: Sequence[Entry]) -> list[Block]:
-    models = list(dict.fromkeys(entry.names["model"] for entry in entries))
+    models, panels = list(dict.fromkeys(entry.names["model"] for entry in entries)), swept_panels(entries)
+    blocks: list[Block] = [(_lines if panel.key else _rows)(panel, models) for panel in panels[:MOST_CHARTS]]
+    return blocks + left_out({"figure": len(panels) - MOST_CHARTS}, "The tables have every setting.")
+
+
+def swept_panels(entries: Sequence[Entry]) -> list[Panel]:
+    models = [entry for entry in entries if entry.main_metric]
+    if sum(len(entry.setting.finished) for entry in models) < 2:
+        return []
+    shown = [(str(entry.main_metric), entry) for entry in models]
+    if models[0].wanted is None and all("test/sse" in entry.statistics for entry in models):
+        shown += [("test/sse", entry) for entry in models if entry.main_metric != "test/sse"]
     # Likelihoods of different things do not share an axis.
-    by_metric = grouped(
-        (e for e in entries if e.main_metric), lambda e: (str(e.main_metric), e.statistics[str(e.main_metric)].basis)
-    )
-    plans = [plan for (main, _), group in by_metric.items() for plan in _plans(main, group, models)]
-    blocks: list[Block] = [plan() for plan in plans[:_MOST_CHARTS]]
-    return blocks + left_out({"figure": len(plans) - _MOST_CHARTS}, "The tables have every setting.")
+    by_metric = grouped(shown, lambda pair: (pair[0], pair[1].statistics[pair[0]].basis))
+    return [panel for (metric, _), pairs in by_metric.items() for panel in _panels(metric, [e for _, e in pairs])]
 
 
-def _plans(metric: str, entries: list[Entry], models: list[str]) -> Iterator[Callable[[], Chart]]:
+def _panels(metric: str, entries: list[Entry]) -> Iterator[Panel]:
     """Lines against each key whose values are numbers. If there is none, a row for each setting."""
     keys = [key for key in swept_keys(entries) if key not in ("model", "data")]
     numeric = [key for key in keys if all(_is_number(entry.names[key]) for entry in entries)]
     if not numeric:
         for start in range(0, len(entries), _MOST_ROWS):
-            yield partial(_rows, metric, entries[start : start + _MOST_ROWS], models)
+            yield Panel(metric, None, [[entry] for entry in entries[start : start + _MOST_ROWS]])
     for key in numeric:
         for on_data in grouped(entries, lambda entry: entry.names["data"]).values():
             lines = _split(on_data, key)
-            panels = [lines]
+            parts = [lines]
             if len(lines) > MOST_LINES and "model" in swept_keys(on_data):
-                panels = [_split(part, key) for part in _split(on_data, key, "model")]
-            for panel in panels:
-                for start in range(0, len(panel), MOST_LINES):
-                    yield partial(_lines, metric, key, panel[start : start + MOST_LINES], models)
+                parts = [_split(part, key) for part in _split(on_data, key, "model")]
+            for part in parts:
+                ordered = [sorted(line, key=lambda entry: float(entry.names[key])) for line in part]
+                for start in range(0, len(ordered), MOST_LINES):
+                    yield Panel(metric, key, ordered[start : start + MOST_LINES])
 
 
-def _lines(metric: str, key: str, lines: list[list[Entry]], models: list[str]) -> Chart:
-    entries = [entry for line in lines for entry in line]
+def _lines(panel: Panel, models: list[str]) -> Chart:
+    metric, key, lines, entries = panel.metric, str(panel.key), panel.lines, panel.entries
     scale = Scale(entries[0].statistics[metric].unit)
-    fixed = [name for name in entries[0].keys if name != key and name not in swept_keys(entries)]
     by_model = len({line[0].names["model"] for line in lines}) == len(lines) and len(models) <= MOST_LINES
-    figure, axes = new_axes()
+    places = sorted({float(entry.names[key]) for entry in entries})
+    figure, axes = new_axes(3.4)
     handles: list[Any] = []
     marks: dict[str, Any] = {}
+    drawn = []
     for number, line in enumerate(lines):
-        line = sorted(line, key=lambda entry: float(entry.names[key]))
         style = line_style(models.index(line[0].names["model"]) if by_model else number)
         x = [float(entry.names[key]) for entry in line]
         means = [scale.factor * entry.statistics[metric].mean for entry in line]
-        handles += axes.plot(x, means, markersize=4.5 if len(x) < 15 else 2.5, linewidth=1.3, **style)
+        size = {"markersize": 5.5, "markeredgecolor": "white", "markeredgewidth": 0.5} if len(x) < 15 else {"ms": 2.5}
+        own: list[Any] = axes.plot(x, means, linewidth=1.7, zorder=3, **style | size)
+        handles.append(own[0])
         for place, mean, entry in zip(x, means, line, strict=True):
             if entry.statistics[metric].unreliable:
-                marks["unreliable log Z"] = axes.plot(place, mean, **_UNRELIABLE)[0]
+                own += axes.plot(place, mean, **_UNRELIABLE)
+                marks["unreliable log Z"] = own[-1]
             if paper := entry.statistics[metric].published:
-                marks[_PAPER_LABEL] = axes.plot(place, scale.factor * paper.mean, color=style["color"], **_PAPER)[0]
+                own += axes.plot(place, scale.factor * paper.mean, color=style["color"], **_PAPER)
+                marks[_PAPER_LABEL] = own[-1]
         bars = [(place, *ends) for place, entry in zip(x, line, strict=True) if (ends := _ends(entry, metric, scale))]
         if bars:
-            axes.vlines(*zip(*bars, strict=True), color=style["color"], linewidth=2.5, alpha=0.35)
-    _number_axis(axes, sorted({float(entry.names[key]) for entry in entries}))
-    title = _title(entries[0], fixed)
-    axes.set(xlabel=words(key), ylabel=scale.heading(metric), ylim=_possible(metric, scale, *axes.get_ylim()))
-    axes.set_title(words(title), fontsize=10)
-    labels = [line[0].label(key, *fixed) or line[0].names["model"] for line in lines]
-    labels = [marked(text, 0, line[0].statistics[metric].is_bound) for text, line in zip(labels, lines, strict=True)]
-    if len(lines) > 1 or marks:
-        add_legend(figure, [*handles, *marks.values()], [*labels, *marks])
-    caption = f"Mean {metric} against {key}: {title}.{_bars(entries, metric)}"
-    return to_chart(slug(metric, "against", key, entries[0].label("model", *swept_keys(entries), key)), caption, figure)
+            own.append(axes.vlines(*zip(*bars, strict=True), color=style["color"], linewidth=2.2, alpha=0.5))
+        drawn.append(own)
+    _number_axis(axes, places)
+    axes.set(xlabel=words(_readable(key)), ylabel=words(_readable(scale.heading(metric)), 36))
+    axes.set(xlim=axes.get_xlim(), ylim=_possible(metric, scale, *axes.get_ylim()))
+    axes.grid(False, axis="x")
+    axes.set_title(words(panel.title), fontsize=11)
+    has_bars = any(entry.interval(metric) for entry in entries)
+    # Where the ticks are the swept values, the lines stand a little apart, so that no interval hides another.
+    for number, own in enumerate(drawn if has_bars and list(axes.get_xticks()) == places else ()):
+        inches = (number - (len(lines) - 1) / 2) * _NUDGE * min(1, 5 / len(lines))
+        for artist in own:
+            artist.set_transform(axes.transData + ScaledTranslation(inches, 0, figure.dpi_scale_trans))
+    legend_title = _over_trials(entries, metric) if has_bars else ""
+    add_legend(figure, [*handles, *marks.values()], [*panel.labels(), *marks], legend_title)
+    caption = f"Mean {metric} against {key}: {panel.title}.{_remarks(entries, metric)}"
+    name = slug(metric, "against", key, entries[0].label("model", *swept_keys(entries), key))
+    return to_chart(name, caption, figure, _LINES_DPI)
 
 
-def _rows(metric: str, entries: list[Entry], models: list[str]) -> Chart:
-    scale = Scale(entries[0].statistics[metric].unit)
-    fixed = [name for name in entries[0].keys if name not in (swept_keys(entries) or ["model"])]
-    shown = [(entry.label(*fixed), entry.statistics[metric]) for entry in entries]
-    labels = [words(marked(label, value.unreliable, value.is_bound), 28) for label, value in shown]
+def _rows(panel: Panel, models: list[str]) -> Chart:
+    metric, entries, title = panel.metric, panel.entries, panel.title
+    scale, labels = Scale(entries[0].statistics[metric].unit), [words(label, 28) for label in panel.labels()]
     figure, axes = new_axes(1.2 + len(entries) * (0.17 + 0.16 * max(label.count("\n") + 1 for label in labels)))
     legend: dict[str, Any] = {}
     for row, entry in enumerate(entries):
@@ -106,29 +184,42 @@ def _rows(metric: str, entries: list[Entry], models: list[str]) -> Chart:
         if value.published:
             legend[_PAPER_LABEL] = axes.plot(scale.factor * value.published.mean, row - 0.22, color="k", **_PAPER)[0]
     axes.set_yticks(range(len(entries)), labels, fontsize=9)
-    axes.set(xlabel=scale.heading(metric), xlim=_possible(metric, scale, *axes.get_xlim()))
+    axes.set(xlabel=words(_readable(scale.heading(metric))), xlim=_possible(metric, scale, *axes.get_xlim()))
     axes.set_ylim(len(entries) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.grid(False, axis="y")
-    title = _title(entries[0], fixed) if "data" not in swept_keys(entries) else entries[0].label(*swept_keys(entries))
     axes.set_title(words(title, 36), fontsize=10)
     if len(legend) > 1:
         add_legend(figure, list(legend.values()), list(legend))
     shared = f" ({title})" if title else ""
-    caption = f"Mean {metric} of each setting{shared}.{_bars(entries, metric)}"
+    caption = f"Mean {metric} of each setting{shared}.{_remarks(entries, metric)}"
     return to_chart(slug(metric, "by setting"), caption, figure)
 
 
-def _title(entry: Entry, fixed: Sequence[str]) -> str:
-    """What all the figure's settings have in common."""
-    shared = entry.label("data", *(key for key in entry.keys if key not in fixed))
-    return f"{shared} on {entry.names['data']}" if shared else entry.names["data"]
+def _readable(name: str) -> str:
+    return _READABLE.get(name, name)
 
 
-def _bars(entries: Sequence[Entry], metric: str) -> str:
+def _label(entry: Entry, *without: str) -> str:
+    rest = entry.label("model", *without)
+    return rest if "model" in without else ", ".join(filter(None, [_readable(entry.names["model"]), rest]))
+
+
+def _over_trials(entries: Sequence[Entry], metric: str) -> str:
+    fewest, *more = sorted({entry.statistics[metric].trials for entry in entries})
+    folds = any(fold_of(result) is not None for entry in entries for result in entry.setting.finished.values())
+    noun = "trial" if folds else "seed"
+    return f"Mean and 95% interval, from {f'{fewest} to {more[-1]} {noun}s' if more else counted(fewest, noun)}"
+
+
+def _remarks(entries: Sequence[Entry], metric: str) -> str:
     drawn = [entry for entry in entries if entry.interval(metric)]
     kinds = {"Wilson's for one trial" if e.binomial_count(metric) else "Student's t over the trials" for e in drawn}
     bars = f" The bars are 95% intervals: {', and '.join(sorted(kinds))}." if kinds else ""
+    if any(entry.statistics[metric].is_bound for entry in entries):
+        bars += " A bound understates its model."
+    if any(entry.setting.cut_short for entry in entries):
+        bars += " Where a model is cut short, max_steps ended its training early."
     return bars + (f" Each figure is the {basis}." if (basis := entries[0].statistics[metric].basis) else "")
 
 

@@ -1,6 +1,6 @@
 """From a sweep's folder to its report."""
 
-__all__ = ["FILES_FOLDER", "REPORT_FILE", "write_report"]
+__all__ = ["FILES_FOLDER", "REPORT_FILE", "report_images", "write_report"]
 
 import itertools
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.reporting.report.best import best_settings
-from beliefnets.reporting.report.blocks import Chart, Section, TableBlock, counted
+from beliefnets.reporting.report.blocks import Chart, Note, Section, TableBlock, counted
 from beliefnets.reporting.report.confusion import confusion_blocks
 from beliefnets.reporting.report.curves import curve_charts
 from beliefnets.reporting.report.drawing import drawing_style
@@ -23,6 +23,7 @@ from beliefnets.reporting.report.reading import Sweep
 from beliefnets.reporting.report.results import appendix_tables, result_tables
 from beliefnets.reporting.report.search import best_blocks, importance_blocks, trial_blocks
 from beliefnets.reporting.report.swept import swept_charts
+from beliefnets.reporting.search import is_cut_short
 from beliefnets.storage.atomic import atomic_write, write_text
 from beliefnets.storage.formats import Format
 from beliefnets.storage.search import Search
@@ -45,22 +46,44 @@ def write_report(sweep: Sweep) -> list[str]:
             if sweep.search
             else _sections(sweep, entries, charts)
         )
-        sections = [section for section in made if section.blocks]
+    sections, remarks = _with_content(made)
     figures = {f"{name}.png": chart.png for name, chart in named.items()}
     files = figures | _block_files(sections)
-    page = render_page(_title(entries), _facts(sweep, entries), alerts(sweep, entries), sections)
+    page = render_page(_title(entries), _facts(sweep, entries), alerts(sweep, entries) + remarks, sections)
     _replace_files(sweep.folder, files | {REPORT_FILE: page.encode(errors="backslashreplace")})
     return list(figures)
 
 
+def report_images(folder: Path) -> list[Path]:
+    """The figures of the folder's report, in the order of its page."""
+    return [folder / name for name in _read_list(folder) if Path(name).match(f"{FILES_FOLDER}/*.png")]
+
+
+def _with_content(made: Sequence[Section]) -> tuple[list[Section], list[str]]:
+    """A section that only says why it has nothing gets no heading.
+
+    Its remarks end the first section. If that has nothing either, they are returned, for the top of the page.
+    """
+    sections, remarks = list[Section](), list[Note]()
+    for section in made:
+        notes = [block for block in section.blocks if isinstance(block, Note) and not block.alert]
+        if len(notes) < len(section.blocks):
+            sections.append(section)
+        else:
+            remarks += notes
+    if made[0] is not sections[0]:
+        return sections, [note.text for note in remarks]
+    sections[0].blocks.extend(remarks)
+    return sections, []
+
+
 def _sections(sweep: Sweep, entries: Sequence[Entry], named: list[Chart]) -> list[Section]:
     """The failures come after every section that may find a damaged file."""
-    has_models = any(entry.main_metric for entry in entries)
     return [
         Section("results", "Results", result_tables(entries)),
         Section("swept", "Across the sweep", [*swept_charts(entries), *named]),
-        Section("paired", "Paired comparisons", paired_tables(entries) if has_models else []),
-        Section("best", "Best setting", best_settings(entries) if has_models else []),
+        Section("paired", "Paired comparisons", paired_tables(entries)),
+        Section("best", "Best setting", best_settings(entries)),
         Section("curves", "Learning curves", curve_charts(sweep, entries)),
         Section("confusion", "Confusion matrices", confusion_blocks(sweep, entries)),
         Section("pictures", "Samples and pictures", job_pictures(sweep, entries)),
@@ -76,9 +99,11 @@ def _search_sections(sweep: Sweep, search: Search, entries: Sequence[Entry], nam
     best = [entry for entry in entries if jobs & entry.setting.jobs.keys()]
     start = Path(sweep.launch.working_dir if sweep.launch else sweep.folder)
     folder = sweep.folder.relative_to(start) if sweep.folder.is_relative_to(start) else sweep.folder
+    results = sweep.results
+    cut_short = {trial.number for trial in search.trials if is_cut_short(search, trial, results, sweep.folder)}
     return [
         Section("best", "Best trial", best_blocks(search, folder)),
-        Section("search", "Trials", [*trial_blocks(search), *named]),
+        Section("search", "Trials", [*trial_blocks(search, cut_short), *named]),
         Section("mattered", "Which settings mattered", importance_blocks(search)),
         Section("curves", "The best trial's learning curves", curve_charts(sweep, best) if best else []),
         Section("failures", "Failed jobs and warnings", problem_blocks(sweep, entries)),
