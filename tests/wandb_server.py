@@ -22,8 +22,8 @@ class WandbServer(ThreadingHTTPServer):
     def handle_error(self, *_):
         """The client hangs up on a server that refuses it."""
 
-    def points(self, run, curve):
-        return [(row[f"{curve.split('/')[0]}/step"], row[curve]) for row in self.history[run] if curve in row]
+    def points(self, run, curve, axis="step"):
+        return [(row[f"{curve.split('/')[0]}/{axis}"], row[curve]) for row in self.history[run] if curve in row]
 
     def answer(self, operation, given):
         if operation == "Viewer":

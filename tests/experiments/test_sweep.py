@@ -13,6 +13,7 @@ from beliefnets.experiments.config.plan import Plan
 from beliefnets.experiments.sweeps.folders import make_folder
 from beliefnets.storage.results import read_curves
 from beliefnets.training import datamodule
+from tests.tiny import tiny
 
 TINY = "data.train_per_class=20", "data.test_per_class=15", "model.steps=2", "calibration_folds=0"
 
@@ -75,6 +76,13 @@ def test_an_unwritable_folder_is_a_clear_error(cli):
     cli("train", "hydra.run.dir=file/run", error="Not a directory")
 
 
+@pytest.mark.parametrize(("most", "stages"), [(3, ["autoencoder"]), (6, [])])
+def test_max_steps_cuts_a_stage_short_unless_early_stopping_comes_first(train, most, stages):
+    run = train(*tiny("pbn_autoencoder"), "model.early_stopping.patience=1", f"max_steps={most}")
+    assert run.result()["cut_short"] == stages
+    assert ("pbn_autoencoder ‡" in run.out) == bool(stages)
+
+
 def test_the_csv_logger_holds_curves_and_metrics(train):
     run = train(*TINY, "model.hidden=3", "logger=csv")
     table = pd.read_csv(run.folder / "csv" / "metrics.csv")
@@ -96,10 +104,13 @@ def test_each_job_is_one_offline_wandb_run_grouped_over_seeds(train):
     assert all(found["telemetry"]["feature"]["offline"] for found in runs)
     config = runs[3]["config"]["update"]
     assert (config["model"]["hidden"], config["seed"]) == (4, 1)
+    assert (config["model_name"], config["hidden_size"]) == ("pbn_generative", 4)
+    assert groups[3].startswith("pbn_generative hidden=4 ")
 
     history = [record["history"]["item"] for record in records[3] if record["type"] == "history"]
     curve = "generative/train_negative_log_likelihood_nats"
-    points = [(row["generative/step"], row[curve]) for row in history if curve in row]
+    key = "pbn_generative/train_negative_log_likelihood_nats_of_196_inputs_after_squeeze_0_05"
+    points = [(row["pbn_generative/step"], row[key]) for row in history if key in row]
     assert points == read_curves(run.folder / "3")[curve]
     assert [row["test/error"] for row in history if "test/error" in row] == [run.result(3)["metrics"]["test/error"]]
     assert len(list(run.folder.glob("3/wandb/offline-run-*/files/media/images/figures/weights_*"))) == 3

@@ -1,6 +1,6 @@
 """The ``logger`` group: where curves and figures are sent. A job's own files are written whichever is chosen."""
 
-__all__ = ["BUILT_IN_LOGGERS", "LONGEST_NAME", "LoggerSettings"]
+__all__ = ["BUILT_IN_LOGGERS", "LONGEST_NAME", "LONGEST_TAG", "LoggerSettings"]
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from beliefnets.settings.targets import find_target
 
 LONGEST_NAME = 128
 """Of a W&B project or group."""
-_LONGEST_TAG, _NOT_IN_PROJECT = 64, "/\\#?%:"
+LONGEST_TAG, _NOT_IN_PROJECT = 64, "/\\#?%:"
 _WANDB: dict[str, Any] = {
     "mode": "offline",
     "project": "beliefnets",
@@ -84,7 +84,7 @@ class LoggerSettings(Settings):
     def _check_names(self, prefix: str) -> None:
         """W&B would refuse them in each job, or only when an offline run is uploaded."""
         names = [("project", self.project, LONGEST_NAME), ("group", self.group or "", LONGEST_NAME)]
-        for key, name, most in [*names, *((f"tags[{n}]", tag, _LONGEST_TAG) for n, tag in enumerate(self.tags))]:
+        for key, name, most in [*names, *((f"tags[{n}]", tag, LONGEST_TAG) for n, tag in enumerate(self.tags))]:
             if len(name) > most:
                 raise BeliefnetsError(f"{prefix}{key} has {len(name)} characters, and W&B allows {most}. Shorten it.")
         if "" in self.tags:

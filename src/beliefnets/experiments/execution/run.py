@@ -20,6 +20,7 @@ from beliefnets.experiments.hardware import claim_device, describe_device, libra
 from beliefnets.experiments.inputs import changed_data, file_digests, split_digests
 from beliefnets.experiments.job import Job
 from beliefnets.experiments.loggers.opening import SendHistory, instantiated, open_loggers
+from beliefnets.experiments.loggers.wandb_logger import JobWandbLogger
 from beliefnets.inference.trained import load
 from beliefnets.metrics import Metrics
 from beliefnets.reporting.images import filter_grid, image_grid
@@ -80,6 +81,7 @@ def run_job(job: Job, strategy: JobStrategy, result: Result | None = None, recor
             _log(loggers, module.training_metrics(), trainer.global_step)
         metrics = module.results.get("test", {}) | module.results.get("validation", {}) | module.training_metrics()
         if result is not None:
+            result.cut_short = module.recipe.run.cut_short
             _finish(job, result, loggers, metrics, _save_model(job, result, module, data))
     return None
 
@@ -112,6 +114,9 @@ def _fit(
         trainer = make_trainer(data, strategy, callbacks, loggers, **{"default_root_dir": job.folder} | arguments)
     except (TypeError, ValueError) as error:
         raise BeliefnetsError(f"Lightning refuses the trainer's arguments {given}: {error}") from None
+    for logger in loggers:
+        if isinstance(logger, JobWandbLogger):
+            logger.module = module
     finished = False
     try:
         trainer.fit(module, data, ckpt_path=last.saved(trainer) if saves else None)
@@ -179,9 +184,16 @@ def _save_model(job: Job, result: Result, module: ModelModule[Any], data: DataMo
 def _run_study(job: Job, strategy: JobStrategy, loggers: Sequence[Logger], result: Result | None) -> None:
     assert job.settings.study is not None
     curves: Curves = {}
+
+    def fit(module: ModelModule[Any], data: DataModule, name: str) -> pl.Trainer:
+        trainer = _fit(job, strategy, loggers, curves, module, data, name)
+        if result is not None:
+            result.cut_short = list(dict.fromkeys([*result.cut_short, *module.recipe.run.cut_short]))
+        return trainer
+
     with chdir(job.working_dir if job.working_dir.is_dir() else "."):
         study = pkgutil.resolve_name(job.settings.study.function)
-        metrics, pictures = study(job.settings, lambda *given: _fit(job, strategy, loggers, curves, *given))
+        metrics, pictures = study(job.settings, fit)
     if result is not None:
         write_curves(job.folder, curves)
         _log(loggers, metrics, 0)
@@ -190,6 +202,8 @@ def _run_study(job: Job, strategy: JobStrategy, loggers: Sequence[Logger], resul
 
 def _log(loggers: Sequence[Logger], metrics: Metrics, step: int) -> None:
     for logger in loggers if metrics else ():
+        if isinstance(logger, JobWandbLogger):
+            logger.measured |= metrics
         logger.log_metrics({name: metric.value for name, metric in metrics.items()}, step)
 
 

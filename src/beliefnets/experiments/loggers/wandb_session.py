@@ -1,19 +1,17 @@
 """A W&B run that cannot cost a job its training: it falls back to offline, and gives up with a warning."""
 
-__all__ = ["Session", "check_key", "log_summary", "summary_table"]
+__all__ = ["Session", "check_key"]
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from beliefnets.errors import BeliefnetsError, warn
-from beliefnets.reporting.summary import Setting, summary_rows
 from beliefnets.settings.loggers import LoggerSettings
-from beliefnets.storage.launch import Launch
 
 if TYPE_CHECKING:
     import wandb
@@ -155,38 +153,3 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
         for name in values:
             os.environ.pop(name, None)
         os.environ.update(before)
-
-
-def log_summary(
-    logger: LoggerSettings, folder: Path, settings: Sequence[Setting], figures: Sequence[Path], page: Path
-) -> None:
-    """Called once the folder holds the sweep's summary, figures and report."""
-    launch, name = Launch.read(folder), folder.resolve().name
-    session = Session(
-        logger,
-        folder,
-        # A resumed sweep brings its own summary up to date.
-        id=launch.id,
-        name=f"{name} summary",
-        group=logger.group or f"{name[:100]} summary",
-        job_type="summary",
-        config={"overrides": launch.overrides, "jobs": len(launch.jobs)},
-    )
-    try:
-        with session, session.logging() as run:
-            import wandb
-
-            table = summary_table(*summary_rows(settings))
-            images = {f"figures/{path.stem}": wandb.Image(str(path)) for path in figures}
-            report = wandb.Html(page.read_text(encoding="utf-8"), inject=False)
-            run.log({"summary": table, "report": report, **images})
-    except (BeliefnetsError, OSError) as error:
-        warn(f"The sweep has no summary run. {error}")
-
-
-def summary_table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Any:
-    import wandb
-
-    if len(rows) > (most := wandb.Table.MAX_ROWS):
-        warn(f"W&B's summary table has only the first {most:,} of {len(rows):,} rows. summary.csv has them all.")
-    return wandb.Table(list(columns), [[row.get(column) for column in columns] for row in rows[:most]])

@@ -11,7 +11,7 @@ from rich.text import Text
 from beliefnets.errors import BeliefnetsError, printable
 from beliefnets.experiments.config.plan import Plan
 from beliefnets.experiments.execution.job_function import record_failure
-from beliefnets.experiments.loggers.wandb_session import log_summary
+from beliefnets.experiments.loggers.wandb_summary import log_summary
 from beliefnets.experiments.sweeps.folders import UNFINISHED, resume_command
 from beliefnets.reporting.figures import draw_figures
 from beliefnets.reporting.report.reading import read_sweep
@@ -58,7 +58,7 @@ def write_outputs(
             page, figures = _write_page(folder, console)
             written += [page, *figures]
             if plan.loggers[0].wandb:
-                log_summary(plan.loggers[0], folder, settings, figures, page)
+                log_summary(plan.loggers[0], folder, settings, page)
         elif not stopping:
             written += draw_figures(folder, settings)
     except WriteError as error:
