@@ -14,6 +14,8 @@ from beliefnets.models.calibration.calibrated import credence
 
 _KNEE = 10.0
 _FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
+# In a table of a few rows for each class, the first weights are better than any that those rows can teach.
+_FEW_ROWS_RIDGE = 4000.0
 # Tried in turn, for as long as cross-validation gains a nat by the next.
 _MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
 _CONVINCED = 0.95
@@ -185,7 +187,8 @@ class Weighing(Storable):
     ) -> Tensor:
         from scipy.optimize import minimize  # using a model does not need it
 
-        ridge = torch.tensor([_FAMILY_RIDGE, member_ridge, _BIAS_RIDGE]).repeat_interleave(torch.tensor(self.parts))
+        family_ridge = _FAMILY_RIDGE + self.adds_first * _FEW_ROWS_RIDGE / len(targets)
+        ridge = torch.tensor([family_ridge, member_ridge, _BIAS_RIDGE]).repeat_interleave(torch.tensor(self.parts))
         ridge, terms = ridge / distinct_fraction, scores.terms
         # The solver works in units in which the loss curves about equally in every direction.
         unit = (

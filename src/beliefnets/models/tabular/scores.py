@@ -69,7 +69,7 @@ class NormalScores(Storable):
 
 
 def _knots(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Of each column's sorted values, (columns, n): distinct quantiles, their middle ranks' scores, and their number."""
+    """Of each column's sorted values, (columns, n): distinct quantiles, their middle ranks' scores, and how many."""
     sizes, cells = (~cells.isnan()).sum(1, keepdim=True), cells.nan_to_num(torch.inf)
     last, is_first = (sizes - 1).clamp(min=0), torch.arange(_KNOTS) == 0
     values = cells.gather(1, (_SHARES * sizes).long().minimum(last))

@@ -26,7 +26,7 @@ from beliefnets.training.weighing import weigh
 
 _ROWS_PER_COLUMN = 2
 _MOST_REFERENCES = 10_000
-_KERNEL_SHARE = 0.4
+_KERNEL_SHARE = 0.65
 """Of the weights, before held-out rows move them."""
 
 
