@@ -11,7 +11,8 @@ Usage: .venv/bin/python scripts/benchmark_peers.py classify FOLDER   # ARFF file
        .venv/bin/python scripts/benchmark_peers.py reasons
        .venv/bin/python scripts/benchmark_peers.py speed
 
-CatBoost comes with the extra `benchmark`. docs/reference/results.md says where to get the tables, and gives the protocols.
+CatBoost comes with the extra `benchmark`.
+docs/reference/results.md says where to get the tables, and gives the protocols.
 """
 
 import argparse
@@ -277,9 +278,7 @@ def speed():
             seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
             if number:
                 size = len(pickle.dumps(model)) / 1e6
-                print(
-                    f"{name}, {rows:>7,} × 20: {seconds:5.1f} s of CPU, {size:.1f} MB; peak memory so far {peak:,.0f} MB"
-                )
+                print(f"{name}, {rows:>7,} × 20: {seconds:5.1f} s of CPU, {size:.1f} MB, peak so far {peak:,.0f} MB")
 
 
 def main():

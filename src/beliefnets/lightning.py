@@ -24,11 +24,12 @@ __all__ = [
     "RBMModule",
     "Recipe",
     "SVMModule",
+    "SeriesPBNModule",
     "Stage",
     "TunedPBNModule",
 ]
 
-from beliefnets.settings import baselines, boltzmann, convolutional, pbn
+from beliefnets.settings import baselines, boltzmann, convolutional, pbn, series
 from beliefnets.training.baselines.gmm import GMMRecipe
 from beliefnets.training.baselines.networks import CNNRecipe, DNNRecipe
 from beliefnets.training.baselines.pca import PCARecipe
@@ -50,6 +51,7 @@ from beliefnets.training.pbn.recipes import (
     TunedPBNRecipe,
 )
 from beliefnets.training.recipe import Recipe
+from beliefnets.training.series import SeriesPBNRecipe
 from beliefnets.training.stage import Stage
 
 
@@ -292,3 +294,20 @@ class ConvolutionalPBNModule(ModelModule[convolutional.ConvolutionalPbn]):
     """
 
     recipe_class = ConvolutionalPBNRecipe
+
+
+class SeriesPBNModule(ModelModule[series.SeriesPbn]):
+    """``model=pbn_series``: the model for series and sounds. The arguments are those of ``ModelModule``.
+
+    Examples:
+        >>> import numpy as np, pytorch_lightning as pl
+        >>> from beliefnets.lightning import DataModule
+        >>> y = np.arange(20) % 2
+        >>> X = np.sin(np.arange(50) * (1 + y[:, None]) / 3 + np.arange(20)[:, None])
+        >>> module = SeriesPBNModule(groups=8, calibration_folds=0)
+        >>> pl.Trainer(barebones=True, max_epochs=1).fit(module, DataModule.from_arrays(X, y, modality="series"))
+        >>> module.to_model().predict(X[:2])
+        array([0, 1])
+    """
+
+    recipe_class = SeriesPBNRecipe

@@ -32,7 +32,9 @@ def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
     parser.add_argument("path", metavar="FILE", help="a table")
     columns = parser.add_argument_group("a table's columns")
     if labelled:
-        columns.add_argument("--label", metavar="COLUMN", help="the classes")
+        columns.add_argument("--label", metavar="COLUMN", help="the classes, or the quantity")
+        columns.add_argument("--task", choices=("classification", "regression"), help="which of those it is")
+        columns.add_argument("--unlabelled", metavar="TEXT", help="a label that marks a row as having none")
     for key, meaning in {"id": "the rows' ids", "group": "what must not be split"}.items():
         columns.add_argument(f"--{key}", metavar="COLUMN", help=meaning)
     for key, meaning in {"ignore": "to leave out", "categorical": "of categories", "numeric": "of numbers"}.items():

@@ -6,6 +6,7 @@ training, and an image's label is the name of its class's folder.
 examples:
   beliefnets evaluate outputs/JOB later_cells.csv
   beliefnets evaluate outputs/JOB test_photos/ -o metrics.json
+  beliefnets evaluate outputs/JOB later_cells.csv -o page.html
 """
 
 __all__ = ["add_arguments", "run"]
@@ -23,18 +24,19 @@ from beliefnets.metrics import METRICS, Metric, Metrics, class_errors, majority_
 from beliefnets.storage.formats import Format
 
 if TYPE_CHECKING:
+    from beliefnets.evaluation import Outcomes
     from beliefnets.inference.trained import TrainedModel
 
 _FORMAT = Format("evaluation", 1)
-_MEANS = "log_loss", "log_density", "bits_per_dim", "sse"
-_EXPLAINED = "error_low", "error_high", "balanced_error", "majority_error"
+_MEANS = "auc", "log_loss", "rmse", "mae", "r2", "coverage", "log_density", "bits_per_dim", "sse"
+_EXPLAINED = "error_low", "error_high", "balanced_error", "majority_error", "r2", "coverage"
 _MOST_TABULATED = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_input(parser, labelled=True)
-    add_output(parser, "a .json file to write the metrics to as well")
+    add_output(parser, "a .json file for the metrics, or an .html file for a page that anyone can read")
     parser.add_argument("--unlabelled", action="store_true", help="measure only what needs no labels")
 
 
@@ -45,9 +47,9 @@ def run(arguments: Namespace) -> None:
     from beliefnets.storage.reliability import warning_message
 
     model = load(arguments.model)
-    target = check_target(arguments, (".json",), model)
+    target = check_target(arguments, (".json", ".html"), model)
     classes = [] if arguments.unlabelled else model.classes_.tolist()
-    samples, found, confusion = _measure(arguments, model, classes)
+    samples, found, confusion, outcomes = _measure(arguments, model, classes)
     metrics = {} if confusion is None else _errors(found["error"].value, confusion)
     metrics |= {name: found[name] for name in _MEANS if name in found}
     if not metrics:
@@ -69,7 +71,11 @@ def run(arguments: Namespace) -> None:
         warn(warning_message(warning))
     if confusion is not None and len(classes) > 1 and not model.module.is_calibrated:
         warn("This model's probabilities are not calibrated, and nor is its log_loss. Train with calibration_folds=3.")
-    if target is not None:
+    if target is not None and target.suffix.lower() == ".html":
+        from beliefnets.reporting.model_page.writing import write_page
+
+        write_page(target, model, outcomes, found, f"cases in {', '.join(path.name for path in arguments.input[:3])}")
+    elif target is not None:
         write_text(target, json.dumps(_FORMAT.stamp(content), indent=2, allow_nan=False) + "\n")
     _print_metrics(samples, metrics, content.get("unreliable", {}))
     if confusion is not None:
@@ -78,8 +84,8 @@ def run(arguments: Namespace) -> None:
 
 def _measure(
     arguments: Namespace, model: "TrainedModel", classes: list[Any]
-) -> tuple[int, Metrics, list[list[int]] | None]:
-    """The number of samples, their metrics and their confusion matrix. As in a job, pixels run from 0 to 1."""
+) -> tuple[int, Metrics, list[list[int]] | None, "Outcomes | None"]:
+    """The number of samples, their metrics, confusion matrix and outcomes. As in a job, pixels run from 0 to 1."""
     import torch
 
     from beliefnets.cli.inference import batches, locating_refusal
@@ -88,23 +94,28 @@ def _measure(
     from beliefnets.data.rows import as_rows
     from beliefnets.evaluation import Evaluator, offers, squared_errors
     from beliefnets.inference.answering import input_dtype
+    from beliefnets.inference.chains import measure_if_midway
     from beliefnets.models.tabular.table import table_of
 
     module, schema, scale, samples = model.module, model.schema, PixelScale(model.schema), 0
+    measure_if_midway(module, model.origin)
     evaluator = Evaluator(module, len(classes), table=schema if schema.modality == "table" else None, uncalibrated=True)
     sums: list[float] = []
 
     @torch.no_grad()
     def add(y: Any, rows: Any) -> None:
         """While a refused row is sought, any labels will do."""
-        x = scale(schema.blank_codes(as_rows(rows, model.shape, input_dtype(module), gaps=True)))
-        if table_of(module) is None and x.isnan().any():
+        x = scale(schema.blank_codes(as_rows(rows, rows.shape[1:], input_dtype(module), gaps=True)))
+        if table_of(module) is None and schema.modality != "series" and x.isnan().any():
             raise BeliefnetsError("It has a missing value. Fill that in.")
         evaluator.add(x, None if y is None else torch.tensor(y[: len(x)]), len(x))
         if offers(module.reconstruct, x):
             sums.append(float(squared_errors(module, x).double().sum()))
 
-    for batch in batches(arguments, model, Wanted(classes, arguments.label, ignore=arguments.ignore, carry=False)):
+    quantity = schema.target == "number" and not arguments.unlabelled
+    for batch in batches(
+        arguments, model, Wanted(classes, quantity, arguments.label, ignore=arguments.ignore, carry=False)
+    ):
         with locating_refusal(partial(add, batch.y), batch):
             add(batch.y, batch.x)
         samples += len(batch.x)
@@ -114,7 +125,7 @@ def _measure(
         warn("The input has a value so large that its square overflows, so sse is left out.")
     elif sums:
         metrics["sse"] = Metric(sum(sums) / samples, METRICS["sse"].unit)
-    return samples, metrics, confusion
+    return samples, metrics, confusion, evaluator.outcomes
 
 
 def _errors(error: float, confusion: list[list[int]]) -> Metrics:

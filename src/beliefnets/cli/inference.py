@@ -83,8 +83,10 @@ def write_flagged(
     rate, owners = arguments.false_alarm_rate, _owners(model)
 
     def blocks(*, flags_unseen: bool) -> Iterator[Answers]:
-        for batch in batches(arguments, model):
-            (values, columns, _), last, unseen = answers(batch), {}, _unseen(model, batch)
+        wanted = Wanted(id=arguments.id, ignore=arguments.ignore, source=getattr(arguments, "why", False))
+        for batch in batches(arguments, model, wanted):
+            (values, columns, reasons), unseen = answers(batch), _unseen(model, batch)
+            last = dict(reasons or {})
             if rate is not None:
                 p_values = answer(model.novelty_p_values, batch).tolist()
                 novel = [p <= rate or bool(name) for p, name in zip(p_values, unseen, strict=True)]

@@ -15,7 +15,7 @@ from beliefnets.errors import BeliefnetsError, describe_error, is_out_of_memory,
 from beliefnets.importing import import_and_freeze
 from beliefnets.version import __version__
 
-_ANSWERING = "predict", "score", "impute", "encode", "evaluate", "reconstruct", "sample"
+_ANSWERING = "predict", "explain", "score", "impute", "encode", "evaluate", "reconstruct", "sample", "diagnose"
 _COMMANDS = "check", "outliers", "train", "resume", "report", *_ANSWERING, "data"
 
 

@@ -7,11 +7,17 @@ from pathlib import Path
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=_path, metavar="MODEL", help="a model file, or a job's folder")
+    parser.add_argument("model", type=_path, metavar="MODEL", help="a model file, a job's folder, or a checkpoint")
 
 
 def add_input(parser: ArgumentParser, *, labelled: bool = False) -> None:
-    parser.add_argument("input", type=_path, nargs="+", metavar="INPUT", help="a table, or images and folders of them")
+    parser.add_argument(
+        "input",
+        type=_path,
+        nargs="+",
+        metavar="INPUT",
+        help="a table or a file of series, or images, sounds and folders of them",
+    )
     columns = parser.add_argument_group("a table's columns")
     if labelled:
         columns.add_argument("--label", metavar="COLUMN", help="the true labels (default: as in training)")

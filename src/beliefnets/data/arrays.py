@@ -5,7 +5,6 @@ __all__ = [
     "array_splits",
     "check_ids_apart",
     "has_image_shape",
-    "usable",
 ]
 
 import dataclasses
@@ -25,6 +24,7 @@ from beliefnets.data.pixels import PixelScale, as_images, is_eight_bit, look_lik
 from beliefnets.data.roles import assign_roles, form_of, override
 from beliefnets.data.rows import as_rows, input_blocks
 from beliefnets.data.schema import Schema
+from beliefnets.data.series.reading import of_any
 from beliefnets.data.splits import Split, Splits
 from beliefnets.data.tables.cells import cell_text
 from beliefnets.data.tables.frame import as_pandas, frame_table, is_frame, matrix_table
@@ -70,14 +70,10 @@ def array_splits(
         return splits if splits.schema.inputs else dataclasses.replace(splits, shape=shape)
     train = Split(rows, *(None if part is None else torch.from_numpy(part) for part in (given.y, given.weights)))
     return as_images(
-        set_apart(Splits(usable(train), None, None, list(given.classes), shape)), shape, eight_bit=is_eight_bit(x)
+        set_apart(Splits(train[train.is_usable()], None, None, list(given.classes), shape)),
+        shape,
+        eight_bit=is_eight_bit(x),
     )
-
-
-def usable(split: Split) -> Split:
-    """Without the samples that have no weight, or no quantity."""
-    split = split if split.weights is None else split[split.weights > 0]
-    return split if split.y is None or split.has_classes else split[~split.y.isnan()]
 
 
 def _table_splits(x: Any, given: Given, settings: TableData, spelling: str) -> Splits:
@@ -110,6 +106,9 @@ def _table_splits(x: Any, given: Given, settings: TableData, spelling: str) -> S
 
 def array_split(x: Any, y: Any, classes: list[Any], shape: tuple[int, ...], schema: Schema) -> Split:
     """More samples of the same kind, in float64. Their labels are left out if the training data had none."""
+    if schema.modality == "series":
+        x = of_any(x, schema).padded(shape[0])
+        shape = x.shape[1:]
     own = x if is_frame(x) else x.flatten(1) if isinstance(x, torch.Tensor) else np.reshape(x, (len(x), -1))
     flat, scale = (math.prod(shape),), PixelScale(schema, eight_bit=is_eight_bit(x))
     count, blocks = input_blocks(own, schema, flat, 2**62, torch.float64)
@@ -118,7 +117,8 @@ def array_split(x: Any, y: Any, classes: list[Any], shape: tuple[int, ...], sche
     if y is None or not (classes or schema.target == "number"):
         return Split(rows)
     if not classes:
-        return usable(Split(rows, torch.from_numpy(quantities(y, count))))
+        split = Split(rows, torch.from_numpy(quantities(y, count)))
+        return split[split.is_usable()]
     labels, known = known_labels(y, schema.unlabelled, count)
     indices = indices_of([*map(str, plain_labels(labels))], classes, lambda row: f"y[{known[row]}]", "class")
     return Split(rows[known], torch.from_numpy(indices))

@@ -2,8 +2,6 @@
 
 __all__ = ["LEVELS", "find_images", "find_white_level", "has_colour", "image_size", "is_image", "read_image"]
 
-import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,9 +14,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from beliefnets.data.depth import FULL_SCALE, deep_image, to_eight_bits, white_level_of
+from beliefnets.data.files import find_files
 from beliefnets.data.schema import Schema
-from beliefnets.data.tables.base import listing, refusing_damage
-from beliefnets.errors import BeliefnetsError, BeliefnetsWarning
+from beliefnets.data.tables.base import refusing_damage
+from beliefnets.errors import BeliefnetsError
 from beliefnets.models.images import channels_first, image_sizes
 from beliefnets.settings import limits
 
@@ -28,7 +27,6 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _ENDINGS = {f".{ending}" for ending in "png jpg jpeg jpe jfif tif tiff bmp gif webp pgm ppm pbm pnm".split()}  # noqa: SIM905
 # These are refused, and not passed over, since each is surely meant as a sample.
 _UNREADABLE = {".heic", ".heif", ".avif", ".jp2", ".jxl", ".dcm", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw"}
-_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 _TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
 _DRAFT_MARGIN = 8
 _TINT = 3  # lossy compression may part the channels of a grey pixel by so many levels
@@ -39,15 +37,9 @@ def is_image(path: Path) -> bool:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Every image at or below the folder, with 2 before 10. Hidden and system files are passed over in silence."""
-    files = sorted(_walk(folder, frozenset()), key=_natural_order)
-    images = [path for path in files if is_image(path)]
-    if not images:
-        raise BeliefnetsError(f"{folder} holds no images. Give a folder of {', '.join(_FORMATS)} files.")
-    if others := [path.relative_to(folder) for path in files if not is_image(path)]:
-        message = f"{folder}: these files are not read, as they lack an image's ending: {listing(others, 5)}."
-        warnings.warn(message, BeliefnetsWarning, stacklevel=2)
-    return images
+    return find_files(
+        folder, [*sorted(_ENDINGS, key=lambda ending: ending not in (".png", ".jpg")), *_UNREADABLE], kind="images"
+    )
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -113,20 +105,6 @@ def _resized(image: Image.Image, size: tuple[int, int], method: str) -> NDArray[
     elif method == "pad":
         image = ImageOps.pad(image, size, Image.Resampling.BOX, color="black")
     return np.asarray(image.resize(size, Image.Resampling.BOX), np.float32).reshape(size[1], size[0], -1)
-
-
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, except those that lead back up."""
-    if folder.resolve() in above:
-        return
-    with os.scandir(folder) as entries:
-        kept = [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_FILES]
-    for entry in kept:
-        yield from _walk(Path(entry), above | {folder.resolve()}) if entry.is_dir() else [Path(entry)]
-
-
-def _natural_order(path: Path) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), "\0".join(path.parts)).casefold(), str(path)
 
 
 @contextmanager

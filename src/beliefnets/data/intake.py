@@ -22,7 +22,7 @@ from beliefnets.data.splits import UNLABELLED, Split, Splits
 from beliefnets.data.tables.base import Table, listing
 from beliefnets.data.tables.cells import numbers_among
 from beliefnets.data.tables.names import Finder
-from beliefnets.data.target import read_target
+from beliefnets.data.target import read_target, task_note
 from beliefnets.data.unlabelled import set_apart
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
@@ -99,7 +99,7 @@ def take_in(table: Table, roles: Roles, given: Given | None = None) -> Intake:
         groups=None if groups is None else torch.from_numpy(groups),
         fences=torch.from_numpy(far.fences) if far.bounds else None,
         coded=torch.from_numpy(coded) if len(coded) else None,
-        notes=_notes(table, roles, schema, columns, x, far, groups),
+        notes=task_note(schema.label, y, classes) | _notes(table, roles, schema, columns, x, far, groups),
         row_names=names,
     )
     aside = {table.names[column]: cause for column, cause in columns.aside.items()}
@@ -142,7 +142,7 @@ def _categories(table: Table, columns: Columns, given: Given) -> dict[int, list[
         if not values:
             raise BeliefnetsError(f"{where} has no values. Give {override(table, 'ignore', table.names[column])}.")
         values |= {"False", "True"} if values <= {"False", "True"} else set()
-        values |= set(table.declared.get(column, ()) if given.all_categories else ())
+        values |= set(table.declared.get(column, ()) if given.all_categories or table.keeps_declared else ())
         known[column] = distinct(values, where, "Merge some, or put it in data.ignore.")
     return known
 

@@ -44,6 +44,8 @@ class Batch(NamedTuple):
     """Where in the user's files a row of x came from."""
     y: NDArray[Any] | None = None
     source: Source | None = None
+    times: Sequence[NDArray[np.float64]] = ()
+    """Of each series's points."""
 
 
 @dataclass(frozen=True)

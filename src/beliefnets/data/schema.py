@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 A = TypeVar("A", bound=Any)
-Modality = Literal["table", "image", "array"]
+Modality = Literal["table", "image", "array", "series"]
 
 # A code that was once held in float32 is still that code.
 _CODE_TOLERANCE = 1e-7
@@ -47,6 +47,14 @@ class Schema:
     """The user's own marker of a row without a label."""
     target_codes: list[float] = field(default_factory=list, compare=False)
     """The numbers that stand for a gap in the quantity to predict."""
+    channels: list[str] = field(default_factory=list)
+    """The columns that hold a series's channels, if they had names."""
+    time: str | None = None
+    time_step: float | None = None
+    """The column of a series's times, and the usual step between them."""
+    one_series_per_file: bool = False
+    sound: dict[str, int] | None = None
+    """The front end that makes a series of a clip: the ``rate`` that it is brought to, and the ``hop`` in samples."""
     brightest: float = field(default=1.0, compare=False)
     """The largest training pixel, as a fraction of white."""
     groups: list[str] = field(default_factory=list, compare=False)

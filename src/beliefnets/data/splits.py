@@ -87,6 +87,11 @@ class Split:
         """``y``, with data that has no classes as one class."""
         return self.y if self.y is not None and self.has_classes else torch.zeros(len(self), dtype=torch.long)
 
+    def is_usable(self) -> Tensor:
+        """Whether each sample has a weight above 0, and any quantity."""
+        usable = torch.ones(len(self), dtype=torch.bool) if self.weights is None else self.weights > 0
+        return usable if self.y is None else usable & ~self.y.isnan()
+
     def digest(self) -> str:
         """A fingerprint of the samples and labels."""
         digest = hashlib.sha256(self.x.contiguous().numpy().data)

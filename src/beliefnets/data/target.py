@@ -1,6 +1,6 @@
 """The column to predict: whether it holds classes or a quantity, and which rows have neither."""
 
-__all__ = ["Target", "is_no_label", "read_target", "task_of"]
+__all__ = ["Target", "is_no_label", "read_target", "task_note", "task_of"]
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -44,6 +44,15 @@ def task_of(values: NDArray[np.float64]) -> str | None:
         return "regression" if is_many else None
     counts_up = len(kinds) and kinds[0] in (0, 1) and kinds[-1] - kinds[0] == len(kinds) - 1
     return "classification" if len(kinds) <= _FEW_VALUES or counts_up else None
+
+
+def task_note(label: str | None, y: object, classes: Sequence[Any]) -> dict[str, list[str]]:
+    """For a job to print."""
+    if y is None:
+        return {}
+    name = "" if label is None else f" in {label!r}"
+    words = f"classification, with {len(classes):,} classes{name}" if classes else f"regression, of the quantity{name}"
+    return {"task": [words]}
 
 
 def read_target(

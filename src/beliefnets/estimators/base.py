@@ -3,9 +3,11 @@
 __all__ = ["Density", "Estimator", "Reducer", "checked_weights", "like", "seed_of"]
 
 import dataclasses
+import math
 import os
 import pkgutil
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +18,19 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Density
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beliefnets.data.arrays import array_splits, has_image_shape
+from beliefnets.data.files import group_names
 from beliefnets.data.frames import by_parts, like_frame, like_given
 from beliefnets.data.intake import Given
 from beliefnets.data.overlap import count_repeats
 from beliefnets.data.rows import as_frame
+from beliefnets.data.series.reading import of_any, series_splits
 from beliefnets.data.splits import Splits, with_validation
 from beliefnets.data.tables.frame import as_pandas, is_frame, no_rows
 from beliefnets.data.unlabelled import apart_from_tests
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.inference.trained import TrainedModel
-from beliefnets.settings.job import ModelSettings
+from beliefnets.settings.job import USUAL_MODELS, ModelSettings
 from beliefnets.settings.options import plain, with_options
 
 _VALIDATION = 0.2
@@ -48,6 +52,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     value is from 128 to 255. Other values outside [0, 1] are scaled by their range in the training images. Later images
     may also run from 0 to 1 or from 0 to 255. Values a little beyond black or white are clipped with a warning, and any
     other scale is an error. A log-density is in the units of the training images.
+
+    With ``modality="series"``, X is (n, length), (n, channels, length), a list of such series of any lengths, or a list
+    of the paths of sounds. NaN is a gap. ``options={"data.group": speakers}`` keeps series together in every fold.
 
     Each argument is the config key of the same name, and None leaves its default, which may follow the data.
     ``options`` holds any other key below ``model``, such as ``{"optimizer.learning_rate": 0.1}``. A grid search reaches
@@ -74,7 +81,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _numbers: Any = None
     """The same, of a training frame that held only numeric features, and not all of them floats."""
     _image: tuple[int, ...] | None = None
-    """The shape of one image, if X held images."""
+    """The shape of one image or of one sampled series, if X held those."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -157,7 +164,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         folds = changes.pop("calibration_folds", getattr(self, "calibration_folds", 0))
         settings, seed = with_options(self._settings(), changes), seed_of(self.random_state)
         splits = apart_from_tests(with_validation(splits, _VALIDATION if settings.needs_validation() else 0, seed))
-        splits = _in_order(with_weights(splits, getattr(self, "class_weight", None)), bool(splits.schema.groups))
+        splits = _in_order(
+            with_weights(splits, getattr(self, "class_weight", None)),
+            bool(splits.schema.groups) or splits.schema.modality == "series",
+        )
         data = DataModule.from_splits(splits, seed=seed)
         module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
         module.only_own_callbacks = True
@@ -179,7 +189,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         keys = {
             key.removeprefix("data."): part for key, part in (self.options or {}).items() if key.startswith("data.")
         }
+        if self.modality not in (None, *USUAL_MODELS):
+            raise BeliefnetsError(f"modality is {self.modality!r}. Give None, or one of: {', '.join(USUAL_MODELS)}.")
+        if self.modality == "series":
+            return self._take_series(X, given, keys)
         pixels, x = has_image_shape(X), as_pandas(X)
+        if self.modality is not None and pixels != (self.modality == "image"):
+            raise BeliefnetsError(
+                f"modality is {self.modality!r}, but X has {'more than' if pixels else 'only'} two axes. Reshape it."
+            )
         if not pixels:
             x = validate_data(self, x, skip_check_array=is_frame(x), dtype=np.float64, ensure_all_finite="allow-nan")
         splits = array_splits(x, given, pixels, keys, 'options={{"data.{key}": {value!r}}}')
@@ -190,6 +208,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self._frame = no_rows(X if is_frame(X) else x)
         elif is_frame(X) and any(kind.kind != "f" for kind in x.dtypes):
             self._numbers = no_rows(X)
+        return splits
+
+    def _take_series(self, X: Any, given: Given, keys: Mapping[str, Any]) -> Splits:
+        found = of_any(X)
+        if keys.keys() - {"group"}:
+            raise BeliefnetsError('Series take no key of data but "data.group", with a group for each. Leave it out.')
+        if (groups := keys.get("group")) is not None:
+            found.groups = (
+                group_names([*map(Path, found.places)], groups) if isinstance(groups, str) else [*map(str, groups)]
+            )
+            if len(found.groups) != len(found.series):
+                raise BeliefnetsError(
+                    f"data.group has {len(found.groups)} values for {len(found.series)} series. Give one each."
+                )
+        splits = series_splits(found, given)
+        self._image, self.n_features_in_ = splits.shape[1:] if found.is_flat else splits.shape, math.prod(splits.shape)
         return splits
 
     def _rows(self, X: Any) -> Any:
@@ -213,7 +247,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         drawn = self.model_.sample(count, label, seed=self._seed(random_state), **asked)
         if self._image is not None:
-            return drawn.x.reshape(-1, *self._image), drawn
+            return drawn.x.reshape(len(drawn.x), *self._image[:-1], -1), drawn
         if (frame := self._numbers if self._frame is None else self._frame) is None:
             return drawn.x, drawn
         template = pd.DataFrame(as_pandas(frame)).reset_index(drop=True)

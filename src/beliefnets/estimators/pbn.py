@@ -17,6 +17,7 @@ from beliefnets.models.calibration.novelty import check_rate
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.job import ModelSettings
 from beliefnets.settings.pbn import AutoencoderPbn, DeterministicPbn, GenerativePbn, TunedPbn
+from beliefnets.settings.series import SeriesPbn
 from beliefnets.training.outliers import outliers_of
 
 _TRAININGS = {
@@ -44,6 +45,12 @@ class _Pbn(Estimator):
     def _defaults(self) -> ModelSettings:
         if self.training not in _TRAININGS:
             raise BeliefnetsError(f"training is {self.training!r}. Choose one of: {', '.join(_TRAININGS)}.")
+        if self.modality == "series":
+            for key in (key for key in ("hidden", "steps", *_FLAT_ONLY) if getattr(self, key, None) is not None):
+                raise BeliefnetsError(f"The model of series has no {key}. Leave it out.")
+            if self.training != "tuned":
+                raise BeliefnetsError("The paper's ways of training take no series. Leave out training.")
+            return SeriesPbn()
         if self._image is None or self.training != "tuned":
             return _TRAININGS[self.training]()
         for key in (key for key in _FLAT_ONLY if getattr(self, key, None) is not None):
@@ -56,7 +63,7 @@ class _Pbn(Estimator):
 class PBNClassifier(Classifier, _Pbn):
     """A classifier made of projected belief networks, which also gives densities, samples and a test of novelty.
 
-    By default it trains ``model=pbn_tuned`` on a table, and ``model=pbn_convolutional`` on images.
+    By default it trains ``model=pbn_tuned`` on a table, ``pbn_convolutional`` on images and ``pbn_series`` on series.
 
     Args:
         hidden: the number of features that each network gives.
@@ -228,6 +235,8 @@ class PBNDensity(Density, Reducer, _Pbn):
         from beliefnets.training.trainer import torch_threads  # late, as in _train
 
         check_rate(false_alarm_rate)
+        if self.modality == "series":
+            raise BeliefnetsError("fit_predict takes no series. Fit on ordinary ones, and give the others to is_novel.")
         splits = self._take_in(X, Given())
         with torch_threads(1):
             outliers = outliers_of(splits, false_alarm_rate, seed_of(self.random_state))

@@ -4,7 +4,9 @@ __all__ = ["Answerer", "frames", "input_dtype"]
 
 import importlib
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.tabular.table import TableModel, table_of
 from beliefnets.projection.checks import check_range
+from beliefnets.settings import limits
 from beliefnets.units.gaussian import Gaussian
 
 _ONLY_TABLES = "Only a model of a table can, and an old one must be trained again first."
@@ -58,15 +61,17 @@ class Answerer:
         ``sums_out`` is false for an answer that needs every value, and ``quiet`` for one that is about gaps.
         An answer that is ``like_input`` comes back in the units of x.
         """
-        table, size = table_of(self.module), rows_at_once(self.module, math.prod(self.shape))
-        count, blocks = input_blocks(x, self.schema, self.shape, size, dtype or input_dtype(self.module))
+        x, is_series = self._read(x)[0], self.schema.modality == "series"
+        shape = x.shape[1:] if is_series else self.shape  # type: ignore[union-attr]
+        table, size = table_of(self.module), rows_at_once(self.module, math.prod(shape))
+        count, blocks = input_blocks(x, self.schema, shape, size, dtype or input_dtype(self.module))
         scale = PixelScale(self.schema, eight_bit=is_eight_bit(x))
 
         @torch.no_grad()
         def answers() -> Iterator[NDArray[Any]]:
             first, filled = 0, False
             for given in blocks:
-                if not quiet and (gaps := given.isnan().any(1)).any():
+                if not (quiet or is_series) and (gaps := given.isnan().any(1)).any():
                     if table is None:
                         raise self._refusal_of_gap(first + int(gaps.int().argmax()))
                     filled = not (sums_out and table.sums_out)
@@ -81,6 +86,36 @@ class Answerer:
 
         return collect(answers(), count)
 
+    def _read(self, x: Any) -> tuple[Any, Callable[[NDArray[Any]], Any]]:
+        """Series and the paths of images as one array, and what gives an answer for each input the form that they had."""
+        if self.schema.modality == "series":
+            from beliefnets.data.series.reading import of_any  # only series need their readers
+
+            found = of_any(x, self.schema)
+            padded = found.padded(self.shape[0])
+
+            def like_given(answer: NDArray[Any]) -> Any:
+                if hasattr(x, "shape") and getattr(x, "ndim", 2) > 1:
+                    return answer.reshape(x.shape)
+                rows = zip(answer.reshape(padded.shape), found.series, strict=True)
+                return [own[0 if found.is_flat else slice(None), : given.shape[1]] for own, given in rows]
+
+            return padded, like_given
+        paths = [x] if isinstance(x, str | os.PathLike) else x
+        if (
+            self.schema.modality == "image"
+            and isinstance(paths, list | tuple)
+            and isinstance([*paths[:1], 0][0], str | os.PathLike)
+        ):
+            from beliefnets.data.images import find_images, read_image
+
+            given = (Path(path).expanduser() for path in paths)
+            files = [file for path in given for file in (find_images(path) if path.is_dir() else [path])]
+            limits.check_values(len(files), math.prod(self.shape), "The input")
+            images = np.stack([read_image(file, self.shape, self.schema) for file in files])
+            x = self.schema.from_fractions(images).reshape(-1, *self.shape)
+        return x, lambda answer: answer.reshape(np.shape(x))
+
     def _refusal_of_gap(self, row: int) -> BeliefnetsError:
         remedy = (
             f"{_ONLY_TABLES} Fill it in, or train again."
@@ -94,7 +129,8 @@ class Answerer:
     def _by_input(self, function: Callable[[Tensor], Tensor], x: ArrayLike) -> Any:
         """For an answer with a number for each input: in the shape of x, and for a frame as a frame."""
         if self.schema.modality != "table":
-            return self._apply(function, x).reshape(np.shape(x))
+            rows, like_given = self._read(x)
+            return like_given(self._apply(function, rows))
         if (frame := as_frame(x, self.schema)) is None:
             return self._apply(function, x, torch.float64, quiet=True).reshape(np.shape(x))
         firsts = self._table("answer for each cell").profile.cells.firsts

@@ -1,4 +1,4 @@
-"""Filling the gaps of a user's table or images, and leaving all else as it was given."""
+"""Filling the gaps of a user's table, images or series, and leaving all else as it was given."""
 
 __all__ = ["drawn_copies", "filled"]
 
@@ -35,7 +35,8 @@ def filled(model: Answerer, x: ArrayLike) -> Any:
     def keep_given(whole: Tensor, given: Tensor) -> Tensor:
         return given.where(~given.isnan(), whole)
 
-    return model._apply(inpaint, x, torch.float64, then=keep_given, quiet=True, like_input=True).reshape(np.shape(x))
+    rows, like_given = model._read(x)
+    return like_given(model._apply(inpaint, rows, torch.float64, then=keep_given, quiet=True, like_input=True))
 
 
 def drawn_copies(model: Answerer, x: ArrayLike, draws: int, seeds: Generator) -> list[Any]:

@@ -2,7 +2,9 @@
 
 __all__ = ["contributions", "importances"]
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Generator, Tensor
 
 from beliefnets.errors import NotOfferedError
@@ -14,7 +16,7 @@ from beliefnets.models.tabular.profile import Profile
 _STAND_INS, _DRAWS, _JUDGED_VALUES = 4, 256, 2**22
 
 
-def contributions(model: Answerer, x: Tensor) -> Tensor:
+def contributions(model: Answerer, x: Tensor, labels: NDArray[np.int64] | None = None) -> Tensor:
     """(B, inputs), with a categorical column's in each of its places, and 0 for a missing cell.
 
     It is the answer's score less its mean as the cell takes four usual values of its column in turn. The score is the
@@ -25,6 +27,7 @@ def contributions(model: Answerer, x: Tensor) -> Tensor:
     if not is_number and len(model.classes_) < 2:
         raise NotOfferedError("This model predicts nothing, so it has no reasons. `explain` says which cells are odd.")
     answers = module.expected_target(x) if is_number else module.class_scores(x).argmax(1)
+    answers = answers if labels is None else torch.from_numpy(labels)
     try:
         return module.contributions(x, answers).masked_fill(x.isnan(), 0)
     except NotOfferedError:

@@ -1,6 +1,6 @@
 """A trained model's samples, with their classes and their gaps."""
 
-__all__ = ["BY_CODE", "CLASS_SHARES", "NEARNESS", "Draws", "LabelledDraws", "draw"]
+__all__ = ["BY_CODE", "CLASS_SHARES", "NEARNESS", "TARGET_MEAN", "Draws", "LabelledDraws", "draw"]
 
 import math
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ from beliefnets.models.wrapper import find_wrapper
 CLASS_SHARES, NEARNESS, BY_CODE = "class_shares", "nearness", "classifies_by_code"
 """The keys of a model's ``origin`` for the training rows' share of each class, for how near its samples come, and for
 whether it is a reducer with a classifier on its code."""
+TARGET_MEAN = "target_mean"
+"""That for the mean of a regression's training targets."""
 
 _LEAST_AT_ONCE = 1024
 

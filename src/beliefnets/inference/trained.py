@@ -16,6 +16,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from beliefnets.data.labels import indices_of
 from beliefnets.data.tables.base import numbered_names
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.inference import reasons
@@ -44,7 +45,8 @@ class TrainedModel(Answerer):
     An input x is an array or a tensor of (rows, N) or (rows, *shape), or a data frame of pandas, polars or Arrow
     whose columns are matched by name. Pixels run from 0 to 1 or from 0 to 255, or are in the training images' units. In
     an array, a table's numeric columns come first, and then each categorical one, one-hot. ``reconstruct`` and
-    ``sample`` give such arrays.
+    ``sample`` give such arrays. Series are (rows, length), (rows, channels, length), or a list of series of any lengths.
+    A model of images or of sounds also takes a path, or a list of paths, of files and folders.
 
     Attributes:
         classes_: the labels, in the order of the scores' columns.
@@ -77,13 +79,21 @@ class TrainedModel(Answerer):
         """
         return self._apply(lambda rows: self.module.prediction_set(self.schema.without_wild(rows), coverage), x)
 
-    def contributions(self, x: ArrayLike) -> Any:
+    def contributions(self, x: ArrayLike, *, of: ArrayLike | None = None) -> Any:
         """How much each cell, or each moment of a series, spoke for the answer given, in the shape of x.
 
         It is in the units of the quantity, or in the log-odds of the predicted class, and negative where it spoke
-        against. It says how the model answers, and not what causes what. A frame gives a frame.
+        against. It says how the model answers, and not what causes what. A frame gives a frame. ``of`` has a
+        label for each row, to be spoken for in place of the predicted one.
         """
-        return self._by_input(partial(reasons.contributions, self), x)
+        if of is None:
+            return self._by_input(partial(reasons.contributions, self), x)
+        if np.shape(of) != (len(x),):  # type: ignore[arg-type]
+            raise BeliefnetsError(f"of has the shape {np.shape(of)}. Give one label for each row.")
+        labels = iter(
+            indices_of([*map(str, np.asarray(of).tolist())], self.classes_.tolist(), "of[{}]".format, "class")
+        )
+        return self._by_input(lambda rows: reasons.contributions(self, rows, np.fromiter(labels, int, len(rows))), x)
 
     @property
     def feature_importances_(self) -> NDArray[Any]:
@@ -169,14 +179,15 @@ class TrainedModel(Answerer):
 
     def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
         """What the model makes of each row's code, in the shape of x."""
+        x, like_given = self._read(x)
         rows = self._apply(self.module.reconstruct, x, sums_out=False, like_input=True)
-        return rows if len(self.shape) == 1 else rows.reshape(np.shape(x))
+        return rows if len(self.shape) == 1 else like_given(rows)
 
     def impute(self, x: ArrayLike, *, draws: int | None = None, random_state: int | None = None) -> Any:
         """x with each missing value filled in, from the rest of its row. A data frame gives a data frame.
 
         A number gets the nearest value to its expected one that its column can hold, and a category its likeliest one.
-        Every other cell stays as it is. In an image, each pixel that is NaN gets about its expected value.
+        Every other cell stays as it is. In an image or a series, each NaN gets about its expected value.
 
         Args:
             x: the rows.
@@ -190,11 +201,12 @@ class TrainedModel(Answerer):
         return drawn_copies(self, x, draws, _seeded(random_state))
 
     def explain(self, x: ArrayLike) -> Any:
-        """How odd each cell of a table or each pixel of an image is, in the shape of x. A frame gives a frame.
+        """How odd each cell, pixel or moment of a series is, in the shape of x. A frame gives a frame.
 
         In a table, the unit is about one standard deviation from what the rest of the row suggests, and a missing cell
         has 0. Above 20 are the cells that no training row would allow, such as an unseen category. In an image, it is
         one standard deviation from what the image's class shows around that pixel, and ordinary parts stay below 1.5.
+        In a series, it is a stretch's distance from the usual ones, which is about 1 for those of the training series.
         """
         if self.schema.modality == "table":
             self._table("explain its inputs")

@@ -22,6 +22,8 @@ class Ensemble(Wrapper):
     """
 
     kind = "ensemble"
+    stiffness = 4000.0
+    """How firmly the weighing keeps its first weights where rows are few."""
 
     def __init__(
         self,
@@ -50,16 +52,16 @@ class Ensemble(Wrapper):
     def extra_evidence(self, seen: Tensor) -> list[Tensor]:
         return [member.log_likelihoods(seen).double()[:, None] for member in self.arguments["extra"]]
 
-    def join(self, members: Sequence[Member], priors: Tensor, share: float = 1.0, *, adds_first: bool = False) -> None:
-        """Takes more members, and starts a weighing in which they have that share, and the other families the rest."""
-        others = len(self.families())
+    def join(
+        self, members: Sequence[Member], priors: Tensor, weights: Sequence[float] = (), *, adds_first: bool = False
+    ) -> None:
+        """Takes more members, and starts a weighing. They get those ``weights``, and all other families share the rest."""
         self.extra.extend(members)
         self.arguments["extra"] += members
         self.weighing = self.arguments["weighing"] = Weighing([*self.families().values()], len(priors), adds_first)
+        others = len(self.families()) - len(weights)
+        self.weighing.family_weights.copy_(torch.tensor([*[(1 - sum(weights)) / max(others, 1)] * others, *weights]))
         self.weighing.biases.copy_(priors.log())
-        if others and members:
-            self.weighing.family_weights[:others] = (1 - share) / others
-            self.weighing.family_weights[others:] = share / len(members)
         self.row_values = sum(self.weighing.families) * len(priors)
 
     def family_weights(self) -> dict[str, float]:

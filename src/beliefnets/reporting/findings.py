@@ -25,6 +25,8 @@ def findings(intake: Intake) -> Iterator[str]:
     constant = [name for name, follows in left_out.items() if not follows]
     constant += [name for name, values in schema.categories.items() if len(values) == 1]
     yield f"rows: {len(train):,}"
+    if splits.unlabelled is not None:
+        yield f"further rows without a label: {len(splits.unlabelled):,}"
     yield f"label: {schema.label or 'none'}"
     if not splits.is_table:
         yield f"images: {' × '.join(map(str, splits.shape))}, from {schema.black:g} to {schema.white:g}"

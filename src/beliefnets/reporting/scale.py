@@ -15,6 +15,8 @@ _SHORT_UNITS = {
     "nats per sample": "nats",
     "squared error per sample": "",
     "area": "",
+    "units of the target": "",
+    "share of variance": "",
     "bits per dimension": "",
 }
 

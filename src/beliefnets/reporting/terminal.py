@@ -21,6 +21,7 @@ from beliefnets.reporting.summary import Setting, Statistic, untested_folds
 # In order of preference: a model shows the first group whose first kind of metric it has. summary.csv has every metric.
 _HEADLINES = (
     ("validation/error", "test/error"),
+    ("validation/rmse", "test/rmse", "test/mae", "test/r2", "test/coverage"),
     ("train/sse", "validation/sse", "test/sse", "test/log_density"),
     ("validation/log_density", "test/log_density", "test/bits_per_dim"),
     ("validation/log_likelihood", "test/log_likelihood"),
@@ -155,6 +156,8 @@ def _class_lines(setting: Setting, named: bool) -> Iterator[str]:
     if "path" in results[0].config.get("data", {}) or sizes.max() > 2 * sizes.min():
         baseline = majority_error(sizes.tolist())
         yield f"{title}Always answering the majority class would give a {split} error of {baseline:.2%}."
+        if areas := setting.values(f"{split}/auc"):
+            yield f"The {split} AUC is {np.mean(areas):.3f}, where guessing gives 0.5."
         yield f"Recall of each class: {', '.join(recalls(results[0].classes, counts.tolist()))}"
 
 

@@ -133,7 +133,7 @@ class ReportSettings(Settings):
 
     metric: str | None = None
     """The metric by which the report ranks, draws and tests the settings: any of ``result.json``, or ``seconds``. Null
-    shows each model by the first that it has of ``error``, ``sse`` and ``log_density``."""
+    shows each model by the first that it has of ``error``, ``rmse``, ``sse`` and ``log_density``."""
     higher_is_better: bool | None = None
     """Set this to true for a metric of your own that is not a loss. Null is right for every built-in metric."""
     figures: list[str] = setting([])

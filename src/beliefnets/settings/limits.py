@@ -4,7 +4,9 @@ __all__ = [
     "BLANK_LINES",
     "CELL_CHARACTERS",
     "CHAINS",
+    "CHANNELS",
     "CLASSES",
+    "CLIP_SECONDS",
     "COMPONENTS",
     "DRAWS",
     "FEATURES",
@@ -13,6 +15,7 @@ __all__ = [
     "LINE_CHARACTERS",
     "PROCESSES",
     "SAMPLES",
+    "SERIES_POINTS",
     "SHEET_ROWS",
     "STARTS",
     "STEPS",
@@ -23,6 +26,7 @@ __all__ = [
     "check_chains",
     "check_draws",
     "check_features",
+    "check_series",
     "check_values",
     "check_weights",
 ]
@@ -38,6 +42,8 @@ CLASSES = 1_000
 VALUES = 500_000_000
 """Samples times features, of whatever has to be held in memory whole."""
 IMAGE_PIXELS = 150_000_000
+SERIES_POINTS, CHANNELS = 1_000_000, 256
+CLIP_SECONDS = 600
 LINE_CHARACTERS = 2**24
 CELL_CHARACTERS = 2**17
 """As in Python's own reader of CSV."""
@@ -66,6 +72,16 @@ THREADS = PROCESSES = 1_024
 def check_features(count: int, source: object, remedy: str = "Keep fewer columns.") -> None:
     if count > FEATURES:
         raise BeliefnetsError(f"{source} has {count:,} features, and the limit is {FEATURES:,}. {remedy}")
+
+
+def check_series(channels: int, length: int, source: object) -> None:
+    if length > SERIES_POINTS:
+        raise BeliefnetsError(f"{source} has {length:,} points, and the limit is {SERIES_POINTS:,}. Cut it into parts.")
+    if channels > CHANNELS:
+        raise BeliefnetsError(
+            f"{source} has {channels:,} channels of {length:,} points, and the limit is {CHANNELS} channels. Give each "
+            "series the shape (channels, length)."
+        )
 
 
 def check_values(samples: int, features: int, source: object) -> None:

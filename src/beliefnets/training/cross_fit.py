@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Generator, Tensor
 
-from beliefnets.data.splits import Splits
+from beliefnets.data.splits import LEAST_PER_CLASS, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.models.blocks import Folds, class_by_class
 from beliefnets.storage.atomic import WriteError
@@ -54,16 +54,13 @@ def cross_fit(
 ) -> HeldOut:
     """For each of ``count`` folds, ``refit`` gets a mask of the other rows, and ``answer`` its result and the fold's.
 
-    A fold that cannot be trained, as when a class has too few samples outside it, is passed over. The processes
-    take the folds in turn.
+    A fold that cannot be trained is passed over. The processes take the folds in turn.
     """
     if not count:
         return HeldOut([])
-    y, (left_out, tested) = splits.train.labels, deal(splits, count, generator)
+    left_out, tested = deal(splits, count, generator)
     own: dict[int, Answers | str] = {}
     for fold in range(strategy.global_rank, len(tested), strategy.world_size):
-        if (torch.bincount(y[~left_out[fold]], minlength=int(y.max()) + 1) < 2).any():
-            continue
         try:
             with warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
                 own[fold] = answer(refit(~left_out[fold]), tested[fold])
@@ -91,21 +88,27 @@ def folds_of(y: Tensor, groups: Tensor | None, count: int, generator: Generator)
 
 
 def deal(splits: Splits, count: int, generator: Generator) -> Folds:
-    """At most so many folds, unless the data has its own. Distorted copies of images are never tested."""
+    """At most so many folds, unless the data has its own. Distorted copies of images are never tested.
+
+    No fold takes rows without which their class would have too few to be trained, so there may be no fold at all.
+    """
     if splits.folds is not None:
         return splits.folds
-    numbers = folds_of(splits.train.labels, splits.groups, count, generator)
-    held = numbers == numbers.unique()[:, None]
-    return Folds(held, held & (torch.arange(len(numbers)) < len(numbers) - splits.copies))
+    y, groups = splits.train.labels, torch.arange(len(splits.train)) if splits.groups is None else splits.groups
+    numbers = folds_of(y, splits.groups, count, generator)
+    held, sizes = numbers == numbers.unique()[:, None], y.bincount()
+    for rows in held:
+        is_needed = (sizes - y[rows].bincount(minlength=len(sizes)) < LEAST_PER_CLASS)[y] & rows
+        rows &= ~torch.isin(groups, groups[is_needed])
+    held = held[held.any(1)]
+    return Folds(held, held & (torch.arange(len(y)) < len(y) - splits.copies))
 
 
 def group_folds(splits: Splits, generator: Generator) -> Folds | None:
     """For a member that leaves rows out in closed form. None says that it may leave them out one by one."""
     if splits.groups is None and splits.folds is None:
         return None
-    if len((folds := deal(splits, _GROUP_FOLDS, generator)).tested) < 2:
-        raise BeliefnetsError("All training rows are of one group, so none can be held out to test on. Add groups.")
-    return folds
+    return folds if len((folds := deal(splits, _GROUP_FOLDS, generator)).tested) else None
 
 
 def distinct_fraction(splits: Splits) -> float:

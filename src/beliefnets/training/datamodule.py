@@ -65,6 +65,7 @@ class DataModule(pl.LightningDataModule):
         test: tuple[Any, Any] | None = None,
         batch_size: int | None = None,
         pixels: bool | None = None,
+        modality: str | None = None,
         task: str | None = None,
         unlabelled: Any = None,
         **keys: Any,
@@ -82,6 +83,7 @@ class DataModule(pl.LightningDataModule):
             pixels: whether X holds images, and not a table. They are scaled as the estimators scale them. None takes
                 samples of several axes for images, and flat rows too if they lie in [0, 1] and their pixels are
                 plainly arranged in lines.
+            modality: "series" if X holds series, in any form that the estimators take.
             task: "classification" or "regression". None takes many different fractions for a quantity.
             unlabelled: another marker of a row without a class, such as -1.
             **keys: those of ``data=table`` that speak of columns, such as ``group="patient"`` or ``numeric=["day"]``.
@@ -95,11 +97,15 @@ class DataModule(pl.LightningDataModule):
         # pandas is slow to import.
         from beliefnets.data.arrays import array_split, array_splits, check_ids_apart
         from beliefnets.data.given import given_target
+        from beliefnets.data.series.reading import of_any, series_splits
         from beliefnets.data.tables.frame import as_pandas
 
         if not (0 <= validation < 1 and 0 <= test_fraction < 1):
             raise BeliefnetsError("validation and test_fraction are fractions. Give each at least 0 and below 1.")
-        splits = array_splits(X, given_target(y, len(as_pandas(X)), task, unlabelled), pixels, keys)
+        if modality not in (None, "series"):
+            raise BeliefnetsError(f'modality is {modality!r}. Give "series", or None for a table or images.')
+        given = given_target(y, len(as_pandas(X)), task, unlabelled)
+        splits = series_splits(of_any(X), given) if modality else array_splits(X, given, pixels, keys)
         marker = None if unlabelled is None else str(unlabelled)
         splits = dataclasses.replace(splits, schema=dataclasses.replace(splits.schema, unlabelled=marker))
         if test is None:

@@ -18,6 +18,7 @@ from beliefnets.data.splits import UNLABELLED, Split, Splits
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, warn
 from beliefnets.evaluation import Evaluator, in_blocks, offers
 from beliefnets.inference.answering import input_dtype
+from beliefnets.inference.sampling import TARGET_MEAN
 from beliefnets.inference.trained import TrainedModel, assemble, load
 from beliefnets.metrics import Metric
 from beliefnets.models.base import Model
@@ -178,7 +179,9 @@ class Fit:
     def check_data(self, splits: Splits) -> None:
         """Raise unless the model can be measured on this data."""
         classes, shape = self.about["classes"], tuple(self.about["shape"])
-        if splits.train.x.shape[1] != torch.Size(shape).numel() or (classes and splits.classes not in ([], classes)):
+        is_series = self.schema.modality == splits.schema.modality == "series"
+        fits = splits.shape[0] == shape[0] if is_series else splits.train.x.shape[1] == torch.Size(shape).numel()
+        if not fits or (classes and splits.classes not in ([], classes)):
             raise BeliefnetsError(
                 f"The model has the classes {classes} and inputs of shape {shape}, but the data has {splits.classes} "
                 f"and {splits.shape}. Give data of the kind that it was trained on."
@@ -222,6 +225,9 @@ class Fit:
             model, shift = recipe.calibrated(self._count_folds()), recipe.splits.prior_shift
             if recipe.answers is not None and recipe.targets is None:
                 model = PredictionSets.of(model, *recipe.answers)
+                if shift is not None:
+                    recipe.answers = (recipe.answers[0] + shift).log_softmax(1), recipe.answers[1]
+            recipe.origin |= {} if recipe.targets is None else {TARGET_MEAN: float(recipe.targets.mean())}
             recipe.model = (model if shift is None else Reweighted(model, shift.tolist())).eval()
             recipe.origin |= {"family_weights": weights} if (weights := model.family_weights()) else {}
             if not recipe.is_fold:

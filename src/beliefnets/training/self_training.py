@@ -63,8 +63,6 @@ def self_trained(splits: Splits, fit: Callable[[Splits], Scorer], generator: Gen
 
 def _guess(splits: Splits, pool: Tensor, fit: Callable[[Splits], Scorer]) -> tuple[Tensor, tuple[Scorer, Scorer]]:
     """The last round's labels, the model of the labelled rows alone, and the model that gave those labels."""
-    if splits.train.labels.bincount(minlength=len(splits.classes)).min() < 2:
-        raise BeliefnetsError("Some class has too few labelled rows")
     first = last = fit(splits)
     for share in _SHARES:
         labels = _surest(last(pool), share)

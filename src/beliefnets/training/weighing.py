@@ -66,7 +66,7 @@ def weigh(
             HeldOutScores.joined(parts),
             torch.cat([torch.full_like(own.y, n) for n, own in enumerate(parts)]),
         )
-        held.answers = weighing.fit(scores, folds, distinct_fraction(splits)), scores.y
+        held.answers = weighing.fit(scores, folds, distinct_fraction(splits), model.stiffness), scores.y
         model.arguments["weighed"] = True
     return held
 

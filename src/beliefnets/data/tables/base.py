@@ -107,6 +107,8 @@ class Table:
     """Of one sample in an array, before it was flattened to a row."""
     declared: dict[int, list[str]] = field(default_factory=dict)
     """The values of the columns that the format declares to be categorical."""
+    keeps_declared: bool = False
+    """Whether such a column also keeps the values that no row has."""
     types: dict[int, Literal["number", "text", "date"]] = field(default_factory=dict)
     """What the format declares other columns to be."""
     weight: int | None = None

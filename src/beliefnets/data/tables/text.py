@@ -1,6 +1,6 @@
-"""CSV and its relatives, and ARFF, in any encoding and with any delimiter, gzipped or not."""
+"""CSV and its relatives, ARFF and FASTA, in any encoding and with any delimiter, gzipped or not."""
 
-__all__ = ["open_text"]
+__all__ = ["open_lines", "open_text"]
 
 import codecs
 import csv
@@ -17,6 +17,7 @@ import charset_normalizer
 
 from beliefnets.data.tables.arff import arff_table, is_arff
 from beliefnets.data.tables.base import Form, Table, Text, refusing_damage
+from beliefnets.data.tables.fasta import fasta_table, is_fasta
 from beliefnets.data.tables.grid import HEAD_ROWS, Record, count_matches, grid_table, usual
 from beliefnets.data.tables.names import name_key
 from beliefnets.errors import BeliefnetsError, warn
@@ -48,6 +49,9 @@ def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table
         if is_arff(head):
             yield arff_table(str(path), from_the_top, form)
             return
+        if is_fasta(head):
+            yield fasta_table(str(path), itertools.chain(head, lines), form)
+            return
         # Excel reads, and some programs write, a first line such as "sep=;".
         if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else "", re.IGNORECASE):
             head[0] = "\n"
@@ -57,6 +61,14 @@ def open_text(path: Path, form: Form, expected: Sequence[str]) -> Iterator[Table
         table.format = "text"
         table.text = Text(lambda: io.TextIOWrapper(_open_bytes(path), encoding, newline=""), encoding)
         yield table
+
+
+@contextmanager
+def open_lines(path: Path, form: Form) -> Iterator[Iterator[str]]:
+    """For a format that is no table."""
+    encoding = _encoding(path, form)
+    with _open_bytes(path) as file:
+        yield _lines(file, path, encoding, form)
 
 
 def _open_bytes(path: Path) -> BinaryIO:

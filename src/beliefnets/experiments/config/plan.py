@@ -3,6 +3,7 @@
 __all__ = ["Plan", "make_plan", "normalise_overrides", "quote", "with_data_implied"]
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -21,8 +22,9 @@ from beliefnets.experiments.config.hydra_app import JOB_FOLDER, HydraApp, JobCom
 from beliefnets.experiments.config.primary import escaped
 from beliefnets.experiments.config.schemas import check_job
 from beliefnets.experiments.config.space import SearchSpace, is_search
-from beliefnets.settings.job import JobSettings
+from beliefnets.settings.job import USUAL_MODELS, JobSettings
 from beliefnets.settings.loggers import LoggerSettings
+from beliefnets.settings.series import SERIES_FILE_ENDINGS, SOUND_ENDINGS
 from beliefnets.storage.launch import PlannedJob
 
 _GROUP_OVERRIDE = re.compile(r"\+{0,2}(experiment|study|callbacks|logger|trainer|data|model)=([^{].*)")
@@ -97,16 +99,32 @@ def normalise_overrides(overrides: Sequence[str]) -> list[str]:
 
 
 def with_data_implied(overrides: list[str]) -> list[str]:
-    """``data.path`` alone chooses a table or a folder of images, and the model for it. The default data has no path."""
+    """``data.path`` alone chooses a table, images or series, and the model for them. The default data has no path."""
     keys = {re.split("[=@]", override.lstrip("+"))[0] for override in overrides}
-    if "data.path" not in keys or keys & {"data", "experiment", "study"}:
+    if "data.path" not in keys or keys & {"experiment", "study"}:
         return overrides
+    if "data" in keys:
+        return ["model=pbn_series", *overrides] if "data=series" in overrides and "model" not in keys else overrides
     values = [override.partition("=")[2] for override in overrides if override.startswith("data.path=")]
-    paths = (path.strip("'\"") for value in values for path in (value, *value.split(",")))
-    images = any(path and Path(path).expanduser().is_dir() for path in paths)
-    data, model = ("folder", "pbn_convolutional") if images else ("table", "pbn_tuned")
-    implied = [f"data={data}"] if "model" in keys else [f"data={data}", f"model={model}"]
-    return [*implied, *overrides]
+    paths = [Path(path.strip("'\"")).expanduser() for value in values for path in (value, *value.split(",")) if path]
+    kinds = (
+        {"series"}
+        if keys & {"data.modality", "data.time"} or "model=pbn_series" in overrides
+        else {*map(_modality, paths)}
+    )
+    modality = next(kind for kind in ("series", "image", "table") if kind in kinds or kind == "table")
+    data = f"data={'folder' if modality == 'image' else modality}"
+    return [data, *([] if "model" in keys else [f"model={USUAL_MODELS[modality]}"]), *overrides]
+
+
+def _modality(path: Path) -> str:
+    """By a file's ending, or by those of most of a folder's first files."""
+    if not path.is_dir():
+        return "series" if ".ts" in (suffix.lower() for suffix in path.suffixes[-2:]) else "table"
+    names = (name for _, _, files in os.walk(path, followlinks=True) for name in files if not name.startswith("."))
+    endings = [Path(name).suffix.lower() for name in itertools.islice(names, 1000)]
+    sounds, tables = (sum(map(endings.count, own)) for own in (SOUND_ENDINGS, SERIES_FILE_ENDINGS))
+    return "series" if sounds > len(endings) / 3 or tables > 2 * len(endings) / 3 else "image"
 
 
 def _plan_sweep(hydra: HydraApp, config: DictConfig, most: int) -> tuple[list[PlannedJob], list[JobSettings]]:

@@ -14,16 +14,18 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities import rank_zero_only
 
-from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.errors import BeliefnetsError, printable, warn
+from beliefnets.evaluation import Outcomes
 from beliefnets.experiments.distributed.rendezvous import Rendezvous
 from beliefnets.experiments.hardware import claim_device, describe_device, library_versions
 from beliefnets.experiments.inputs import changed_data, file_digests, split_digests
 from beliefnets.experiments.job import Job
 from beliefnets.experiments.loggers.opening import SendHistory, instantiated, open_loggers
 from beliefnets.experiments.loggers.wandb_logger import JobWandbLogger
-from beliefnets.inference.trained import load
-from beliefnets.metrics import Metrics
+from beliefnets.inference.trained import TrainedModel, load
+from beliefnets.metrics import Metrics, family
 from beliefnets.reporting.images import filter_grid, image_grid
+from beliefnets.reporting.model_page.writing import PAGE_FILE, write_page
 from beliefnets.reporting.pictures import Picture, save_picture
 from beliefnets.settings.files import FileData
 from beliefnets.settings.registry import load_plugins
@@ -67,6 +69,9 @@ def run_job(job: Job, strategy: JobStrategy, result: Result | None = None, recor
             start = None if settings.start_from is None else load(settings.start_from)
             data = DataModule(settings.data, seed=settings.seed)
             _check_data(data, job, strategy, result, record)
+        # The jobs of a sweep would all say the same.
+        if result is not None and (task := data.splits.notes.get("task")) and job.folder.name in ("0", job.sweep):
+            print(f"Task: {printable(*task)}", flush=True)
         keys = dataclasses.asdict(settings.model) | {
             "calibration_folds": settings.calibration_folds,
             "start_from": start,
@@ -173,12 +178,25 @@ def _save_model(job: Job, result: Result, module: ModelModule[Any], data: DataMo
     if (fold := job.settings.data.fold) is not None and "test" in module.results:
         columns = fold_predictions(model.module, data.splits, reconstructs=module.recipe.reconstructs)
         write_predictions(job.folder, {"fold": [fold] * result.samples["test"], **columns})
-    if not module.splits.is_table and len(model.shape) > 1:
+    if not data.is_benchmark:
+        _write_page(job.folder / PAGE_FILE, model, module)
+    if model.schema.modality in ("image", "array") and len(model.shape) > 1:
         pictures = {name: filter_grid(filters, model.shape) for name, filters in model.module.filters().items()}
         grids = module.recipe.pictures() | inpainting_pictures(model.module, module.splits)
         for name, (images, width, heat) in grids.items():
             pictures[name] = image_grid(images, model.shape, width, heat)
     return pictures
+
+
+def _write_page(path: Path, model: TrainedModel, module: ModelModule[Any]) -> None:
+    """By the test set, or else the validation set, or else the training rows as each was held out in turn."""
+    split = next((name for name in ("test", "validation") if name in module.results), None)
+    metrics = {family(name): metric for name, metric in module.results.get(split or "", {}).items()}
+    if split is None:
+        outcomes = module.recipe.answers and Outcomes(*module.recipe.answers)
+        write_page(path, model, outcomes, metrics, "training cases, each answered by a model that had not seen it")
+    else:
+        write_page(path, model, module.outcomes.get(split), metrics, f"{split} cases, which it was not trained on")
 
 
 def _run_study(job: Job, strategy: JobStrategy, loggers: Sequence[Logger], result: Result | None) -> None:

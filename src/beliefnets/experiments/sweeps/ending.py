@@ -60,7 +60,7 @@ def write_outputs(
             if plan.loggers[0].wandb:
                 log_summary(plan.loggers[0], folder, settings, page)
         elif not stopping:
-            written += draw_figures(folder, settings)
+            written += [*folder.glob("model.html"), *draw_figures(folder, settings)]
     except WriteError as error:
         if not stopping and all(setting.finished == setting.jobs for setting in settings):
             raise WriteError(f"{error} Then write it with: {resume_command(folder)}") from None

@@ -25,6 +25,7 @@ from beliefnets.experiments.sweeps.checking import prepare_to_resume
 from beliefnets.experiments.sweeps.ending import gather_results, write_outputs
 from beliefnets.experiments.sweeps.folders import claim_folder, lock_folder, resume_command
 from beliefnets.experiments.sweeps.launcher import RUNNERS, make_runner
+from beliefnets.reporting.ranking import wanted_metric
 from beliefnets.reporting.summary import fold_of, group_results, setting_overrides, trial_overrides
 from beliefnets.reporting.terminal import format_value, headline_metrics, print_summary
 from beliefnets.settings.job import JobSettings
@@ -212,7 +213,7 @@ def _describe(result: Result) -> str:
     words = [f"{key}={value}" for key, value in pairs if key != "experiment"]
     values = [
         f"{name} {format_value(result.metrics[name], None, result.units[name])}"
-        for name in headline_metrics(result.metrics)
+        for name in headline_metrics(result.metrics, wanted_metric([result]))
     ]
     outcome = ", ".join([*values, f"{result.seconds:.0f} s"]) if result.status == "ok" else "FAILED"
     return f"{' '.join([*words, trial_overrides(result.seed, fold_of(result))])}: {outcome}"

@@ -2,6 +2,7 @@
 
 __all__ = ["HeldOutScores", "Member", "Weighing"]
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -14,11 +15,9 @@ from beliefnets.models.calibration.calibrated import credence
 
 _KNEE = 10.0
 _FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
-# In a table of a few rows for each class, the first weights are better than any that those rows can teach.
-_FEW_ROWS_RIDGE = 4000.0
 # Tried in turn, for as long as cross-validation gains a nat by the next.
 _MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
-_CONVINCED = 0.95
+_CONVINCED, _FACTORS = 0.95, 21
 _NEAR_CLASSES, _FAR_CLASSES = 8, 3
 
 
@@ -132,13 +131,15 @@ class Weighing(Storable):
         kept = terms.gather(2, classes[:, None].expand(-1, terms.shape[1], -1)).mT.contiguous()
         return HeldOutScores(kept, classes.contiguous(), counts.double().repeat(len(y), 1), y)
 
-    def fit(self, scores: HeldOutScores, folds: Tensor, distinct_fraction: float) -> Tensor:
+    def fit(self, scores: HeldOutScores, folds: Tensor, distinct_fraction: float, stiffness: float = 0.0) -> Tensor:
         """For the least log-loss, with a ridge toward the present weights and biases.
 
-        Returns the rows' log-probabilities, (B, classes), each under weights that were fitted without its fold.
-
         ``folds`` numbers each row's fold, and ``distinct_fraction`` is how much a row counts: less than 1 if rows are
-        grouped. The weights then shrink toward none, as far as their cross-validated gain could be chance.
+        grouped. ``stiffness`` over the number of rows is added to that ridge, since a few rows teach worse weights than
+        those that they start from. The weights are then scaled by the posterior mean of a factor, which is 0 with
+        even prior odds, so that they stay near none where their cross-validated gain could be chance.
+
+        Returns the rows' log-probabilities, (B, classes), each under weights that were fitted without its fold.
         """
         masks, priors = folds == folds.unique()[:, None], scores.counts * self.biases.softmax(0)[scores.classes]
         # Platt's targets: n rows cannot show an error rate below about 1/(n + 2), even when none is wrong.
@@ -149,20 +150,29 @@ class Weighing(Storable):
         def loss(rows: Tensor | slice, point: Tensor) -> float:
             return -distinct_fraction * float((targets[rows] * self._log_probabilities(scores.rows(rows), point)).sum())
 
+        def minimise(rows: Tensor | slice, member_ridge: float, start: Tensor) -> Tensor:
+            ridges = _FAMILY_RIDGE + stiffness / len(folds), member_ridge, _BIAS_RIDGE + stiffness / len(folds) / 10
+            return self._minimise(scores.rows(rows), targets[rows], torch.tensor(ridges) / distinct_fraction, start)
+
         def held_out_loss(ridge: float) -> float:
             for fold, held in enumerate(masks):
-                seen = ~held if len(masks) > 1 else held
-                points[fold] = self._minimise(scores.rows(seen), targets[seen], ridge, distinct_fraction, points[fold])
+                points[fold] = minimise(~held if len(masks) > 1 else held, ridge, points[fold])
             return sum(map(loss, masks, points))
 
         best, least = _MEMBER_RIDGES[0], held_out_loss(_MEMBER_RIDGES[0])
-        belief, tested = credence(loss(slice(None), blank) - least), [*points]
+        is_convincing, tested = credence(loss(slice(None), blank) - least) > _CONVINCED, [*points]
         # On noise, some of many members are wrong in every fold, and a weight of their own would seem to gain by it.
-        for ridge in _MEMBER_RIDGES[1:] if belief > _CONVINCED and len(masks) > 1 else ():
+        for ridge in _MEMBER_RIDGES[1:] if is_convincing and len(masks) > 1 and self.parts[1] else ():
             if (found := held_out_loss(ridge)) > least - 1:
                 break
             best, least, tested = ridge, found, [*points]
-        self.point = blank.lerp(self._minimise(scores, targets, best, distinct_fraction, points[0]), belief)
+        factors, log_posterior = torch.linspace(0, 1, _FACTORS, dtype=torch.float64), torch.zeros(_FACTORS)
+        for held, point in zip(masks, tested, strict=True):
+            plain, own = (self._log_probabilities(scores.rows(held), end) for end in (blank, point))
+            scaled = plain.lerp(own, factors[:, None, None]).log_softmax(2)
+            log_posterior = log_posterior + distinct_fraction * (targets[held] * scaled).sum((1, 2))
+        belief = float((log_posterior + (factors == 0) * math.log(_FACTORS - 1)).softmax(0) @ factors)
+        self.point = blank.lerp(minimise(slice(None), best, points[0]), belief)
         answers = torch.full((len(folds), self.classes), -torch.inf)
         for held, point in zip(masks, tested, strict=True):
             rows = scores.rows(held)
@@ -182,14 +192,11 @@ class Weighing(Storable):
         biases = point[-self.classes :][scores.classes] + scores.counts.log()
         return (scores.terms @ point[: -self.classes] + biases).log_softmax(1)
 
-    def _minimise(
-        self, scores: HeldOutScores, targets: Tensor, member_ridge: float, distinct_fraction: float, start: Tensor
-    ) -> Tensor:
+    def _minimise(self, scores: HeldOutScores, targets: Tensor, ridges: Tensor, start: Tensor) -> Tensor:
+        """``ridges`` are those of w, of v and of b."""
         from scipy.optimize import minimize  # using a model does not need it
 
-        family_ridge = _FAMILY_RIDGE + self.adds_first * _FEW_ROWS_RIDGE / len(targets)
-        ridge = torch.tensor([family_ridge, member_ridge, _BIAS_RIDGE]).repeat_interleave(torch.tensor(self.parts))
-        ridge, terms = ridge / distinct_fraction, scores.terms
+        ridge, terms = ridges.repeat_interleave(torch.tensor(self.parts)), scores.terms
         # The solver works in units in which the loss curves about equally in every direction.
         unit = (
             ridge

@@ -182,6 +182,7 @@ class Weighed(Ensemble):
 
     kind = "weighed"
     model: ConvolutionalPBN
+    stiffness = 0.0
 
     def __init__(
         self,

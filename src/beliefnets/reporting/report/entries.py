@@ -15,6 +15,7 @@ from beliefnets.reporting.summary import Setting, Statistic
 
 _MAIN_METRICS = (
     *("test/error", "validation/error"),
+    *("test/rmse", "validation/rmse"),
     *("test/sse", "validation/sse", "train/sse"),
     *("test/log_density", "validation/log_density"),
     *("test/log_likelihood", "validation/log_likelihood"),

@@ -51,7 +51,10 @@ class Footnotes(Marks):
             return Cell(f"{scale.interval(interval)}†")
         self._note(_NONE if interval is None else _STUDENT)
         bounded = scale.unit in ("fraction", "area")
-        if interval and (((bounded or metric.endswith("/sse")) and interval[0] < 0) or (bounded and interval[1] > 1)):
+        if interval and (
+            ((bounded or metric.endswith(("/sse", "/rmse", "/mae"))) and interval[0] < 0)
+            or (bounded and interval[1] > 1)
+        ):
             self._note(_OUTSIDE)
         return Cell(scale.interval(interval))
 

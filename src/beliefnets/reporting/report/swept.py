@@ -48,6 +48,7 @@ _READABLE = {
     "data.train_per_class": "Training samples per class",
     "test/error (%)": "Test error (%)",
     "validation/error (%)": "Validation error (%)",
+    "test/rmse": "Root mean square error on the test set",
     "test/sse": "Squared error per test sample",
 }
 
@@ -230,7 +231,7 @@ def _ends(entry: Entry, metric: str, scale: Scale) -> tuple[float, float] | None
 
 def _possible(metric: str, scale: Scale, low: float, high: float) -> tuple[float, float]:
     """Limits that leave out values which the metric cannot take, but for a margin that keeps a marker at 0 whole."""
-    if scale.unit not in ("fraction", "area", "seconds") and family(metric) not in ("sse", "log_loss"):
+    if scale.unit not in ("fraction", "area", "seconds") and family(metric) not in ("sse", "log_loss", "rmse", "mae"):
         return low, high
     high = min(high, 102) if scale.unit == "fraction" else high
     return max(low, -0.03 * high), high

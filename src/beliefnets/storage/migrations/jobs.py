@@ -31,7 +31,7 @@ def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
         if isinstance(settings.data, TableData):
             settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
     if release in _BEFORE_0_4 and isinstance(settings.data, TableData):
-        settings.data.split_ids = True
+        settings.data.split_ids, settings.data.task = True, "classification"
     if release in _BEFORE_0_4 and isinstance(data := settings.data, FolderData):
         data.colour, data.white_level, data.split_repeats = bool(data.colour), data.white_level or 65535, True
         data.pixels = 1024 / 3 if data.colour else 1024.0

@@ -61,7 +61,7 @@ def fit_table_pbn(recipe: Recipe[TunedPbn], folds: int) -> tuple[Model, HeldOut]
     if classifies:
         held_out = group_folds(splits, generator("kernel", "folds"))
         kernel, evidence = classifying_member(x, y, known(recipe.profile), held_out, generator("kernel"))
-        model.join([kernel], priors, _KERNEL_SHARE, adds_first=bool(count))
+        model.join([kernel], priors, [_KERNEL_SHARE if count else 1.0], adds_first=bool(count))
         closed = evidence[:, None] * model.present(x)
     held = weigh(model, refit, closed, novelty, splits, folds, recipe.run.strategy, generator)
     if not held.folds:

@@ -1,0 +1,1 @@
+"""Series and sounds, from arrays, files and folders."""

@@ -1,0 +1,1 @@
+"""Mixtures that all classes and positions share, and how much each of their components is used."""

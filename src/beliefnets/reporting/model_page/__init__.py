@@ -1,0 +1,1 @@
+"""One self-contained page about a trained model, for a reader from outside the field."""
