@@ -32,7 +32,8 @@ torch.set_num_threads(1)
 warnings.simplefilter("ignore")
 while True:
     name, x, y, test, truth = pickle.load(sys.stdin.buffer)
-    model, began = {"MiniRocket": MiniRocketClassifier, "MultiRocket-Hydra": MultiRocketHydraClassifier}[name], time.process_time()
+    model = {"MiniRocket": MiniRocketClassifier, "MultiRocket-Hydra": MultiRocketHydraClassifier}[name]
+    began = time.process_time()
     right = (model(random_state=0).fit(x, y).predict(test) == truth).mean()
     print(right, time.process_time() - began, flush=True)
 """
@@ -77,9 +78,8 @@ def series(arguments):
     for kind, part in pd.DataFrame(rows, columns=["kind", "set", "model", "accuracy", "seconds"]).groupby("kind"):
         table = part.pivot_table(["accuracy", "seconds"], "set", "model", sort=False)
         table.loc["mean"] = table.mean()
-        print(
-            f"\nSets of {kind} series: accuracy in %, and seconds of CPU to fit and predict\n{table.round(2).to_string()}"
-        )
+        print(f"\nSets of {kind} series: accuracy in %, and seconds of CPU to fit and predict")
+        print(table.round(2).to_string())
 
 
 def sounds(arguments):

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
     if not found.has_mixed:
         warn(f"The chains still remember their state after {found.lags[-1]:,} sweeps. Raise --sweeps.")
     if target is not None:
-        from beliefnets.reporting.figures.chains import draw_chains
+        from beliefnets.reporting.chains import draw_chains
         from beliefnets.reporting.pictures import save_picture
 
         save_picture(draw_chains(found), target)

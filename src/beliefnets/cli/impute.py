@@ -1,4 +1,4 @@
-"""Fill in a table's missing values, or the missing pixels of images.
+"""Fill in a table's missing values, the gaps of series, or the missing pixels of images.
 
 Writes the table again with its gaps filled in, and changes nothing else. A gap gets the best guess that its column can
 hold, given the rest of its row. Gaps in the label, and in columns that the model does not use, stay as they are.
@@ -7,6 +7,7 @@ With --draws it writes several completed copies one after another, numbered in a
 as the filled values are uncertain, so an analysis can be run on each and pooled.
 
 An image's missing pixels are the transparent ones of an image file, or the NaNs of an array.
+Series come back as a table with a row for each series and time.
 
 examples:
   beliefnets impute outputs/JOB patients.xlsx -o filled.xlsx
@@ -39,7 +40,7 @@ def run(arguments: Namespace) -> None:
     import numpy as np
 
     from beliefnets.cli.filling import write_filled
-    from beliefnets.cli.inference import write_each, write_like_inputs
+    from beliefnets.cli.inference import write_each, write_filled_series, write_like_inputs
     from beliefnets.cli.writing import input_layout
     from beliefnets.data.matching import Wanted
     from beliefnets.inference.trained import load
@@ -52,7 +53,9 @@ def run(arguments: Namespace) -> None:
     if draws is not None and (is_array or model.schema.modality != "table"):
         raise BeliefnetsError("--draws writes a table with a column `draw`. Give a table, and write a .csv file.")
     model.impute(np.empty((0, *model.shape)))
-    if model.schema.modality != "table":
+    if model.schema.modality == "series":
+        write_filled_series(arguments, model)
+    elif model.schema.modality != "table":
         write_like_inputs(arguments, model, model.impute, Wanted(id=arguments.id, ignore=arguments.ignore, gaps=True))
     elif is_array:
         write_each(arguments, model, model.impute, input_layout(model))

@@ -1,6 +1,15 @@
 """From a command's input files to a model's answers, a batch at a time."""
 
-__all__ = ["answer", "batches", "form_of", "locating_refusal", "write_each", "write_flagged", "write_like_inputs"]
+__all__ = [
+    "answer",
+    "batches",
+    "form_of",
+    "locating_refusal",
+    "write_each",
+    "write_filled_series",
+    "write_flagged",
+    "write_like_inputs",
+]
 
 import dataclasses
 import math
@@ -13,7 +22,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefnets.cli.writing import GRID_ENDING, GRID_LIMIT, check_target, input_layout, write, write_grid
+from beliefnets.cli.writing import (
+    GRID_ENDING,
+    GRID_LIMIT,
+    by_time,
+    channel_names,
+    check_target,
+    input_layout,
+    write,
+    write_grid,
+)
 from beliefnets.data.inputs import read_inputs
 from beliefnets.data.matching import Batch, Wanted
 from beliefnets.data.tables.base import Form, numbered_names
@@ -74,6 +92,24 @@ def write_like_inputs(arguments: Namespace, model: TrainedModel, method: Method,
     else:
         blocks = (Answers(made.reshape(-1, *model.shape), batch.carried) for batch, made in pairs)
         write(target, blocks, input_layout(model))
+
+
+def write_filled_series(arguments: Namespace, model: TrainedModel) -> None:
+    if model.schema.sound:
+        raise BeliefnetsError("A model of sounds sees their spectra, and cannot fill in the sound itself.")
+    target, schema = check_target(arguments, TEXT_ENDINGS, model), model.schema
+    # Dates are written to the second.
+    time = [schema.time] if schema.time and not (schema.dates and (schema.time_step or 1) < 1 / 86_400) else []
+
+    def blocks() -> Iterator[Answers]:
+        count = 0
+        for batch in batches(arguments, model):
+            for row, (series, times) in enumerate(zip(answer(model.impute, batch), batch.times, strict=True)):
+                count += 1
+                names = {name: cells[row] for name, cells in batch.carried.items()} or {"series": str(count)}
+                yield by_time(np.vstack([*[times] * len(time), series[:, : len(times)]]), names)
+
+    write(target, blocks(), Layout("x", [*time, *channel_names(model)], dates=time if schema.dates else ()))
 
 
 def write_flagged(

@@ -42,11 +42,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     import numpy as np
 
-    from beliefnets.cli.writing import GRID_ENDING, GRID_LIMIT, check_target, input_layout, write, write_grid
+    from beliefnets.cli.writing import (
+        GRID_ENDING,
+        GRID_LIMIT,
+        by_time,
+        channel_names,
+        check_target,
+        input_layout,
+        write,
+        write_grid,
+    )
     from beliefnets.data.splits import seeded_generator
     from beliefnets.inference.trained import load
     from beliefnets.models.tabular.table import table_of
-    from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers
+    from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
 
     count, labels = arguments.count, list(dict.fromkeys(arguments.label or [None]))
     if not 1 <= count <= SAMPLES:
@@ -72,7 +81,15 @@ def run(arguments: Namespace) -> None:
                 yield Answers(drawn.x.reshape(-1, *model.shape), {**text})
 
     total = count * len(labels)
-    if target is None or target.suffix.lower() != GRID_ENDING:
+    if model.schema.modality == "series" and (target is None or target.suffix.lower() in TEXT_ENDINGS):
+        each = (
+            (own, {name: cells[row] for name, cells in text.items()})
+            for x, text, _ in blocks()
+            for row, own in enumerate(x)
+        )
+        rows = (by_time(series, {"series": str(number), **names}) for number, (series, names) in enumerate(each, 1))
+        write(target, rows, Layout("x", channel_names(model)))
+    elif target is None or target.suffix.lower() != GRID_ENDING:
         write(target, blocks(), layout)
     elif total > GRID_LIMIT:
         raise BeliefnetsError(

@@ -1,6 +1,17 @@
 """Where a command's output goes: never over what it reads, and with nothing left behind if it is stopped."""
 
-__all__ = ["GRID_ENDING", "GRID_LIMIT", "check_output", "check_target", "input_layout", "opened", "write", "write_grid"]
+__all__ = [
+    "GRID_ENDING",
+    "GRID_LIMIT",
+    "by_time",
+    "channel_names",
+    "check_output",
+    "check_target",
+    "input_layout",
+    "opened",
+    "write",
+    "write_grid",
+]
 
 import signal
 import sys
@@ -53,7 +64,7 @@ def check_target(arguments: Namespace, endings: Sequence[str], model: TrainedMod
     if target is not None and target.is_file():
         _check_not_of_training(target, arguments.model, model)
     if target is not None and target.suffix.lower() == GRID_ENDING:
-        if len(model.shape) == 1:
+        if len(model.shape) == 1 or model.schema.modality == "series":
             raise BeliefnetsError(
                 f"This model is not of images, so it cannot draw {target}. Write a .csv or .npy file."
             )
@@ -82,6 +93,17 @@ def _check_not_of_training(target: Path, place: Path, model: TrainedModel) -> No
 def input_layout(model: TrainedModel) -> Layout:
     """For values that are like the model's inputs."""
     return Layout("x", model.schema.columns, categories=model.schema.categories, dates=model.schema.dates)
+
+
+def channel_names(model: TrainedModel) -> list[str]:
+    return model.schema.channels or [f"channel_{number + 1}" for number in range(model.shape[0])]
+
+
+def by_time(series: NDArray[Any], names: dict[str, str]) -> Answers:
+    """One series, (channels, points), as a row for each point, with the same ``names`` in each."""
+    count = series.shape[1]
+    text: dict[str, Sequence[str]] = {heading: [name] * count for heading, name in names.items()}
+    return Answers(series.T, text | {"point": [*map(str, range(1, count + 1))]})
 
 
 def write(target: Path | None, blocks: Iterable[Answers], layout: Layout) -> None:

@@ -109,7 +109,7 @@ def _equal_by_neighbours(codes: list[NDArray[np.int32]], sizes: NDArray[np.int_]
 
 
 def warn_of_copies(splits: Splits) -> None:
-    if splits.test is None:
+    if splits.test is None or splits.test.x.shape[1] != splits.train.x.shape[1]:
         return
     seen = set(_digests(splits.train))
     copies = sum(digest in seen for digest in _digests(splits.test))

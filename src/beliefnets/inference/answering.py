@@ -87,7 +87,7 @@ class Answerer:
         return collect(answers(), count)
 
     def _read(self, x: Any) -> tuple[Any, Callable[[NDArray[Any]], Any]]:
-        """Series and the paths of images as one array, and what gives an answer for each input the form that they had."""
+        """Series and the paths of images as one array, and what gives an answer the form that they had."""
         if self.schema.modality == "series":
             from beliefnets.data.series.reading import of_any  # only series need their readers
 

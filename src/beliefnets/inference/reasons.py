@@ -11,9 +11,12 @@ from beliefnets.errors import NotOfferedError
 from beliefnets.inference.answering import Answerer, input_dtype
 from beliefnets.models.blocks import rows_at_once
 from beliefnets.models.ensemble import log_odds
+from beliefnets.models.images import as_images, flatten_images
 from beliefnets.models.tabular.profile import Profile
 
 _STAND_INS, _DRAWS, _JUDGED_VALUES = 4, 256, 2**22
+_PATCHES = 6
+"""Along each side of an image. They overlap by half."""
 
 
 def contributions(model: Answerer, x: Tensor, labels: NDArray[np.int64] | None = None) -> Tensor:
@@ -31,6 +34,8 @@ def contributions(model: Answerer, x: Tensor, labels: NDArray[np.int64] | None =
     try:
         return module.contributions(x, answers).masked_fill(x.isnan(), 0)
     except NotOfferedError:
+        if model.schema.modality == "image":
+            return _by_occlusion(model, x, answers)
         if model.schema.modality != "table":
             raise
     profile = model._table("give reasons").profile
@@ -45,6 +50,22 @@ def contributions(model: Answerer, x: Tensor, labels: NDArray[np.int64] | None =
         changed = stand_ins[:, None].where(is_changed, x[rows]).flatten(0, 1)
         found[pairs] = own[rows] - score(changed, answers[rows].repeat(_STAND_INS)).view(_STAND_INS, -1).mean(0)
     return cells.by_input(found.view(len(x), cells.columns)).masked_fill(cells.known(x).isnan(), 0)
+
+
+def _by_occlusion(model: Answerer, x: Tensor, answers: Tensor) -> Tensor:
+    """Each pixel has its share of what the log-odds lose when a patch on it is painted in the image's median colour."""
+    images = as_images(x, model.shape)
+    along = (torch.arange(side) * (_PATCHES + 1) // side - torch.arange(_PATCHES)[:, None] for side in images.shape[2:])
+    down, across = ((places == 0) | (places == 1) for places in along)
+    patches, found = (down[:, None, :, None] & across[:, None]).flatten(0, 1)[:, None], torch.zeros_like(images)
+    patches = patches[patches.flatten(1).any(1)]
+    shares = patches / patches.sum((2, 3), keepdim=True) / patches.sum(0) / images.shape[1]
+    for image, answer, own in zip(images, answers, found, strict=True):
+        painted = image.flatten(1).median(1).values[:, None, None].where(patches, image)
+        rows = flatten_images(torch.cat([image[None], painted]), model.shape)
+        odds = log_odds(model.module.class_scores(rows).double(), answer.expand(len(rows)))
+        own += torch.tensordot((odds[0] - odds[1:]).to(shares.dtype), shares, 1)
+    return flatten_images(found, model.shape)
 
 
 @torch.no_grad()

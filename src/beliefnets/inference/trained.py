@@ -45,7 +45,7 @@ class TrainedModel(Answerer):
     An input x is an array or a tensor of (rows, N) or (rows, *shape), or a data frame of pandas, polars or Arrow
     whose columns are matched by name. Pixels run from 0 to 1 or from 0 to 255, or are in the training images' units. In
     an array, a table's numeric columns come first, and then each categorical one, one-hot. ``reconstruct`` and
-    ``sample`` give such arrays. Series are (rows, length), (rows, channels, length), or a list of series of any lengths.
+    ``sample`` give such arrays. Series are (rows, length), (rows, channels, length), or a list of any lengths.
     A model of images or of sounds also takes a path, or a list of paths, of files and folders.
 
     Attributes:
@@ -80,7 +80,7 @@ class TrainedModel(Answerer):
         return self._apply(lambda rows: self.module.prediction_set(self.schema.without_wild(rows), coverage), x)
 
     def contributions(self, x: ArrayLike, *, of: ArrayLike | None = None) -> Any:
-        """How much each cell, or each moment of a series, spoke for the answer given, in the shape of x.
+        """How much each cell, pixel or moment of a series, spoke for the answer given, in the shape of x.
 
         It is in the units of the quantity, or in the log-odds of the predicted class, and negative where it spoke
         against. It says how the model answers, and not what causes what. A frame gives a frame. ``of`` has a

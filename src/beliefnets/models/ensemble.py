@@ -55,7 +55,7 @@ class Ensemble(Wrapper):
     def join(
         self, members: Sequence[Member], priors: Tensor, weights: Sequence[float] = (), *, adds_first: bool = False
     ) -> None:
-        """Takes more members, and starts a weighing. They get those ``weights``, and all other families share the rest."""
+        """Takes more members, and starts a weighing. They get those ``weights``, and the others share the rest."""
         self.extra.extend(members)
         self.arguments["extra"] += members
         self.weighing = self.arguments["weighing"] = Weighing([*self.families().values()], len(priors), adds_first)

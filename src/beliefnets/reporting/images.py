@@ -1,6 +1,6 @@
 """Grids of small images."""
 
-__all__ = ["filter_grid", "image_grid"]
+__all__ = ["as_tiles", "filter_grid", "image_grid"]
 
 import math
 from typing import Any
@@ -23,9 +23,9 @@ def image_grid(
 
     ``heat`` holds as many values, and tints each pixel red by that much.
     """
-    tiles = _tiles(images, shape)
+    tiles = as_tiles(np.clip(np.asarray(images), 0, 1), shape)
     if heat is not None:
-        tint = _MOST_TINT * _tiles(heat, shape).max(3, keepdims=True)
+        tint = _MOST_TINT * as_tiles(np.clip(np.asarray(heat), 0, 1), shape).max(3, keepdims=True)
         tiles = (1 - tint) * tiles + tint * _RED
     tiles, shape = np.rint(255 * tiles).astype(np.uint8), tiles.shape[1:]
     tiles = tiles if shape[2] == 3 else tiles[..., 0]
@@ -46,8 +46,8 @@ def filter_grid(filters: ArrayLike, shape: tuple[int, ...], most: int = 100) -> 
     return image_grid(0.5 + weights / (2 * np.abs(weights).max(1, keepdims=True) + 1e-30), shape)
 
 
-def _tiles(images: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
+def as_tiles(images: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
     """(count, height, width, 1 or 3). Any other number of channels is shown as their mean."""
-    tiles = np.clip(np.asarray(images), 0, 1).reshape(-1, *(*shape, 1)[:3])
+    tiles = np.asarray(images).reshape(-1, *(*shape, 1)[:3])
     tiles = np.moveaxis(tiles, 1, 3) if channels_first(shape) else tiles
     return tiles if tiles.shape[3] == 3 else tiles.mean(3, keepdims=True)

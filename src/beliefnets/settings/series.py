@@ -32,8 +32,8 @@ class SeriesData(FileData):
     id: str | None = None
     """The column that says which series a row belongs to. Null takes one with the name of an id."""
     time: str | None = None
-    """The column of times, as numbers or as dates spelt as in 2024-12-31 10:00. Null takes one called time, t, timestamp
-    or date. A time that is left out at the usual step is a gap."""
+    """The column of times, as numbers or as dates spelt as in 2024-12-31 10:00. Null takes one called time, t,
+    timestamp or date. A time that is left out at the usual step is a gap."""
     group: str | None = None
     """What is never split apart, such as the speaker. For a table it is a column. For a folder it is a regular
     expression, and files whose names give the same match, or the same first group, stay together."""

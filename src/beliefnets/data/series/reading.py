@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn import functional as F
 
 from beliefnets.data.files import class_names, find_files, group_names
 from beliefnets.data.intake import Given
@@ -48,7 +49,9 @@ def read_series(settings: SeriesData, seed: int) -> Splits:
     held = read_recordings([Path(settings.test_path).expanduser()], form, keys, splits.schema, splits.shape[1])
     check_groups_apart(found.groups or (), held.groups or (), "data.group=null")
     rows, y = targets_of(held, splits.schema, splits.classes) if given.y is not None else (slice(None), None)
-    x = torch.from_numpy(held.padded(splits.shape[0])[rows]).flatten(1)
+    x = torch.from_numpy(held.padded(splits.shape[0])[rows])
+    # At the training series' length a copy of one can be found.
+    x = F.pad(x, (0, max(0, splits.shape[1] - x.shape[2])), value=torch.nan).flatten(1)
     warn_of_copies(splits := dataclasses.replace(splits, test=Split(x, None if y is None else torch.from_numpy(y))))
     return splits
 

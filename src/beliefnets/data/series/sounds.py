@@ -1,6 +1,6 @@
 """Sound files as series: the mel cepstrum of each short frame, whatever the clip's rate, channels and loudness."""
 
-__all__ = ["choose_front_end", "frame_times", "read_sound"]
+__all__ = ["choose_front_end", "frame_times", "mel_levels", "read_sound"]
 
 import math
 import statistics
@@ -53,14 +53,28 @@ def read_sound(path: Path, front_end: dict[str, int]) -> tuple[NDArray[np.float6
     power = F.avg_pool1d(power.T.double(), min(len(power), front_end["hop"] // step), ceil_mode=True)
     loud = (power.sum(0) >= _QUIET * power.sum(0).max()).nonzero()[:, 0]
     levels = (power[:, loud[0] : loud[-1] + 1] / power.sum(0).max() + _FLOOR).log()
-    cosines = (math.pi / _BANDS * torch.arange(_COEFFICIENTS)[:, None] * (torch.arange(_BANDS) + 0.5)).cos().double()
-    return (cosines @ levels / _BANDS).numpy(), int(loud[0])
+    return (_cosines() @ levels / _BANDS).numpy(), int(loud[0])
+
+
+def mel_levels(series: NDArray[np.float64], front_end: dict[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The spectrogram that a series of coefficients stands for: each band's frequency, and (bands, frames) decibels."""
+    levels = (2 * _cosines().T.numpy() @ series - series[0]) * 10 / math.log(10)
+    return _mel_edges(front_end["rate"])[1:-1].numpy(), levels
 
 
 def frame_times(count: int, first: int, front_end: dict[str, int]) -> NDArray[np.float64]:
     """The middle of each frame, in seconds from the clip's start."""
     hop = front_end["hop"]
     return ((first + np.arange(count)) * hop + (hop - _step(front_end["rate"])) / 2) / front_end["rate"]
+
+
+def _cosines() -> Tensor:
+    return (math.pi / _BANDS * torch.arange(_COEFFICIENTS)[:, None] * (torch.arange(_BANDS) + 0.5)).cos().double()
+
+
+def _mel_edges(rate: int) -> Tensor:
+    """Evenly spaced in mels. They stop short of where resampling filters."""
+    return 700 * torch.linspace(0, math.log1p(0.95 * rate / 2 / 700), _BANDS + 2).expm1()
 
 
 def _step(rate: int) -> int:
@@ -104,8 +118,7 @@ def _wave(path: Path, rate: int) -> NDArray[np.float32]:
 
 
 def _mel_filters(rate: int, size: int) -> Tensor:
-    """Triangles that are evenly spaced in mels, (frequencies, bands). They stop short of where resampling filters."""
-    mels = torch.linspace(0, math.log1p(0.95 * rate / 2 / 700), _BANDS + 2)
-    edges, frequencies = 700 * mels.expm1(), torch.linspace(0, rate / 2, size // 2 + 1)[:, None]
+    """Triangles, (frequencies, bands)."""
+    edges, frequencies = _mel_edges(rate), torch.linspace(0, rate / 2, size // 2 + 1)[:, None]
     rising, falling = (frequencies - edges[:-2]) / edges.diff()[:-1], (edges[2:] - frequencies) / edges.diff()[1:]
     return torch.minimum(rising, falling).clamp(min=0)

@@ -4,7 +4,7 @@ __all__ = ["Keys", "of_table"]
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,14 +64,13 @@ def of_table(
     for block in table.read(sorted({*values, *words, *([] if time is None else [time])})):
         if numbers is None:
             values = values if trained or not is_long else _numeric(table, block, values)
-            numbers = (
-                NumberReader(table, values, trained_mark=known.decimal),
-                time is not None and _time_reader(table, block, time),
-            )
+            numbers = NumberReader(table, values, trained_mark=known.decimal)
+            has_dates = time is not None and _holds_dates(block.columns[time])
+            clock = None if time is None else NumberReader(table, [time], dates=[time] * has_dates)
         rows += block.rows
         limits.check_values(len(rows), len(values), table.source)
-        parts.append(numbers[0](block))
-        times += [numbers[1](block)[:, 0]] if numbers[1] else []
+        parts.append(numbers(block))
+        times += [clock(block)[:, 0]] if clock else []
         for place, cells in words.items():
             cells += read_texts(table, block, place, required=place != label)
     if not rows or not values or numbers is None:
@@ -89,6 +88,7 @@ def of_table(
         step = _split(found, table, x, members, np.concatenate(times) if times else None, known.time_step, rows)
         channels = [table.names[place] for place in values] if table.named else []
         found.layout = {"channels": channels, "time": None if time is None else table.names[time], "time_step": step}
+        found.layout["dates"] = [table.names[time]] if time is not None and has_dates else []
     else:
         members, shape = (
             list(np.arange(len(x))[:, None]),
@@ -103,7 +103,7 @@ def of_table(
     roles = {"id": name, "label": label}
     found.layout |= {role: None if place is None else table.names[place] for role, place in roles.items()}
     ignored = [*keys.ignore, *([] if group is None else [table.names[group]])]
-    found.layout |= {"decimal": numbers[0].mark, "missing": [*table.form.missing], "ignored": ignored}
+    found.layout |= {"decimal": numbers.mark, "missing": [*table.form.missing], "ignored": ignored}
     return found
 
 
@@ -121,9 +121,9 @@ def _numeric(table: Table, block: Block, columns: list[int]) -> list[int]:
     return kept
 
 
-def _time_reader(table: Table, block: Block, time: int) -> NumberReader:
-    first = next((cell for cell in block.columns[time] if not is_missing(cell)), 0)
-    return NumberReader(table, [time], dates=[time] * (not looks_numeric(first) and days_of(first) is not None))
+def _holds_dates(cells: Any) -> bool:
+    first = next((cell for cell in cells if not is_missing(cell)), 0)
+    return not looks_numeric(first) and days_of(first) is not None
 
 
 def _split(
@@ -177,8 +177,9 @@ def _one_each(
         if len(values) > 1:
             row = sorted(values.values())[1]
             raise BeliefnetsError(
-                f"{table.place(rows[row], column)}: {listing([cells[row]])} differs from the earlier rows of its series. "
-                f"Give each series one value, or name the column that tells them apart with {table.form.option('id', 'NAME')}."
+                f"{table.place(rows[row], column)}: {listing([cells[row]])} differs from the earlier rows of its "
+                "series. Give each series one value, or name the column that tells them apart with "
+                f"{table.form.option('id', 'NAME')}."
             )
         found.append(next((cells[row] for row in values.values()), ""))
     return found

@@ -17,7 +17,7 @@ class SeriesNovelty(Storable):
     """A soft maximum of two measures, each in units of its spread among held-out series.
 
     They are the logarithms of the oddest cell's distance, and of the features' distance from the nearest prototype.
-    A prototype is the mean of a class, or of three or more series of it that are alike. It has every ``step``-th feature.
+    A prototype is the mean of a class, or of three or more series of it that are alike, in every ``step``-th feature.
     """
 
     kind = "series_novelty"

@@ -45,7 +45,7 @@ class SeriesPBN(Model):
         return -self.novelty(self.novelty.measure(self.front.describe(x)))
 
     def explain(self, x: Tensor) -> Tensor:
-        """Each cell's distance from the usual ones, in all channels alike, with straight lines between their middles."""
+        """Each cell's distance from the usual ones, in all channels alike, with lines between their middles."""
         (_, cells, places), cell, length = self.front.describe(x), self.front.cell, x.shape[1] // self.front.channels
         curve = x.new_full((len(x), 1, length), torch.nan)
         middles = (places[:, 1] * cell + cell // 2).clamp(max=length - 1)

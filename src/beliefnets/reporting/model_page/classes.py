@@ -110,7 +110,7 @@ def _calibration(names: list[str], p: NDArray[Any], y: NDArray[Any], shown: list
     lines = [Line("Exactly right", _DIAGONAL, _DIAGONAL, "guide"), Line("The model", stated, observed, "both")]
     words = (
         f"The cases are sorted by the probability that the model gave {what}, and each point stands for about "
-        f"{len(bins[0]):,} of them. Of the cases to which it gives 80%, about 80% should come true. With so many cases, "
+        f"{len(bins[0]):,} of them. Of the cases to which it gives 80%, about 80% should come true. With this many, "
         f"chance alone moves a point up or down by as much as {len(bins[0]) ** -0.5:.0%}."
     )
     chart = Chart("Calibration", "Nearer to the dashed line is better.", "Probability given", "Came true", lines)
