@@ -65,13 +65,13 @@ def run(arguments: Namespace) -> None:
         names = next(iter(batch.carried.values()), [""] * len(x))
         for row, name in enumerate(names[: len(x)]):
             count += 1
-            parts = x[row], *(None if part is None else part[row] for part in (reasons, oddness))
+            own, odd = (None if part is None else part[row] for part in (reasons, oddness))
             title = name or f"Input {count}", verdicts[row]
             with drawing_style():
                 if model.schema.modality == "series":
-                    figure = draw_series(*parts, batch.times[row], model.schema, title)
+                    figure = draw_series(x[row], own, odd, batch.times[row], model.schema, title)
                 else:
-                    figure = draw_image(model.schema.to_fractions(parts[0]), *parts[1:], model.shape, title)
+                    figure = draw_image(model.schema.to_fractions(x[row]), own, odd, model.shape, title)
                 stem = re.sub(r"\W+", "_", Path(name).stem if "file" in batch.carried else name)[:60]
                 folder.mkdir(parents=True, exist_ok=True)
                 save_picture(figure, folder / f"{count:04d}{'_' * bool(stem)}{stem}.png")

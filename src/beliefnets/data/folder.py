@@ -132,7 +132,8 @@ def _size(settings: FolderData, paths: list[Path]) -> tuple[int, int]:
     height, width = settings.height, settings.width
     if height is None or width is None:
         tall, wide = (statistics.median_low(side) for side in zip(*map(image_size, paths), strict=True))
-        shrunk = min(1, math.sqrt(settings.pixels / (tall * wide)))
+        pixels = settings.pixels or min(max(2**24 / len(paths), 1024), 128**2)
+        shrunk = min(1, math.sqrt(pixels / (tall * wide)))
         scale = height / tall if height else width / wide if width else shrunk
         height, width = (max(1, round(scale * side)) for side in (tall, wide))
     limits.check_features(

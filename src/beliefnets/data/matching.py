@@ -109,7 +109,7 @@ def table_batches(table: Table, schema: Schema, inputs: int, wanted: Wanted) -> 
         carried: dict[str, Sequence[str]] = {}
         if identifier is not None:
             carried[wanted.id or schema.id or ""] = read_texts(table, block, identifier, required=False)
-        y = None
+        y: NDArray[Any] | None = None
         if label is not None and wanted.quantity:
             y = quantities(block)[:, 0]
         elif label is not None:

@@ -62,7 +62,7 @@ class Answerer:
         An answer that is ``like_input`` comes back in the units of x.
         """
         x, is_series = self._read(x)[0], self.schema.modality == "series"
-        shape = x.shape[1:] if is_series else self.shape  # type: ignore[union-attr]
+        shape = np.shape(x)[1:] if is_series else self.shape
         table, size = table_of(self.module), rows_at_once(self.module, math.prod(shape))
         count, blocks = input_blocks(x, self.schema, shape, size, dtype or input_dtype(self.module))
         scale = PixelScale(self.schema, eight_bit=is_eight_bit(x))

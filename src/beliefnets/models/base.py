@@ -133,10 +133,10 @@ class Model(Storable):
         self._refuse("give reasons")
 
     def attribute(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
-        """(B, N): each input's part in a score of the ``features`` that is about linear in them."""
+        """(B, N): each input's part in a score of the ``member_inputs`` that is about linear in them."""
         self._refuse("give reasons")
 
-    def features(self, x: Tensor) -> Tensor:
+    def member_inputs(self, x: Tensor) -> Tensor:
         """(B, features): what the members that are added to this model see. By default it is the code."""
         return self.encode(x)
 

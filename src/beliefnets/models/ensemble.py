@@ -16,7 +16,7 @@ from beliefnets.projection.frame import row_blocks
 
 
 class Ensemble(Wrapper):
-    """The members in ``extra`` see the model's ``features``. A subclass may add families of its own, which come first.
+    """The members in ``extra`` see the model's ``member_inputs``. A subclass may add families of its own, which come first.
 
     Without classes there is no ``weighing``. ``weighed`` says that it was fitted to held-out rows.
     """
@@ -47,7 +47,7 @@ class Ensemble(Wrapper):
 
     def evidence(self, x: Tensor) -> Tensor:
         """Each member's log-likelihood of each class: (B, members, classes)."""
-        return torch.cat(self.extra_evidence(self.features(x)), 1)
+        return torch.cat(self.extra_evidence(self.member_inputs(x)), 1)
 
     def extra_evidence(self, seen: Tensor) -> list[Tensor]:
         return [member.log_likelihoods(seen).double()[:, None] for member in self.arguments["extra"]]

@@ -47,8 +47,8 @@ class Wrapper(Model):
     def attribute(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
         return self.model.attribute(x, score)
 
-    def features(self, x: Tensor) -> Tensor:
-        return self.model.features(x)
+    def member_inputs(self, x: Tensor) -> Tensor:
+        return self.model.member_inputs(x)
 
     def assess(self, x: Tensor, y: Tensor | None) -> Assessment:
         return self.model.assess(x, y)

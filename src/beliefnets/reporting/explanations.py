@@ -43,8 +43,8 @@ def draw_series(
         top.set_ylabel("Channel" if len(shown) == len(x) else f"The first {len(shown)} of {len(x)} channels")
     if reasons is not None:
         axes, total = others.pop(0), np.where(is_gap, np.nan, reasons[:, : len(times)].sum(0))
-        names = ("raises it", "lowers it") if schema.target == "number" else ("for the answer", "against it")
-        for part, colour, name in zip((total.clip(min=0), total.clip(max=0)), (_FOR, _AGAINST), names, strict=True):
+        sides = ("raises it", "lowers it") if schema.target == "number" else ("for the answer", "against it")
+        for part, colour, name in zip((total.clip(min=0), total.clip(max=0)), (_FOR, _AGAINST), sides, strict=True):
             axes.fill_between(times, part, color=colour, linewidth=0, label=name)
         axes.set_ylabel("Evidence")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, frameon=False, borderpad=0)

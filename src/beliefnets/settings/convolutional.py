@@ -59,6 +59,9 @@ class ConvolutionalPbn(Descent, ModelSettings):
     schedule: Schedule = setting(Schedule("cosine"))
     early_stopping: EarlyStopping = setting(EarlyStopping(every=100))
 
+    textures: bool | None = None
+    """Whether calibration adds members that ask what an image shows wherever it lies, and a map of defects. Null adds
+    them unless the images are both aligned, as centred digits are, and of at most two pixels along a cell's side."""
     weigh: bool = True
     """Whether calibration learns a weight for each window. False counts every size of window alike, as does
     ``calibration_folds=0``."""

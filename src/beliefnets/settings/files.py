@@ -130,8 +130,10 @@ class FolderData(FileData):
     white_level: int | None = setting(None, at_least=1, below=2**31)
     """The value of white in images of more than 8 bits, such as 4095 for a 12-bit camera. Null takes the least of 8,
     10, 12, 14 and 16 bits that holds every image under ``path``. The model remembers it for new images."""
-    pixels: float = setting(1024.0, at_least=1)
-    """Without ``width`` and ``height``, the median image is shrunk to at most about this many pixels."""
+    pixels: float | None = setting(1024.0, at_least=1)
+    """Without ``width`` and ``height``, the median image is shrunk to at most about this many pixels. Null is
+    128 × 128 for up to 1,024 images, and then less, down to 1,024 pixels. A command that gives ``data.path`` and no
+    other model than ``pbn_convolutional`` chooses null."""
     split_repeats: bool = False
     """Lets the copies of an image fall on both sides of the test split. Otherwise they stay together, in every split
     and fold."""

@@ -63,8 +63,8 @@ class SeriesPbn(ModelSettings):
 
     name: str = "pbn_series"
     _target_: str = "beliefnets.lightning.SeriesPBNModule"
-    groups: int = setting(192, at_least=2, at_most=2048)
+    groups: int | None = setting(None, at_least=2, at_most=2048)
     """The number of mixtures. Each sees windows of nine points of the values or of their differences, at one spacing
-    and in up to three channels. The time grows in proportion."""
+    and in up to three channels. The time grows in proportion. Null is 48 for each channel, from 192 to 576."""
     components: int = setting(12, at_least=2, at_most=128)
     """The number of components in each mixture."""

@@ -1,7 +1,8 @@
 """Ridge members on named blocks of a model's features, as series and textures have them."""
 
-__all__ = ["classifying_members", "fit_regression"]
+__all__ = ["classifying_members", "fit_regression", "slices"]
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -15,6 +16,12 @@ from beliefnets.training.cross_fit import group_folds
 
 # With more features than rows, less than this leaves each row out no differently.
 _PENALTIES = PENALTIES[2:]
+
+
+def slices(widths: Mapping[str, int]) -> dict[str, Slice]:
+    """For named blocks that lie end to end."""
+    ends = [0, *itertools.accumulate(widths.values())]
+    return dict(zip(widths, map(Slice, ends, ends[1:]), strict=True))
 
 
 def classifying_members(

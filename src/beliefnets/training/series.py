@@ -17,10 +17,12 @@ from beliefnets.models.series.features import Description, SeriesFeatures
 from beliefnets.models.series.novelty import SeriesNovelty
 from beliefnets.models.series.pbn import SeriesPBN
 from beliefnets.settings import limits
+from beliefnets.settings.options import fill_nulls
+from beliefnets.settings.rules import known
 from beliefnets.settings.series import SeriesPbn
 from beliefnets.training.cross_fit import Answers, cross_fit
 from beliefnets.training.recipe import Recipe
-from beliefnets.training.ridges import classifying_members, fit_regression
+from beliefnets.training.ridges import classifying_members, fit_regression, slices
 from beliefnets.training.starting import inner_model
 from beliefnets.training.weighing import weigh
 
@@ -41,13 +43,14 @@ class SeriesPBNRecipe(Recipe[SeriesPbn]):
         if start is not None:
             # Only a check: the model takes no steps, so it has no use for a start.
             inner_model(start, SeriesPBN)
-        x, y, settings = splits.train.x, splits.train.labels, self.settings
-        if len(x) * (each := 7 * settings.groups * settings.components) > limits.VALUES:
+        self.settings = settings = fill_nulls(self.settings, {"groups": 48 * min(max(splits.shape[0], 4), 12)})
+        x, y, groups = splits.train.x, splits.train.labels, known(settings.groups)
+        if len(x) * (each := 7 * groups * settings.components) > limits.VALUES:
             raise BeliefnetsError(
                 f"{len(x):,} series of {each:,} features pass the limit of {limits.VALUES:,} values in memory. Lower "
                 "model.groups, or use fewer series."
             )
-        sizes = splits.shape[0], settings.groups, settings.components
+        sizes = splits.shape[0], groups, settings.components
         front, self._described = SeriesFeatures.fit(x, *sizes, self.generator("features"))
         density = SeriesDensity.fit(front.standardised(x), front.lengths(x), y, front.length)
         novelty = SeriesNovelty.fit(self._described, y, torch.ones_like(y, dtype=torch.bool), self.generator("novelty"))
@@ -61,8 +64,7 @@ class SeriesPBNRecipe(Recipe[SeriesPbn]):
             None,
             splits.train.labels,
         )
-        ends = torch.tensor([0, *core.front.blocks.values()]).cumsum(0).tolist()
-        blocks = dict(zip(_FIRST_WEIGHTS, [*map(Slice, ends, ends[1:]), Slice(0, ends[-1])], strict=True))
+        blocks = slices(core.front.blocks) | {"all": Slice(0, core.front.width)}
         priors = y.bincount() / len(y)
         model: Model = core
         if self.targets is not None:
@@ -85,5 +87,5 @@ class SeriesPBNRecipe(Recipe[SeriesPbn]):
 
         if not (held := cross_fit(refit, answer, splits, folds, self.generator("folds"), self.run.strategy)).folds:
             return model
-        core.novelty.scale(held["measures"])
-        return fit_novelty_test(model, -core.novelty(held["measures"]), held["y"], priors, graded=True)
+        strangeness = core.novelty.strangeness.fit(held["measures"])
+        return fit_novelty_test(model, -strangeness(held["measures"]), held["y"], priors, graded=True)

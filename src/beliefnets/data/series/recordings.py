@@ -41,7 +41,8 @@ class Recordings:
 
     def some(self, rows: Sequence[int] | NDArray[np.intp]) -> "Recordings":
         parts = ("series", "places", "names", "labels", "groups", "times")
-        return replace(self, **{name: [own[row] for row in rows] for name in parts if (own := getattr(self, name))})
+        chosen: dict[str, Any] = {name: [own[at] for at in rows] for name in parts if (own := getattr(self, name))}
+        return replace(self, **chosen)
 
     def padded(self, channels: int | None = None) -> NDArray[np.float64]:
         """(count, channels, length). ``channels`` are a model's, and by default those of the first series."""
@@ -64,7 +65,7 @@ class Recordings:
 
 
 def check_series(series: NDArray[np.float64], place: str) -> NDArray[np.float64]:
-    limits.check_series(*series.shape, place)
+    limits.check_series(len(series), series.shape[1], place)
     if np.isnan(series).all():
         raise BeliefnetsError(f"{place} is an empty series. Give it values, or leave it out.")
     if np.isinf(series).any():

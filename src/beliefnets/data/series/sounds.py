@@ -22,7 +22,7 @@ from beliefnets.settings import limits
 _FRAME, _STEP, _FRAMES = 0.025, 0.01, 256
 """A frame's length and the step between frames, in seconds. Long clips have about so many means of frames."""
 _HIGHEST_RATE, _MOST_SAMPLES, _BLOCK = 48_000, 2**27, 2**20
-_BANDS, _COEFFICIENTS, _QUIET, _FLOOR = 40, 13, 1e-3, 1e-6
+_BANDS, _COEFFICIENTS, _QUIET, _FLOOR = 40, 13, 1e-3, 1e-5
 
 
 def choose_front_end(paths: Sequence[Path]) -> dict[str, int]:

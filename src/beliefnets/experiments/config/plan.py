@@ -113,8 +113,12 @@ def with_data_implied(overrides: list[str]) -> list[str]:
         else {*map(_modality, paths)}
     )
     modality = next(kind for kind in ("series", "image", "table") if kind in kinds or kind == "table")
-    data = f"data={'folder' if modality == 'image' else modality}"
-    return [data, *([] if "model" in keys else [f"model={USUAL_MODELS[modality]}"]), *overrides]
+    implied, model = [f"data={'folder' if modality == 'image' else modality}"], f"model={USUAL_MODELS[modality]}"
+    implied += [] if "model" in keys else [model]
+    # Textures and defects need detail, which only this model can afford.
+    if modality == "image" and model in (*implied, *overrides) and "data.pixels" not in keys:
+        implied.append("data.pixels=null")
+    return [*implied, *overrides]
 
 
 def _modality(path: Path) -> str:

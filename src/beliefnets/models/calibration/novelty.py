@@ -1,6 +1,6 @@
 """Telling inputs that are unlike the training data, by their rank among held-out samples of it."""
 
-__all__ = ["ClassNoveltyTest", "NoveltyTest", "check_rate", "fit_novelty_test", "novelty_test_of"]
+__all__ = ["ClassNoveltyTest", "NoveltyTest", "SoftMaximum", "check_rate", "fit_novelty_test", "novelty_test_of"]
 
 import numbers
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.models.base import Assessment, Model
+from beliefnets.models.base import Assessment, Model, Storable
 from beliefnets.models.blocks import by_class
 from beliefnets.models.wrapper import Wrapper, find_wrapper
 
@@ -18,6 +18,26 @@ _LEVELS = 0.5, 0.2, 0.1, 0.05, 0.02, 0.01
 # How many samples' worth a class borrows from the pool: for its spread, and for each step between two quantiles.
 _SPREAD_ROWS, _STEP_ROWS = 3.0, 5.0
 _WIDENING = 2.0
+
+
+class SoftMaximum(Storable):
+    """Joins two measures of strangeness, each in units of its spread among held-out samples."""
+
+    kind = "soft_maximum"
+    scales: Tensor
+    """(2, measures): each one's median, and the distance from that to its ninth decile."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("scales", torch.tensor([[0.0, 0.0], [1.0, 1.0]]))
+
+    def fit(self, measures: Tensor) -> "SoftMaximum":
+        low, high = measures.quantile(measures.new_tensor([0.5, 0.9]), 0)
+        self.scales = torch.stack([low, (high - low).clamp(min=0.02)])
+        return self
+
+    def forward(self, measures: Tensor) -> Tensor:
+        return ((measures - self.scales[0]) / self.scales[1]).logsumexp(1)
 
 
 class NoveltyTest(Wrapper):

@@ -178,7 +178,7 @@ class ConvolutionalPBN(Model):
 
 
 class Weighed(Ensemble):
-    """The convolutional PBN with weights for its windows. Any further members see the pixels."""
+    """The convolutional PBN with weights for its windows."""
 
     kind = "weighed"
     model: ConvolutionalPBN
@@ -208,5 +208,6 @@ class Weighed(Ensemble):
         return assessment
 
     def _scores(self, evidence: Tensor, x: Tensor) -> Tensor:
-        assert self.weighing is not None
+        if self.weighing is None:
+            return self.model.scores_from(evidence, x)
         return self.weighing(torch.cat([evidence, *self.extra_evidence(x)], 1))

@@ -70,14 +70,14 @@ class Regression(Wrapper):
         return regression, held_out
 
     def family_weights(self) -> dict[str, float]:
-        return {member.name: float(weight) for member, weight in zip(self.members, self.weights, strict=True)}
+        return dict(zip((member.name for member in self.arguments["members"]), self.weights.tolist(), strict=True))
 
     def expected_target(self, x: Tensor) -> Tensor:
-        return self._mean(self.with_gaps(self.model.features(x), x, self.gaps))
+        return self._mean(self.with_gaps(self.model.member_inputs(x), x, self.gaps))
 
     def interval(self, x: Tensor, coverage: float) -> Tensor:
         quantile = conformal_quantile(self.references, coverage)
-        mean = self._mean(seen := self.with_gaps(self.model.features(x), x, self.gaps))
+        mean = self._mean(seen := self.with_gaps(self.model.member_inputs(x), x, self.gaps))
         reach = quantile * self.spread(_spread_inputs(mean, seen)).clamp(*self.bounds[1:]).exp()
         return (mean[:, None] + torch.cat([-reach, reach], 1)).clamp(min=self.bounds[0])
 

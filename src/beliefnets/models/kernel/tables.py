@@ -48,7 +48,7 @@ def fit_table_regression(
     cells, numeric = profile.cells, profile.cells.numeric
     counts, order = x[:, cells.firsts].isnan().sum(0).sort(descending=True, stable=True)
     gaps = sorted(cells.firsts[order[counts >= _LEAST_GAPS][:_MOST_GAP_COLUMNS]].tolist())
-    seen, sizes = Regression.with_gaps(model.features(x), x, gaps), [*cells.sizes, *[2] * len(gaps)]
+    seen, sizes = Regression.with_gaps(model.member_inputs(x), x, gaps), [*cells.sizes, *[2] * len(gaps)]
     line = Standardised(seen.shape[1], soft=False).fit(seen, numeric)
     fitted = [Ridge.of_numbers("linear", line, seen, y[:, None], folds, (1e-9, 1e-7, *PENALTIES))]
     if is_wide(len(x), cells) or y.min() == y.max():

@@ -4,6 +4,7 @@ __all__ = ["Defects"]
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,12 +15,12 @@ from beliefnets.models.images import as_images, image_sizes
 from beliefnets.projection.precision import full_precision
 
 _MOST_SIDE, _ZONES, _SCALES, _SIDE = 128, 8, 4, 5
-_DARK, _POOLED, _FLOOR, _OWN_LEVEL, _SMOOTHING = 0.05, 0.1, 0.002, 0.5, 3
+_DARK, _POOLED, _FLOOR, _OWN_LEVEL = 0.05, 0.1, 0.002, 0.5
 _TOGETHER, _AT_ONCE, _MOST_IMAGES = 2, 16, 200
 
 
 class Defects(Storable):
-    """At three scales, each of 8 × 8 zones has a Gaussian for its windows of log-brightness, less their own means.
+    """At four scales, each of 8 × 8 zones has a Gaussian for its windows of log-brightness, less their own means.
 
     A zone's covariance leans on that of all zones, so an edge may be ordinary at the border and odd in the middle.
     """
@@ -34,7 +35,7 @@ class Defects(Storable):
         super().__init__(shape=list(shape))
         self.shape, (channels, *self.sides) = tuple(shape), image_sizes(shape)
         shrink = min(1, _MOST_SIDE / math.sqrt(math.prod(self.sides)))
-        self.sizes = [
+        self.sizes: list[Any] = [
             tuple(_ZONES * max(1, round(side * shrink / 2**scale / _ZONES)) for side in self.sides)
             for scale in range(_SCALES)
         ]
@@ -59,7 +60,10 @@ class Defects(Storable):
         return self
 
     def forward(self, x: Tensor) -> Tensor:
-        """(B, height, width) at the finest scale. A zone of a training image passes 1 in a tenth of the cases."""
+        """(B, height, width) at the finest scale. A training zone passes 1 in about a tenth of the cases.
+
+        It is the most that two neighbouring scales agree on.
+        """
         found = [x.new_zeros(0, *self.sizes[0], dtype=torch.float32)]
         for part in x.split(_AT_ONCE) if len(x) else ():
             maps = []
@@ -78,10 +82,7 @@ class Defects(Storable):
             squares = (windows.flatten(1, 2) @ self.whiteners[scale].float()).square().mean(2)
         height, width = self.sizes[scale]
         squares = squares.view(_ZONES, _ZONES, len(x), height // _ZONES, -1).permute(2, 0, 3, 1, 4)
-        squares = F.avg_pool2d(
-            squares.reshape(-1, 1, height, width), _SMOOTHING, 1, _SMOOTHING // 2, count_include_pad=False
-        )
-        found = (squares + 0.01).log()
+        found = (squares.reshape(-1, 1, height, width) + 0.01).log()
         return found - _OWN_LEVEL * found.flatten(1).median(1).values[:, None, None, None]
 
     def _windows(self, x: Tensor, scale: int) -> Tensor:

@@ -2,6 +2,8 @@
 
 __all__ = ["PooledMixtures"]
 
+from typing import Any
+
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional as F
@@ -98,9 +100,6 @@ class PooledMixtures(Storable):
         from beliefnets.projection.compiled.lanes import LANES
         from beliefnets.projection.compiled.pooling import add_shares
 
-        def array(tensor: Tensor) -> object:
-            return tensor.contiguous().numpy()
-
         maps, result = self.maps.float(), signal.new_empty(len(signal), count, self.groups, self.components)
         fixed = offsets, places, cells, maps[..., :-1].flatten(0, 1), maps[..., -1], self.constants.float()
         for first in range(0, len(signal), LANES):
@@ -109,6 +108,7 @@ class PooledMixtures(Storable):
                 for part in (signal, weights)
             )
             sums = signal.new_zeros(self.groups, count, self.components, LANES)
-            add_shares(*map(array, (*lanes, *fixed)), _POWER, sums.view(-1, LANES).numpy())  # type: ignore[call-arg]
+            arguments: list[Any] = [part.contiguous().numpy() for part in (*lanes, *fixed)]
+            add_shares(*arguments, power=_POWER, sums=sums.view(-1, LANES).numpy())  # type: ignore[misc]
             result[first : first + LANES] = sums.permute(3, 1, 0, 2)[: len(result) - first]
         return result.flatten(2)

@@ -1,9 +1,10 @@
-"""An image as a texture: how much it uses each component of shared mixtures, and how odd each of its cells is."""
+"""An image as a texture: how much it uses each component of shared mixtures, in all and in each zone."""
 
 __all__ = ["Textures"]
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
@@ -14,13 +15,13 @@ from beliefnets.models.images import as_images, image_sizes
 from beliefnets.models.pooled.mixtures import PooledMixtures
 from beliefnets.projection.precision import full_precision
 
-_GROUPS, _COMPONENTS, _SHARPNESS, _SIDE = 8, 64, 12.0, 5
-_MOST_SIDE, _MOST_PLACES, _CELLS, _ZONES = 128, 2048, 12, 3
+_GROUPS, _COMPONENTS, _SHARPNESS, _REACH = 8, 64, 20.0, 1
+_MOST_SIDE, _MOST_PLACES, _ZONES = 128, 4096, 3
 _FITTED_IMAGES, _AT_ONCE = 300, 64
 
 
 class Textures(Storable):
-    """Each bank sees the image at half the size of the one before. Images larger than 128 pixels a side are shrunk."""
+    """Two banks see windows of 3 × 3, the second at half the size. Images of over 128 pixels a side are shrunk."""
 
     kind = "textures"
     means: Tensor
@@ -31,10 +32,9 @@ class Textures(Storable):
         super().__init__(shape=list(shape), banks=list(banks))
         self.shape, self.banks, sides = tuple(shape), nn.ModuleList(banks), image_sizes(shape)[1:]
         shrink = min(1, _MOST_SIDE / math.sqrt(math.prod(sides)))
-        self.sizes = [tuple(max(1, round(side * shrink / 2**scale)) for side in sides) for scale in range(2)]
-        self.grid = tuple(min(side, _CELLS) for side in self.sizes[-1])
+        self.sizes: list[Any] = [[max(1, round(side * shrink / halving)) for side in sides] for halving in (1, 2)]
         shares = sum(bank.groups * bank.components for bank in banks)
-        self.blocks = {"textures": shares, "textures_by_place": _ZONES**2 * shares}
+        self.blocks = {"textures": shares, "textures_by_place": _ZONES**2 * shares, "textures_unmirrored": shares}
         self.row_values = sum(self.blocks.values())
         self.register_buffer("means", torch.zeros(self.row_values))
         self.register_buffer("scales", torch.ones(self.row_values))
@@ -44,12 +44,14 @@ class Textures(Storable):
         """Also gives the training images' features, which scaling them needs anyway."""
         bare, banks = cls(shape, []), []
         some, channels = x[torch.randperm(len(x), generator=generator)[:_FITTED_IMAGES]], image_sizes(shape)[0]
-        side = torch.arange(_SIDE) - _SIDE // 2
-        taps = torch.cartesian_prod(torch.arange(channels), side, side).expand(_GROUPS, -1, -1).clone()
+        steps = torch.arange(-_REACH, _REACH + 1)
+        taps = torch.cartesian_prod(torch.arange(min(channels, 4)), steps, steps)
         for planes, size in zip(bare._planes(some), bare.sizes, strict=True):
             places = torch.stack([torch.randint(top, (20_000,), generator=generator) for top in (len(some), *size)], 1)
-            places[:, 1:] += _SIDE // 2
-            banks.append(PooledMixtures.fit(taps, _COMPONENTS, _SHARPNESS, planes, places, generator))
+            places[:, 1:] += _REACH
+            banks.append(
+                PooledMixtures.fit(taps.repeat(_GROUPS, 1, 1), _COMPONENTS, _SHARPNESS, planes, places, generator)
+            )
         features = (model := cls(shape, banks))(x)
         model.means = features.mean(0)
         deviations = features.sub_(model.means).square().mean(0).sqrt().split([*model.blocks.values()])
@@ -59,26 +61,31 @@ class Textures(Storable):
         return model, features.div_(model.scales)
 
     def forward(self, x: Tensor) -> Tensor:
-        """The roots of the components' shares in the whole image and in each of nine zones: (B, features)."""
+        """The roots of the components' shares: (B, features).
+
+        Those in the whole image and in each of nine zones are averaged with the mirror image's, which teaches as much
+        as training on both. The image's own come last, for classes that differ by their slant.
+        """
         found = [x.new_zeros(0, self.row_values, dtype=torch.float32)]
         for part in x.split(_AT_ONCE) if len(x) else ():
-            zones = torch.cat(
-                [self._shares(bank, planes) for bank, planes in zip(self.banks, self._planes(part), strict=True)], 2
-            )
-            found.append(torch.cat([zones.mean(1), zones.flatten(1)], 1).sqrt_())
+            banks = zip(self.arguments["banks"], self._planes(part), strict=True)
+            each = [self._shares(bank, torch.cat([planes, planes.flip(3)])) for bank, planes in banks]
+            own, mirrored = torch.cat(each, 2).chunk(2)
+            zones = (own + mirrored) / 2
+            found.append(torch.cat([zones.mean(1), zones.flatten(1), own.mean(1)], 1).sqrt_())
         return torch.cat(found).sub_(self.means.float()).div_(self.scales.float())
 
     def _planes(self, x: Tensor) -> list[Tensor]:
         images = as_images(x.float(), self.shape)
-        return [F.pad(F.adaptive_avg_pool2d(images, size), (_SIDE // 2,) * 4, mode="replicate") for size in self.sizes]
+        return [F.pad(F.adaptive_avg_pool2d(images, size), (_REACH,) * 4, mode="replicate") for size in self.sizes]
 
     def _shares(self, bank: PooledMixtures, planes: Tensor) -> Tensor:
         """(B, zones, components)."""
-        sizes = torch.tensor(planes.shape[2:], device=planes.device) - (_SIDE - 1)
+        sizes = torch.tensor(planes.shape[2:], device=planes.device) - 2 * _REACH
         stride = math.ceil(math.sqrt(int(sizes.prod()) / _MOST_PLACES))
         places = torch.cartesian_prod(*(torch.arange(0, int(side), stride, device=planes.device) for side in sizes))
         zones = (places * _ZONES // sizes * places.new_tensor([_ZONES, 1])).sum(1)
         with full_precision(planes.device):
-            sums = bank(planes, places + _SIDE // 2, zones, planes.new_ones(len(planes), len(places)))
+            sums = bank(planes, places + _REACH, zones, planes.new_ones(len(planes), len(places)))
         sums = F.pad(sums, (0, 0, 0, _ZONES**2 - sums.shape[1]))
         return sums / (sums.sum(2, keepdim=True) / bank.groups).clamp(min=1e-9)

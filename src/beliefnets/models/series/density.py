@@ -137,6 +137,6 @@ def _log_density(residuals: NDArray[Any], ends: NDArray[Any], whitener: NDArray[
             lower[step, : len(lags)] = diagonals[lags.clip(max=order), times[: len(lags)]] * (lags <= order)
         factor = cholesky_banded(lower, lower=True)
         residuals[rows, times] = cho_solve_banded((factor, True), -(residuals @ precision)[rows, times])
-        correction = np.bincount(rows, math.log(2 * math.pi) / 2 - np.log(factor[0]), count)
+        correction += np.bincount(rows, math.log(2 * math.pi) / 2 - np.log(factor[0]), count)
     terms = np.log(band.diagonal()) - ((residuals @ band.T) ** 2 + math.log(2 * math.pi)) / 2
     return np.asarray((terms * within).sum(1) + correction)

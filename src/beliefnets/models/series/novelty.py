@@ -7,29 +7,26 @@ from torch import Generator, Tensor
 from torch.nn import functional as F
 
 from beliefnets.models.base import Storable
-from beliefnets.models.pooled.oddness import CellGaussian
+from beliefnets.models.calibration.novelty import SoftMaximum
+from beliefnets.models.series.cells import CellGaussian
 from beliefnets.models.series.features import Description
 
 _MOST_FEATURES, _MOST_PROTOTYPES, _SERIES_PER_PROTOTYPE, _LEAST_SERIES = 2048, 8, 8, 3
 
 
 class SeriesNovelty(Storable):
-    """A soft maximum of two measures, each in units of its spread among held-out series.
+    """Two measures: the logarithms of the oddest cell's distance, and of the features' from the nearest prototype.
 
-    They are the logarithms of the oddest cell's distance, and of the features' distance from the nearest prototype.
     A prototype is the mean of a class, or of three or more series of it that are alike, in every ``step``-th feature.
     """
 
     kind = "series_novelty"
     prototypes: Tensor
-    scales: Tensor
-    """(2, 2): each measure's median, and how far above that its 90th percentile lies."""
 
     def __init__(self, cells: CellGaussian, count: int, width: int, step: int) -> None:
         super().__init__(cells=cells, count=count, width=width, step=step)
-        self.cells, self.step = cells, step
+        self.cells, self.step, self.strangeness = cells, step, SoftMaximum()
         self.register_buffer("prototypes", torch.zeros(count, width))
-        self.register_buffer("scales", torch.tensor([[0.0, 0.0], [1.0, 1.0]]))
 
     @classmethod
     def fit(cls, described: Description, y: Tensor, rows: Tensor, generator: Generator) -> "SeriesNovelty":
@@ -47,7 +44,8 @@ class SeriesNovelty(Storable):
                 members = F.one_hot(torch.cdist(own, seeds).argmin(1), len(seeds)).T.float()
                 prototypes.append(F.normalize(members[members.sum(1) >= _LEAST_SERIES], 1) @ own)
         cells = CellGaussian(described.cells.shape[1]).fit(described.cells[rows[described.places[:, 0]]])
-        model = cls(cells, *(joined := torch.cat(prototypes)).shape, step)
+        joined = torch.cat(prototypes)
+        model = cls(cells, len(joined), joined.shape[1], step)
         model.prototypes = joined
         return model
 
@@ -59,11 +57,3 @@ class SeriesNovelty(Storable):
         oddest = oddest.scatter_reduce(0, places[kept, 0], self.cells(cells[kept]), "amax")[chosen]
         nearest = torch.cdist(features[:, :: self.step][chosen].to(self.prototypes), self.prototypes).amin(1)
         return (torch.stack([oddest, nearest], 1) + 1e-6).log()
-
-    def scale(self, measures: Tensor) -> None:
-        """From those of held-out series."""
-        low, high = measures.quantile(measures.new_tensor([0.5, 0.9]), 0)
-        self.scales = torch.stack([low, (high - low).clamp(min=0.02)])
-
-    def forward(self, measures: Tensor) -> Tensor:
-        return ((measures - self.scales[0]) / self.scales[1]).logsumexp(1)

@@ -29,20 +29,20 @@ class SeriesPBN(Model):
         super().__init__(front=front, density=density, novelty=novelty)
         self.front, self.density, self.novelty = front, density, novelty
 
-    def features(self, x: Tensor) -> Tensor:
+    def member_inputs(self, x: Tensor) -> Tensor:
         return self.front.describe(x).features
 
     def encode(self, x: Tensor) -> Tensor:
         """How much the whole series uses each component."""
-        return self.features(x)[:, : self.front.shares].to(x.dtype)
+        return self.member_inputs(x)[:, : self.front.shares].to(x.dtype)
 
     def attribute(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
         with torch.enable_grad():
-            (slopes,) = torch.autograd.grad(score(features := self.features(x).requires_grad_()).sum(), features)
+            (slopes,) = torch.autograd.grad(score(features := self.member_inputs(x).requires_grad_()).sum(), features)
         return self.front.spread(x, features.detach(), slopes).to(x.dtype)
 
     def typicality(self, x: Tensor) -> Tensor:
-        return -self.novelty(self.novelty.measure(self.front.describe(x)))
+        return -self.novelty.strangeness(self.novelty.measure(self.front.describe(x)))
 
     def explain(self, x: Tensor) -> Tensor:
         """Each cell's distance from the usual ones, in all channels alike, with lines between their middles."""

@@ -75,7 +75,7 @@ class TablePBN(Ensemble, TableModel):
         return {} if self.members is None else self.members.families() | {"mixture": 1, "csfm": 1}
 
     def evidence(self, x: Tensor) -> Tensor:
-        whole, priors, found = self.features(x), self._log_priors(), []
+        whole, priors, found = self.member_inputs(x), self._log_priors(), []
         filled = [checked_evidence(member, whole, priors.shape[1]) for member in self.arguments["extra"]]
         if self.members is not None:
             mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)

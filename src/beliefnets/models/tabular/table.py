@@ -50,7 +50,7 @@ class TableModel(Wrapper):
     def run_chains(self, x: Tensor | int, sweeps: int, generator: Generator) -> Tensor:
         return self.model.run_chains(x if isinstance(x, int) else self._whole(x), sweeps, generator)
 
-    def features(self, x: Tensor) -> Tensor:
+    def member_inputs(self, x: Tensor) -> Tensor:
         """The row filled in, and with no number farther outside its column's range than that range is long."""
         numbers, hot = self.profile.fill(x).tensor_split([self.profile.cells.numeric], 1)
         return torch.cat([self.profile.watch.confine(numbers, 1), hot], 1)
@@ -58,7 +58,7 @@ class TableModel(Wrapper):
     def attribute(self, x: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
         """The score's slope, times how far each cell lies from its column's usual value."""
         with torch.enable_grad():
-            (slopes,) = torch.autograd.grad(score(whole := self.features(x).requires_grad_()).sum(), whole)
+            (slopes,) = torch.autograd.grad(score(whole := self.member_inputs(x).requires_grad_()).sum(), whole)
         usual, cells = self.profile.inverse(self.profile.linear.means), self.profile.cells
         return cells.by_input(cells.by_column(slopes * (whole.detach() - usual)))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from beliefnets.metrics import family
 from beliefnets.settings.boltzmann import Dbn
+from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.files import MISSING_CATEGORIES, FolderData, TableData
 from beliefnets.settings.job import JobSettings
 from beliefnets.settings.limits import CLASSES
@@ -32,6 +33,8 @@ def keep_earlier_defaults(settings: JobSettings, release: str) -> None:
             settings.data.split_repeats, settings.data.not_missing = True, list(MISSING_CATEGORIES)
     if release in _BEFORE_0_4 and isinstance(settings.data, TableData):
         settings.data.split_ids, settings.data.task = True, "classification"
+    if release in _BEFORE_0_4 and isinstance(settings.model, ConvolutionalPbn):
+        settings.model.textures = False
     if release in _BEFORE_0_4 and isinstance(data := settings.data, FolderData):
         data.colour, data.white_level, data.split_repeats = bool(data.colour), data.white_level or 65535, True
         data.pixels = 1024 / 3 if data.colour else 1024.0

@@ -1,6 +1,14 @@
 """Choosing the convolutional PBN's sizes, building it, and fitting its filters and mixtures."""
 
-__all__ = ["build_density", "build_views", "choose_settings", "count_distinct", "fit_density", "fit_views"]
+__all__ = [
+    "are_aligned",
+    "build_density",
+    "build_views",
+    "choose_settings",
+    "count_distinct",
+    "fit_density",
+    "fit_views",
+]
 
 import dataclasses
 import math
@@ -18,7 +26,7 @@ from beliefnets.models.convolutional.mixtures import WindowMixtures
 from beliefnets.models.convolutional.pbn import ConvolutionalPBN
 from beliefnets.models.convolutional.view import View
 from beliefnets.models.convolutional.windows import SlidingWindows, count_windows
-from beliefnets.models.images import MOVES, image_sizes
+from beliefnets.models.images import MOVES, as_images, image_sizes
 from beliefnets.models.mixtures.mixture import GaussianMixtures
 from beliefnets.models.pbn.layer import ProjectedLayer
 from beliefnets.models.pbn.network import PBN
@@ -26,13 +34,14 @@ from beliefnets.models.pbn.shared import SharedPBN
 from beliefnets.models.preprocessing.pipeline import Pipeline
 from beliefnets.models.preprocessing.shaping import Power
 from beliefnets.models.preprocessing.transforms import Squeeze, Transform, dequantised_logits
+from beliefnets.settings import limits
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.options import fill_nulls
 from beliefnets.settings.rules import known
 from beliefnets.training.pbn.building import initialise
 from beliefnets.training.pbn.defaults import MOST_MIXTURE_VALUES
 
-_FEW_POSITIONS = 4
+_FEW_POSITIONS, _ALIGNED, _TEXTURE_FEATURES = 4, 0.1, 11_264
 _MOST_COMPONENTS, _USUAL_VALUES = 16, 15_000_000
 _HIDDEN, _SQUEEZE, _DENSITY_TAILS = 60, 0.01, 20
 # With smaller classes the mixtures already get nearly every training image right, which leaves nothing to align.
@@ -59,6 +68,12 @@ def count_distinct(splits: Splits) -> Tensor:
     return pairs[:, 0].bincount()
 
 
+def are_aligned(splits: Splits) -> bool:
+    """Whether the mean image shows a shape: its variance is over a tenth of that within an image, beyond chance."""
+    images = as_images(splits.train.x[:: 1 + len(splits.train) // _FILTER_IMAGES], splits.shape).mean(1).flatten(1)
+    return bool(images.mean(0).var() > (_ALIGNED + 1 / len(images)) * images.var(1).mean())
+
+
 def choose_settings(settings: ConvolutionalPbn, splits: Splits, sizes: Tensor) -> ConvolutionalPbn:
     """The settings with each null filled in. ``sizes`` counts each class's distinct images."""
     real, usual, (_, height, _) = int(sizes.sum()), int(sizes.median()), image_sizes(splits.shape)
@@ -69,6 +84,11 @@ def choose_settings(settings: ConvolutionalPbn, splits: Splits, sizes: Tensor) -
         "steps": min(_MOST_STEPS, real // _IMAGES_PER_STEP) if len(sizes) > 1 and usual >= _ALIGNED_FROM else 0,
         # An image in the span of the network would have an infinite density.
         "hidden": max(1, min(_HIDDEN, real // 2 - 1, splits.train.x.shape[1] // 2)),
+        "textures": len(splits.train) * _TEXTURE_FEATURES <= limits.VALUES
+        and (
+            splits.train.x.shape[1] > image_sizes(splits.shape)[0] * (2 * settings.cells) ** 2
+            or not are_aligned(splits)
+        ),
     }
     return fill_nulls(settings, choices)
 

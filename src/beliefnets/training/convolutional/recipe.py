@@ -16,12 +16,16 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.calibration.novelty import fit_novelty_test
 from beliefnets.models.convolutional.pbn import ConvolutionalPBN, Weighed
+from beliefnets.models.convolutional.textured import Textured
+from beliefnets.models.pooled.defects import Defects
+from beliefnets.models.pooled.textures import Textures
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.projection.precision import full_precision
 from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.rules import known
 from beliefnets.training.convolutional.alignment import AlignmentStage
 from beliefnets.training.convolutional.building import (
+    are_aligned,
     build_density,
     build_views,
     choose_settings,
@@ -32,6 +36,7 @@ from beliefnets.training.convolutional.building import (
 from beliefnets.training.cross_fit import Answers
 from beliefnets.training.pictures import Grid, explanation_pictures, reconstruction_pictures, sample_pictures
 from beliefnets.training.recipe import Recipe
+from beliefnets.training.ridges import classifying_members, slices
 from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 from beliefnets.training.weighing import weigh
@@ -85,22 +90,44 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         if not (folds and self.settings.weigh):
             return super().calibrated(folds)
         core, device = inner_model(self.model, ConvolutionalPBN).eval(), self.run.strategy.root_device
-        model, grouped = Weighed(core), with_repeats_grouped(self.splits)
-        if core.classes > 1:
-            model.join([], core.log_priors.exp())
+        grouped, priors = with_repeats_grouped(self.splits), core.log_priors.exp()
+        model, closed = self._textured(core, grouped) if self.settings.textures else (Weighed(core), None)
+        if core.classes > 1 and closed is None:
+            model.join([], priors)
 
         def refit(rows: Tensor) -> Weighed:
-            return Weighed(cast(ConvolutionalPBN, unwrapped(self.refit(rows)))).to(device)
+            fold = cast(ConvolutionalPBN, unwrapped(self.refit(rows)))
+            if not self.settings.textures:
+                return Weighed(fold).to(device)
+            return Textured(fold, None, Defects(core.shape).fit(grouped.fold(rows).train.x)).to(device)
 
         def novelty(fold: Weighed, rows: Tensor, evidence: Tensor | None) -> Answers:
-            evidence = fold.evidence(grouped.train.x[rows].to(device)) if evidence is None else evidence
-            return {"typicality": fold.model.typicality_from(evidence)}
+            x = grouped.train.x[rows].to(device)
+            typicality = fold.model.typicality_from(fold.evidence(x) if evidence is None else evidence)
+            return {"typicality": fold.measures(x, typicality) if isinstance(fold, Textured) else typicality}
 
-        held = weigh(model, refit, None, novelty, grouped, folds, self.run.strategy, self.generator)
+        held = weigh(model, refit, closed, novelty, grouped, folds, self.run.strategy, self.generator)
         if not held.folds:
             return super().calibrated(0)
-        self.answers, weighed = held.answers, model if core.classes > 1 else core
-        return fit_novelty_test(weighed, held["typicality"], held["y"], core.log_priors.exp(), graded=True)
+        self.answers, typicality = held.answers, held["typicality"]
+        if isinstance(model, Textured):
+            typicality = -model.strangeness.fit(typicality)(typicality)
+        finished = model if core.classes > 1 or self.settings.textures else core
+        return fit_novelty_test(finished, typicality, held["y"], priors, graded=True)
+
+    @torch.no_grad()
+    def _textured(self, core: ConvolutionalPBN, splits: Splits) -> tuple[Weighed, Tensor | None]:
+        """Also the held-out evidence of the members on its textures."""
+        x, defects = splits.train.x, Defects(core.shape).fit(splits.train.x)
+        if core.classes < 2:
+            return Textured(core, None, defects), None
+        textures, features = Textures.fit(x, core.shape, self.generator("textures"))
+        members, closed = classifying_members(slices(textures.blocks), features, splits, self.generator("members"))
+        model = Textured(core, textures, defects)
+        # Place tells much in a photograph and nothing in a texture, and a few images show which this is.
+        fits = closed.log_softmax(2)[torch.arange(len(x)), :, splits.train.labels].sum(0) / len(x) ** 0.5
+        model.join(members, core.log_priors.exp(), (fits.softmax(0) * (0.3 if are_aligned(splits) else 0.95)).tolist())
+        return model, closed
 
     def pictures(self) -> dict[str, Grid]:
         samples = sample_pictures(self.model, self.seed, "mean", len(self.splits.classes))

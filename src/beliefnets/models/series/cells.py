@@ -1,4 +1,4 @@
-"""How odd a cell of a series or an image is, wherever it lies: its distance under one Gaussian for all cells."""
+"""How odd a cell of a series is, wherever it lies: its distance under one Gaussian for all cells."""
 
 __all__ = ["CellGaussian"]
 
