@@ -1,7 +1,5 @@
 """One contract for every model config: it trains, repeats under a seed, and answers the same once saved and loaded."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -9,8 +7,8 @@ import torch
 import beliefnets
 from beliefnets.data.mnist import read_mnist389r
 from beliefnets.settings.mnist import Mnist389r
+from tests.tiny import CONFIGS
 
-CONFIGS = sorted(path.stem for path in (Path(__file__).parents[1] / "conf" / "model").glob("*.yaml"))
 SMALL_DATA = ["data.train_per_class=30", "data.test_per_class=20", "calibration_folds=2"]
 SMALL_STACK = ["model.layers=[12]", "model.pretrain.epochs=15", "model.top.epochs=15"]
 EVERYTHING = {"decision_function", "score_samples", "transform", "reconstruct", "sample"}
@@ -26,12 +24,12 @@ MODELS = {
     ),
     "pbn_tuned": (["model.starts=2", "model.components=2", "model.search_folds=2"], EVERYTHING),
     "pbn_convolutional": (["model.cells=6", "model.filters=4", "model.components=2", "model.steps=2"], EVERYTHING),
-    "rbm": (["model.epochs=2"], EVERYTHING - {"decision_function"}),
-    "harmonium": (["model.epochs=2", "model.annealing.steps=20"], EVERYTHING - {"decision_function"}),
-    "harmonium_reducer": (["model.epochs=2"], {"transform", "reconstruct", "sample"}),
+    "rbm": (["model.epochs=2"], EVERYTHING),
+    "harmonium": (["model.epochs=2", "model.annealing.steps=20"], EVERYTHING),
+    "harmonium_reducer": (["model.epochs=2"], EVERYTHING - {"score_samples"}),
     "dbn": ([*SMALL_STACK, "model.top.learning_rate=0.3", "model.up_down.epochs=3"], EVERYTHING),
-    "dbn_autoencoder": ([*SMALL_STACK, "model.finetune.epochs=2"], {"transform", "reconstruct", "sample"}),
-    "pca": ([], {"transform", "reconstruct"}),
+    "dbn_autoencoder": ([*SMALL_STACK, "model.finetune.epochs=2"], EVERYTHING - {"score_samples"}),
+    "pca": ([], {*CLASSIFIER, "reconstruct"}),
     "gmm": (["model.covariance=diagonal"], {"decision_function", "score_samples", "sample"}),
     "svm": (["model.cost=1", "model.gamma=1"], {"decision_function"}),
     "svm_rbf": (["model.cost=1"], {"decision_function"}),
@@ -44,7 +42,8 @@ def answer(model, method, x):
     return model.sample(len(x), seed=0).x if method == "sample" else getattr(model, method)(x)
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+# The model of series takes no digits. Its own tests are in tests/series.
+@pytest.mark.parametrize("name", sorted({*CONFIGS} - {"pbn_series"}))
 def test_contract(name, train, tmp_path):
     tiny, methods = MODELS[name]
     arguments = [f"model={name}", "model.hidden=5", *SMALL_DATA, *tiny]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 CONFIGS = sorted(path.stem for path in (Path(__file__).parents[1] / "conf" / "model").glob("*.yaml"))
+WAVES = Path(__file__).parent / "stored" / "0.4.0" / "waves.ts"
 DATA = ["data.train_per_class=19", "data.test_per_class=7", "data.validation=0.2"]
 
 _PBN = ["steps=8", "batch_size=5", "schedule.name=cosine", "early_stopping.every=2"]
@@ -31,4 +32,6 @@ _MODELS = {
 
 
 def tiny(name):
+    if name == "pbn_series":
+        return ["model=pbn_series", "model.groups=4", "data=series", f"data.path={WAVES}", "data.validation=0.2"]
     return [f"model={name}", "model.hidden=3", *DATA, *(f"model.{setting}" for setting in _MODELS[name])]

@@ -121,6 +121,7 @@ def test_evaluate_agrees_with_other_libraries(cli, cells, model):
         "balanced_error": 1 - metrics.balanced_accuracy_score(truth, model.predict(x)),
         "majority_error": 1 - truth.value_counts(normalize=True).max(),
         "log_loss": metrics.log_loss(truth, model.predict_proba(x)),
+        "auc": metrics.roc_auc_score(truth, model.predict_proba(x), multi_class="ovr"),
         "log_density": model.score_samples(x).mean(),
         "sse": np.square(model.reconstruct(x) - x).sum(1).mean(),
     }

@@ -112,7 +112,7 @@ class TestPhotos:
             Path("photos", stray).parent.mkdir(exist_ok=True)
             Path("photos", stray).write_bytes(b"stray")
         Path("photos/01/loop").symlink_to("..")
-        with pytest.warns(BeliefnetsWarning, match=r"ending: 'notes\.txt'\.$"):
+        with pytest.warns(BeliefnetsWarning, match=r"ending of images: 'notes\.txt'\.$"):
             assert read().train.digest() == clean.train.digest()
 
     def test_size_and_colour(self):
@@ -139,6 +139,11 @@ class TestPhotos:
         with refused("finds nothing in the name of photos/01/p0_0.png"):
             read(group="q")
 
+    def test_an_image_in_no_classs_folder_is_unlabelled(self):
+        fill("photos", 2, (10, 10))
+        splits = read()
+        assert (len(splits.unlabelled), len(splits.train) + len(splits.test)) == (2, 20)
+
     def test_a_separate_test_folder(self):
         fill("later/NA", 3, (10, 10))
         splits = read(test_path="later")
@@ -150,7 +155,6 @@ class TestPhotos:
             ("01/cut.png", lambda whole: whole[:-2000], "photos/01/cut.png is cut off, damaged or not an image"),
             ("01/empty.jpg", lambda whole: b"", "photos/01/empty.jpg is cut off, damaged or not an image"),
             ("01/phone.HEIC", lambda whole: whole, "photos/01/phone.HEIC is in a format that cannot be read"),
-            ("loose.png", lambda whole: whole, "photos/loose.png is in no class's folder"),
             ("odd/one.png", lambda whole: whole, "photos/odd/one.png: the class 'odd' has only one sample"),
         ],
     )

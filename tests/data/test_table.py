@@ -46,7 +46,8 @@ def refused(message):
     ],
 )
 def test_labels_come_back_as_written(cells, written, classes):
-    splits = read(cells.assign(kind=written * 20), test_fraction=0, not_missing=["NA", "nan"])
+    task = "classification" if "0.5" in written else None
+    splits = read(cells.assign(kind=written * 20), test_fraction=0, not_missing=["NA", "nan"], task=task)
     assert splits.classes == classes
     assert [str(splits.classes[index]) for index in splits.train.y] == written * 20
 
@@ -113,9 +114,9 @@ def test_the_spellings_of_a_missing_value(cells, gap):
     assert x.isnan()[:3].tolist() == [[False] * 4, [False, True, True, True], [False] * 4]
 
 
-def test_rows_without_a_label_are_left_out_aloud(cells):
-    with pytest.warns(BeliefnetsWarning, match=r"line 4, column 'kind': the label is missing. The 2 row\(s\)"):
-        splits = read(cells.assign(kind=cells.kind.mask(cells.index.isin([2, 50]))), test_fraction=0)
+def test_rows_without_a_label_are_set_apart(cells):
+    splits = read(cells.assign(kind=cells.kind.mask(cells.index.isin([2, 50]))), test_fraction=0)
+    np.testing.assert_array_equal(splits.unlabelled.x, cells.loc[[2, 50], ["a", "b"]])
     np.testing.assert_array_equal(splits.train.x, cells[["a", "b"]].drop([2, 50]))
 
 

@@ -23,6 +23,7 @@ SHORT_SEARCH = {"search_folds": 2, "starts": 2}
 ESTIMATORS = [
     beliefnets.PBNClassifier(calibration_folds=0, options=SHORT_SEARCH),
     beliefnets.PBNDensity(calibration_folds=0, options=SHORT_SEARCH),
+    beliefnets.PBNRegressor(calibration_folds=0),
     beliefnets.RBM(6, epochs=2),
     beliefnets.Harmonium(epochs=2, options={"annealing.steps": 10}),
     beliefnets.DBNClassifier(
@@ -39,7 +40,9 @@ def wine():
 
 
 def answer(estimator, X):
-    return estimator.predict_proba(X) if hasattr(estimator, "predict") else estimator.transform(X)
+    return next(
+        getattr(estimator, name) for name in ("predict_proba", "predict", "transform") if hasattr(estimator, name)
+    )(X)
 
 
 @each_estimator

@@ -76,6 +76,7 @@ def test_the_jobs_read_their_own_files_and_keep_their_numbers_on_resuming(train,
         shutil.rmtree(run.folder / job)
     cli("resume", run.folder)
     before[2]["config"]["data"] |= {"split_repeats": True, "split_ids": True, "not_missing": [*MISSING_CATEGORIES]}
+    before[2]["config"]["data"]["task"] = "classification"
     assert run.result(2)["config"] == before[2]["config"]
     assert run.result(2)["config"]["model"]["name"] == "n2"
 

@@ -29,8 +29,8 @@ def test_a_users_loaders_train_on_their_own_batches_and_labels(name):
     # Batches of unequal sizes must not count alike.
     (metrics,) = own.test(fitted, DataLoader(test, 80), verbose=False)
     answers = torch.cat(own.predict(fitted, DataLoader(test, 80)))
-    if "test/error" in metrics:
-        assert metrics["test/error"] == pytest.approx(np.mean(model.predict(x) != y.numpy()))
+    assert metrics["test/error"] == pytest.approx(np.mean(model.predict(x) != y.numpy()))
+    if not fitted.recipe.reconstructs:
         np.testing.assert_allclose(answers.exp(), model.predict_proba(x), atol=1e-3)
     else:
         assert metrics["test/sse"] == pytest.approx(np.square(model.reconstruct(x) - x.numpy()).sum() / len(x), 1e-5)
@@ -103,8 +103,8 @@ def test_the_datamodule_serves_a_module_that_is_not_ours():
         (np.zeros(9), None, "one row, or one image"),
         (np.full((9, 2), np.nan), None, "row 0, column 0"),
         ([["a", "b"]] * 9, None, "not an array of numbers"),
-        (np.zeros((9, 2)), [0, 1], "Give one for each"),
-        (np.zeros((9, 2)), [0.0] * 8 + [np.nan], "a gap"),
+        (np.zeros((9, 2)), [0, 1], "Give one value for each"),
+        (np.zeros((9, 2)), [0.0] * 8 + [np.nan], "the one class"),
         (np.zeros((9, 2)), [0] * 9, "the one class"),
         (np.zeros((9, 2)), [0] * 8 + [1], "only one sample"),
     ],

@@ -16,7 +16,7 @@ from beliefnets.projection.frame import row_blocks
 
 
 class Ensemble(Wrapper):
-    """The members in ``extra`` see the model's ``member_inputs``. A subclass may add families of its own, which come first.
+    """The members in ``extra`` see the model's ``member_inputs``. A subclass's own families come before them.
 
     Without classes there is no ``weighing``. ``weighed`` says that it was fitted to held-out rows.
     """

@@ -94,7 +94,7 @@ def read_recordings(
     paths: Sequence[Path], form: Form, keys: Keys, trained: Schema | None = None, length: int = 0
 ) -> Recordings:
     """``paths`` is one file of many series, or any files and folders that hold one series or one sound in each file."""
-    first = paths[0]
+    first, form = paths[0], dataclasses.replace(form, numbers_first=True)
     if not first.exists():
         raise BeliefnetsError(f"There is no file or folder {first}. Check the path.")
     if (

@@ -46,6 +46,8 @@ class Form:
     transpose: bool = False
     sample_shape: tuple[int, ...] | None = None
     """A trained model's. An array of just that shape is one sample."""
+    numbers_first: bool = False
+    """Whether a first row of nothing but numbers is data, as it is in the usual files of series."""
     missing: tuple[str, ...] = ()
     """More spellings of a missing value."""
     values: tuple[str, ...] = ()

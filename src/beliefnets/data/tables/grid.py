@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from beliefnets.data.tables.base import Block, Form, Table, block_rows, listing, numbered_names
-from beliefnets.data.tables.cells import cell_text, looks_numeric
+from beliefnets.data.tables.cells import cell_text, is_missing, looks_numeric
 from beliefnets.data.tables.names import is_numbered, name_key
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.settings import limits
@@ -69,7 +69,8 @@ def grid_table(
     if not head:
         raise BeliefnetsError(f"{source} is empty. Give a table with one row for each sample.")
 
-    if form.header is None and form.sample_shape and _lacks_header(head, expected):
+    is_data = (form.sample_shape and _lacks_header(head, expected)) or (form.numbers_first and _is_data(head[0]))
+    if form.header is None and is_data:
         form = dataclasses.replace(form, header=0)
     if form.header == 0:
         names, headings = numbered_names(usual(record.extent() for record in head)), list[str]()
@@ -112,6 +113,13 @@ def count_matches(cells: Iterable[Any], keys: set[str]) -> int:
     """How many of the keys these cells name. Numbers count only all together, since a row of data may hold a few."""
     found = keys.intersection(name_key(cell_text(cell)) for cell in cells) if keys else keys
     return len(found) if found == keys and len(keys) > 1 else sum(not looks_numeric(key) for key in found)
+
+
+def _is_data(record: Record) -> bool:
+    """Numbers and gaps alone, unless they just count the columns."""
+    cells = [cell_text(cell) for cell in record.filled()]
+    counts = any(cells == [str(first + n) for n in range(max(3, len(cells)))] for first in (0, 1))
+    return not counts and all(looks_numeric(cell) or is_missing(cell) for cell in cells[:200])
 
 
 def _lacks_header(head: list[Record], expected: Sequence[str]) -> bool:

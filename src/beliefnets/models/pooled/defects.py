@@ -16,11 +16,11 @@ from beliefnets.projection.precision import full_precision
 
 _MOST_SIDE, _ZONES, _SCALES, _SIDE = 128, 8, 4, 5
 _DARK, _POOLED, _FLOOR, _OWN_LEVEL = 0.05, 0.1, 0.002, 0.5
-_TOGETHER, _AT_ONCE, _MOST_IMAGES = 2, 16, 200
+_PRIOR_WINDOWS, _AT_ONCE, _MOST_IMAGES = 300, 16, 200
 
 
 class Defects(Storable):
-    """At four scales, each of 8 × 8 zones has a Gaussian for its windows of log-brightness, less their own means.
+    """At up to four scales, each of 8 × 8 zones has a Gaussian for its windows of log-brightness, less their own means.
 
     A zone's covariance leans on that of all zones, so an edge may be ordinary at the border and odd in the middle.
     """
@@ -35,22 +35,25 @@ class Defects(Storable):
         super().__init__(shape=list(shape))
         self.shape, (channels, *self.sides) = tuple(shape), image_sizes(shape)
         shrink = min(1, _MOST_SIDE / math.sqrt(math.prod(self.sides)))
+        # A scale at which a zone would have under a pixel adds nothing.
+        scales = min(max(2, 1 + int(math.log2(shrink * math.sqrt(math.prod(self.sides)) / _ZONES))), _SCALES)
         self.sizes: list[Any] = [
             tuple(_ZONES * max(1, round(side * shrink / 2**scale / _ZONES)) for side in self.sides)
-            for scale in range(_SCALES)
+            for scale in range(scales)
         ]
         # Colour has smaller windows, so that they hold about as many values.
         self.side, self.channels = _SIDE if channels == 1 else 3, min(channels, 3)
         size = self.channels * self.side**2
         self.row_values = size * math.prod(self.sizes[0])
-        self.register_buffer("whiteners", torch.eye(size).repeat(_SCALES, _ZONES**2, 1, 1))
-        self.register_buffer("levels", torch.tensor([0.0, 1.0])[:, None, None].repeat(1, _SCALES, _ZONES**2))
+        self.register_buffer("whiteners", torch.eye(size).repeat(scales, _ZONES**2, 1, 1))
+        self.register_buffer("levels", torch.tensor([0.0, 1.0])[:, None, None].repeat(1, scales, _ZONES**2))
 
     def fit(self, x: Tensor) -> "Defects":
         parts, identity = x[:: math.ceil(len(x) / _MOST_IMAGES)].split(_AT_ONCE), torch.eye(self.whiteners.shape[2])
-        for scale in range(_SCALES):
+        for scale in range(len(self.sizes)):
             own = sum((w := self._windows(part, scale).flatten(1, 2)).mT @ w for part in parts).double()  # type: ignore[union-attr]
-            own = own.lerp(own.mean(0), _POOLED) / (sum(map(len, parts)) * math.prod(self.sizes[scale]) / _ZONES**2)
+            count = sum(map(len, parts)) * math.prod(self.sizes[scale]) / _ZONES**2
+            own = own.lerp(own.mean(0), max(_POOLED, _PRIOR_WINDOWS / (_PRIOR_WINDOWS + count))) / count
             factors = torch.linalg.cholesky(own + (_FLOOR * own.diagonal(0, 1, 2).mean() + 1e-9) * identity)
             self.whiteners[scale] = torch.linalg.solve_triangular(factors, identity.double(), upper=False).mT
             distances = torch.cat([self._by_zone(self._log_distances(part, scale)) for part in parts], 1)[..., 0]
@@ -72,7 +75,7 @@ class Defects(Storable):
                 maps.append(
                     F.interpolate((self._log_distances(part, scale) - mean) / height, self.sizes[0], mode="bilinear")
                 )
-            found.append(F.avg_pool3d(torch.cat(maps, 1)[:, None], (_TOGETHER, 1, 1), 1)[:, 0].amax(1))
+            found.append(F.avg_pool3d(torch.cat(maps, 1)[:, None], (2, 1, 1), 1)[:, 0].amax(1))
         return torch.cat(found)
 
     def _log_distances(self, x: Tensor, scale: int) -> Tensor:
@@ -83,7 +86,7 @@ class Defects(Storable):
         height, width = self.sizes[scale]
         squares = squares.view(_ZONES, _ZONES, len(x), height // _ZONES, -1).permute(2, 0, 3, 1, 4)
         found = (squares.reshape(-1, 1, height, width) + 0.01).log()
-        return found - _OWN_LEVEL * found.flatten(1).median(1).values[:, None, None, None]
+        return found - _OWN_LEVEL * found.flatten(1).quantile(0.5, 1)[:, None, None, None]
 
     def _windows(self, x: Tensor, scale: int) -> Tensor:
         """(zones, B, windows, size)."""
