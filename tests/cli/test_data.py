@@ -7,7 +7,7 @@ import beliefnets
 def test_list_names_every_data_config_but_the_users_own(cli):
     configs = {path.stem for path in (Path(beliefnets.__file__).parents[2] / "conf" / "data").glob("*.yaml")}
     listed = {line.split()[0] for line in cli("data", "list").out.splitlines()}
-    assert listed == configs - {"table", "folder"}
+    assert listed == configs - {"table", "folder", "series"}
 
 
 def test_a_shipped_set_needs_no_download(cli):

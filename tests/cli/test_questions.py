@@ -25,7 +25,7 @@ def table(count, seed):
 def jobs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("questions")
     table(300, 0).to_csv(folder / "old.csv", index=False)
-    table(200, 1).to_csv(folder / "new.csv", index=False)
+    table(600, 1).to_csv(folder / "new.csv", index=False)
     for label, other in (("price", "grade"), ("grade", "price")):
         keys = f"data.path={folder / 'old.csv'}", f"data.label={label}", f"data.ignore=[{other}]", "logger=none"
         main(["train", *keys, f"hydra.run.dir={folder / label}"])
@@ -42,7 +42,7 @@ def evaluated(cli, job):
 
 
 def test_a_quantity_comes_with_intervals_reasons_and_its_metrics(jobs, cli):
-    found, new = predicted(cli, jobs / "price", "--why", "--coverage", 0.9), table(200, 1)
+    found, new = predicted(cli, jobs / "price", "--why", "--coverage", 0.9), table(600, 1)
     assert new.price.between(found.lower, found.upper).mean() == pytest.approx(0.9, abs=0.07)
     clear = new[MARKUP].abs() > 0.5
     assert list(found.why_1[clear].str.rpartition(" (")[0]) == [f"{MARKUP} = {cell}" for cell in new[MARKUP][clear]]
@@ -52,7 +52,7 @@ def test_a_quantity_comes_with_intervals_reasons_and_its_metrics(jobs, cli):
 
 
 def test_a_class_comes_with_sets_a_threshold_and_its_auc(jobs, cli):
-    found, new = predicted(cli, jobs / "grade", "--threshold", 0.1, "--coverage", 0.95), table(200, 1)
+    found, new = predicted(cli, jobs / "grade", "--threshold", 0.1, "--coverage", 0.95), table(600, 1)
     p = found["probability_<b>high"]
     assert list(found.prediction == "<b>high") == list(p >= 0.1) != list(p >= 0.5)
     assert np.mean([grade in own for grade, own in zip(new.grade, found.prediction_set, strict=True)]) > 0.9

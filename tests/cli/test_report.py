@@ -33,7 +33,14 @@ def plain_jobs(count):
 
 
 def test_a_sweep_ends_with_the_report_that_the_command_writes(train, cli):
-    arguments = ["-m", "model=pca", "data.train_per_class=19,99999", *DATA[1:], "model.hidden=2,3"]
+    arguments = [
+        "-m",
+        "model=pca",
+        "data.train_per_class=19,99999",
+        *DATA[1:],
+        "model.hidden=2,3",
+        "report.metric=test/sse",
+    ]
     run = train(*arguments, error="2 of 4 jobs did not finish")
     assert str(run.folder / "report.html") in run.out
     report = page(run.folder)

@@ -28,7 +28,7 @@ def test_the_summary_the_report_score_and_evaluate_mark_it(train, cli):
     assert {row["metric"] for row in marked} >= {"test/log_likelihood", "log_partition"}
     assert not any("sse" in row["metric"] for row in marked)
     page = Page((run.folder / "report.html").read_text())
-    cells = [row["test/log_density (nats)"] for row in page.rows("results_test_sse")]
+    cells = [row["test/log_density (nats)"] for row in page.rows("results_test_error")]
     assert [cell.endswith("(unreliable) [a]") for cell in cells] == [True, False]
 
     np.save("x.npy", np.eye(3, 196))

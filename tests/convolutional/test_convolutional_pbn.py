@@ -20,6 +20,7 @@ from beliefnets.settings.mnist import Mnist389r
 from tests.fitting import run
 
 TINY = {"cells": 5, "filters": 4, "components": 2, "upright_windows": [4], "edge_windows": [3], "pixel_windows": [3]}
+TINY["textures"] = False
 SPLITS = read_mnist389r(Mnist389r(train_per_class=20, test_per_class=100), 0)
 X, Y, NEW, NEW_Y = (
     part.numpy() for split in (SPLITS.train, SPLITS.test) for part in (split.x.view(-1, 14, 14), split.y)
@@ -114,7 +115,7 @@ def test_the_weights_find_the_windows_that_know_the_class():
         for images, labels in ((X, np.arange(60) % 2), (NEW[:60], np.arange(60) % 2))
     )
     classifier = tiny(folds=3).fit(x, y)
-    pixels, *edges = classifier.model_.module.model.weighing.point[:3]
+    pixels, *edges = [*classifier.model_.module.family_weights().values()][:3]
     # All three start at a third.
     assert pixels > 0.4 > 0.35 > max(edges)
     assert classifier.score(new, new_y) == 1

@@ -76,7 +76,7 @@ def test_a_classifier_trains_from_disk(train, model):
     path, _ = write("parquet")
     run = train("data=table", f"data.path={path}", "data.label=column_4", "calibration_folds=0", *model)
     assert run.result()["metrics"]["test/error"] < 0.15
-    assert sum(run.result()["samples"].values()) == ROWS - 1
+    assert (sum((samples := run.result()["samples"]).values()), samples["unlabelled"]) == (ROWS, 1)
     assert "rows on disk" in run.out
 
 

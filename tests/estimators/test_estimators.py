@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -78,7 +78,11 @@ def test_a_pickle_and_a_model_file_answer_alike(estimator, wine):
     loaded = beliefnets.load("model.pt")
     expected = answer(fitted, X)
     np.testing.assert_array_equal(answer(pickle.loads(pickle.dumps(fitted)), X), expected)
-    method = loaded.predict_proba if is_classifier(fitted) else loaded.transform
+    method = (
+        loaded.predict_proba
+        if is_classifier(fitted)
+        else getattr(loaded, "predict" if is_regressor(fitted) else "transform")
+    )
     np.testing.assert_allclose(method(X[X.columns[::-1]]), expected, atol=1e-9)
 
 

@@ -98,7 +98,7 @@ def test_gaps_are_summed_out():
 
 def test_the_file_is_bounded(monkeypatch):
     for module in ("training.weighing", "models.calibration.coverage"):
-        monkeypatch.setattr(f"beliefnets.{module}._MOST_REFERENCES", 1000)
+        monkeypatch.setattr(f"beliefnets.{module}.MOST_REFERENCES", 1000)
     X, y = blobs(6000, 4)
     small, large = (classifier().fit(X[:rows], y[:rows]) for rows in (2000, 6000))
     assert len(pickle.dumps(large)) < 1.03 * len(pickle.dumps(small))

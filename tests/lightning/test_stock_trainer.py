@@ -16,8 +16,10 @@ from pytorch_lightning.loggers import CSVLogger
 
 import beliefnets
 from beliefnets import BeliefnetsError, BeliefnetsWarning, lightning
+from beliefnets.lightning import DataModule, SeriesPBNModule
 from beliefnets.settings.job import ModelSettings
 from tests.lightning.small import KEYS, assert_same_model, digits, module, trainer
+from tests.tiny import WAVES
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning")
 
@@ -59,7 +61,7 @@ def test_a_fit_with_the_stock_callbacks_gives_what_the_command_gives(name, train
 
     logged = pd.read_csv("logs/lightning_logs/version_0/metrics.csv")
     assert logged["validation/loss"].count() == logged["train/loss"].count() == own.current_epoch
-    assert logged["validation/error" if "test/error" in tested else "validation/sse"].count() == own.current_epoch
+    assert logged["validation/sse" if fitted.recipe.reconstructs else "validation/error"].count() == own.current_epoch
     assert logged.filter(like="lr-").count().sum() == own.current_epoch
 
 
@@ -160,8 +162,12 @@ def test_a_checkpoint_from_midway_is_a_whole_model_with_the_metrics_that_were_lo
 @pytest.mark.parametrize("name", [option._target_.rpartition(".")[2] for option in ModelSettings.options().values()])
 def test_every_module_takes_a_fast_dev_run(name):
     members = {name: {"name": "pbn_generative", "hidden": 3, "data_range": name} for name in ("unit", "real")}
-    fitted = module(name, **{"layers": [8]} if "DBN" in name else {"members": members} if "Comb" in name else {})
-    (own := trainer(fast_dev_run=True)).fit(fitted, data := digits())
+    if "Series" in name:
+        fitted, data = SeriesPBNModule(groups=4), DataModule("series", path=str(WAVES), validation=0.2)
+    else:
+        keys = {"layers": [8]} if "DBN" in name else {"members": members} if "Comb" in name else {}
+        fitted, data = module(name, **keys), digits()
+    (own := trainer(fast_dev_run=True)).fit(fitted, data)
     assert "validation/loss" in own.callback_metrics
     assert own.global_step == 1
     assert own.test(fitted, data, verbose=False)[0]

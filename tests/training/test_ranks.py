@@ -29,6 +29,9 @@ def test_two_processes_agree_exactly_and_match_one(accelerator, subtests):
         with subtests.test(f"both ranks: {case}"):
             torch.testing.assert_close(first[case], second[case], rtol=0, atol=0)
     for case in CASES:
+        # Rounding can swap two scores of an untrained model, and an AUC then jumps.
+        for outcome in (first[case], alone[case]):
+            outcome["metrics"] = {key: value for key, value in outcome["metrics"].items() if not key.endswith("/auc")}
         with subtests.test(f"as one process: {case}"):
             torch.testing.assert_close(first[case], alone[case], rtol=rounding, atol=rounding)
     loose = first["pbn_generative with noise"], outcome_of("pbn_generative", JobStrategy(), noise=True)
@@ -36,7 +39,8 @@ def test_two_processes_agree_exactly_and_match_one(accelerator, subtests):
     torch.testing.assert_close(*networks, rtol=rounding, atol=rounding)
     # 3 classes of 7 test samples, which two processes cannot halve.
     assert sum(map(sum, first["dbn"]["confusion"]["test"])) == 21
-    assert not first["rbm"]["state"]["model.weight"].equal(first["rbm with noise"]["state"]["model.weight"])
+    (weight,) = (name for name in first["rbm"]["state"] if name.endswith("model.weight"))
+    assert not first["rbm"]["state"][weight].equal(first["rbm with noise"]["state"][weight])
 
     assert [first[f"{case} resumed"].pop("steps") for case in RESUMED] == [3, 3, 2]
     assert first["cache 0"].pop("steps") - first["cache 1"].pop("steps") == 9

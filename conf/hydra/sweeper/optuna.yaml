@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 n_trials: 20
-metric: null # such as validation/log_loss; null is the first that the model has of error, sse and log-likelihood
+metric: null # such as validation/log_loss; null is a reducer's sse, or else the first there is of error, rmse and log-density
 sampler: tpe # tpe learns from the trials so far, and random does not
 seed: 0 # of the sampler
 n_jobs: null # trials at a time; null is 1 under the basic launcher, and 4 under any other

@@ -9,7 +9,7 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.metrics import METRICS
 from beliefnets.settings.rules import Settings, setting
 
-USUAL_OBJECTIVES = "validation/error", "validation/sse", "validation/log_density", "validation/log_likelihood"
+USUAL_OBJECTIVES = tuple(f"validation/{name}" for name in ("error", "rmse", "sse", "log_density", "log_likelihood"))
 """Unless a metric is named, the objective is the first of these that the model has."""
 
 

@@ -184,6 +184,8 @@ class ModelModule(pl.LightningModule, Generic[S]):
     def setup(self, stage: str) -> None:
         trainer, run = self.trainer, self.recipe.run
         leave_mps(trainer)
+        if self.device.type == "mps":
+            self.cpu()  # Lightning has already told the module its device
         run.trainer, run.strategy = trainer, cast(Strategy, trainer.strategy)
         run.stepping = Stepping(*(getattr(trainer, key) for key in Stepping._fields))
         if stage != "fit":

@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 
 from beliefnets.data.splits import Splits
 from beliefnets.models.blocks import rows_at_once
+from beliefnets.models.calibration.coverage import MOST_REFERENCES
 from beliefnets.models.calibration.weighing import HeldOutScores
 from beliefnets.models.ensemble import Ensemble
 from beliefnets.training.collectives import Strategy
@@ -18,7 +19,7 @@ from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, distinct_
 Novelty = Callable[[Any, Tensor, Tensor | None], Answers]
 """From a fold's model, rows, and their evidence if that is at hand, to what the test of novelty is fitted to."""
 
-_MOST_REFERENCES, _MOST_WEIGHED, _MOST_EVIDENCE = 10_000, 20_000, 12_000_000
+_MOST_WEIGHED, _MOST_EVIDENCE = 20_000, 12_000_000
 
 
 @torch.no_grad()
@@ -40,7 +41,7 @@ def weigh(
     """
     x, y, real, weighing = splits.train.x, splits.train.labels, len(splits.train) - splits.copies, model.weighing
     is_referred, is_scored = torch.zeros(2, len(y), dtype=torch.bool)
-    is_referred[:real] = even_sample(y[:real], _MOST_REFERENCES, generator("references"))
+    is_referred[:real] = even_sample(y[:real], MOST_REFERENCES, generator("references"))
     if weighing is not None:
         most = min(_MOST_WEIGHED, _MOST_EVIDENCE // (sum(weighing.families) * weighing.classes_per_row))
         is_scored[:real] = torch.randperm(real, generator=generator("scored")) < most
@@ -52,7 +53,10 @@ def weigh(
             evidence = None if fold is None else fold.evidence(x[rows].to(_device_of(fold)))
             parts = [*([] if evidence is None else [evidence.cpu()]), *([] if closed is None else [closed[rows]])]
             scores.append(weighing.held_out_scores(torch.cat(parts, 1), y[rows]))  # type: ignore[union-attr]
-            terms += [] if novelty is None else [novelty(fold, rows, evidence) | {"y": y[rows]}]
+            if novelty is not None and (kept := is_referred[rows]).any():
+                terms.append(
+                    novelty(fold, rows[kept], None if evidence is None else evidence[kept]) | {"y": y[rows[kept]]}
+                )
         for rows in (held & is_referred & ~is_scored).nonzero()[:, 0].split(size):
             terms += [] if novelty is None else [novelty(fold, rows, None) | {"y": y[rows]}]
         joined = {name: torch.cat([own[name].cpu() for own in terms]) for name in (terms[0] if terms else ())}

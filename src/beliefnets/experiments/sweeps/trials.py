@@ -68,7 +68,11 @@ def _changes(before: Search, now: Search) -> Iterator[str]:
 
 
 def _choose_metric(search: Search, result: Result, space: SearchSpace, folder: Path) -> None:
-    wanted = [space.settings.metric] if space.settings.metric else USUAL_OBJECTIVES
+    # A reducer, which alone is measured on its training set, is for its code though it can also classify.
+    is_reducer = "train/sse" in result.metrics and "model" not in search.space
+    wanted = (
+        [space.settings.metric] if space.settings.metric else ["validation/sse"] if is_reducer else USUAL_OBJECTIVES
+    )
     if metric := next((name for name in wanted if name in result.metrics), None):
         search.maximize = space.settings.maximizes(metric)
         search.metric, search.unit = metric, result.units[metric]

@@ -1,6 +1,6 @@
 """Conformal prediction: sets and intervals whose coverage is that of the held-out answers."""
 
-__all__ = ["PredictionSets", "conformal_quantile", "ranked"]
+__all__ = ["MOST_REFERENCES", "PredictionSets", "conformal_quantile", "ranked"]
 
 import math
 import numbers
@@ -12,12 +12,12 @@ from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model
 from beliefnets.models.wrapper import Wrapper
 
-_MOST_REFERENCES = 10_000
+MOST_REFERENCES = 10_000
 
 
 def ranked(scores: Tensor) -> Tensor:
     """The held-out rows' scores in rising order. Of very many, evenly spaced ones stand for all."""
-    step = math.ceil(len(scores) / _MOST_REFERENCES)
+    step = math.ceil(len(scores) / MOST_REFERENCES)
     return scores.double().sort().values[step - 1 :: step].clone()
 
 
@@ -26,7 +26,7 @@ def conformal_quantile(references: Tensor, coverage: float) -> Tensor:
     if isinstance(coverage, bool) or not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
         raise BeliefnetsError(f"The coverage is {coverage!r}. Give a fraction between 0 and 1, such as 0.9.")
     if (rank := max(1, math.ceil((len(references) + 1) * coverage - 1e-9))) > (count := len(references)):
-        more = ", or train on more rows" * (count < _MOST_REFERENCES / 2)
+        more = ", or train on more rows" * (count < MOST_REFERENCES / 2)
         raise BeliefnetsError(
             f"{count:,} held-out rows cannot vouch for a coverage of {coverage:g}. Give at most "
             f"{math.floor(1e4 * count / (count + 1)) / 1e4:g}{more}."

@@ -9,6 +9,7 @@ from torch import Tensor
 from beliefnets.errors import BeliefnetsError
 from beliefnets.evaluation import in_blocks
 from beliefnets.models.base import Model
+from beliefnets.models.calibration.coverage import MOST_REFERENCES
 from beliefnets.models.calibration.novelty import fit_novelty_test
 from beliefnets.models.calibration.weighing import Member
 from beliefnets.models.kernel.tables import classifying_member, is_wide
@@ -25,7 +26,6 @@ from beliefnets.training.tables import cells_of
 from beliefnets.training.weighing import weigh
 
 _ROWS_PER_COLUMN = 2
-_MOST_REFERENCES = 10_000
 _KERNEL_SHARE = 0.65
 """Of the weights, before held-out rows move them."""
 
@@ -67,7 +67,7 @@ def fit_table_pbn(recipe: Recipe[TunedPbn], folds: int) -> tuple[Model, HeldOut]
     if not held.folds:
         if (validation := splits.validation) is None:
             return model, held
-        referred = validation[even_sample(validation.labels, _MOST_REFERENCES, generator("references"))]
+        referred = validation[even_sample(validation.labels, MOST_REFERENCES, generator("references"))]
         held = HeldOut([_novelty_terms(model, model, referred.x.double()) | {"y": referred.labels}])
         priors = torch.ones(1) if validation.y is None else priors
     # With few rows for its columns, a fold's density differs too much from the final one to stand in for it.
