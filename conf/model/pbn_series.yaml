@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 _target_: beliefnets.lightning.SeriesPBNModule
-groups: 192 # mixtures, each on windows of nine points at one spacing
+groups: null # mixtures, each on windows of nine points at one spacing
 components: 12 # of each mixture

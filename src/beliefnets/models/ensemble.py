@@ -2,7 +2,7 @@
 
 __all__ = ["Ensemble", "checked_evidence", "log_odds"]
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -45,8 +45,8 @@ class Ensemble(Wrapper):
         """The same for all, in the order of the weights."""
         return self.own_families() | {member.name: 1 for member in self.arguments["extra"]}
 
-    def evidence(self, x: Tensor) -> Tensor:
-        """Each member's log-likelihood of each class: (B, members, classes)."""
+    def evidence(self, x: Tensor, unneeded: Container[str] = ()) -> Tensor:
+        """Each member's log-likelihood of each class: (B, members, classes). ``unneeded`` families may be left at 0."""
         return torch.cat(self.extra_evidence(self.member_inputs(x)), 1)
 
     def extra_evidence(self, seen: Tensor) -> list[Tensor]:
@@ -77,7 +77,8 @@ class Ensemble(Wrapper):
         if self.weighing is None:
             return x.new_zeros(len(x), 1)
         blocks = row_blocks(len(x), self.row_values, x.device)
-        return torch.cat([self.weighing(self.evidence(x[rows])) for rows in blocks])
+        unneeded = {name for name, counts in zip(self.families(), self.weighing.counting(), strict=True) if not counts}
+        return torch.cat([self.weighing(self.evidence(x[rows], unneeded)) for rows in blocks])
 
     def contributions(self, x: Tensor, answers: Tensor) -> Tensor:
         """Through the members in ``extra``, if there are no others."""

@@ -19,6 +19,9 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Model, Storable
 from beliefnets.settings.registry import load_plugins
@@ -28,6 +31,7 @@ from beliefnets.storage.tensors import read_tensors, write_tensors
 
 MODEL_FILE = "model.pt"
 _FORMAT, MODULE_FORMAT = Format("model", 4), Format("module", 2)
+_FLOATS, _LEAST_NARROWED = {2: torch.float16, 4: torch.float32, 8: torch.float64}, 10_000
 _CALIBRATED = 3
 """The status in a checkpoint whose fit has ended."""
 
@@ -35,7 +39,16 @@ _CALIBRATED = 3
 def pack(model: Model, about: dict[str, Any]) -> dict[str, Any]:
     """The file's content."""
     state = {name: tensor.detach().cpu().clone() for name, tensor in model.state_dict().items()}
-    return _FORMAT.stamp({"model": describe(model), "state": state, "about": about})
+    narrowed = {name: _narrowest(tensor) for name, tensor in state.items()}
+    widths = {name: tensor.itemsize for name, tensor in state.items() if tensor.dtype != narrowed[name].dtype}
+    return _FORMAT.stamp({"model": describe(model), "state": narrowed, "widths": widths, "about": about})
+
+
+def _narrowest(tensor: Tensor) -> Tensor:
+    """A large tensor in the least precision that holds every value exactly."""
+    if tensor.dtype not in _FLOATS.values() or tensor.numel() < _LEAST_NARROWED:
+        return tensor
+    return next((own for dtype in _FLOATS.values() if (own := tensor.to(dtype)).to(tensor.dtype).equal(tensor)), tensor)
 
 
 def unpack(stored: Any, path: Path) -> tuple[Model, dict[str, Any]]:
@@ -43,7 +56,8 @@ def unpack(stored: Any, path: Path) -> tuple[Model, dict[str, Any]]:
     content = _FORMAT.open(stored, path)
     try:
         model = rebuild(content["model"], path)
-        state = with_later_tensors(model, content["state"], stored["version"])
+        widened = {name: content["state"][name].to(_FLOATS[size]) for name, size in content.get("widths", {}).items()}
+        state = with_later_tensors(model, content["state"] | widened, stored["version"])
         model.load_state_dict(state_of(model, state, stored["version"]), assign=True)
         return model.eval(), content["about"]
     except (AttributeError, KeyError, RuntimeError, TypeError):

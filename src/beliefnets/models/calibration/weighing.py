@@ -18,6 +18,8 @@ _FAMILY_RIDGE, _BIAS_RIDGE = 10.0, 1.0
 # Tried in turn, for as long as cross-validation gains a nat by the next.
 _MEMBER_RIDGES = 1000.0, 200.0, 40.0, 8.0
 _CONVINCED, _FACTORS = 0.95, 21
+_NEGLIGIBLE = 0.003
+"""A loss of so many nats for each row."""
 _NEAR_CLASSES, _FAR_CLASSES = 8, 3
 
 
@@ -107,6 +109,12 @@ class Weighing(Storable):
     def classes_per_row(self) -> int:
         return min(self.classes, 1 + _NEAR_CLASSES + _FAR_CLASSES)
 
+    def counting(self) -> list[bool]:
+        """Whether each family has any weight."""
+        of_members = iter(self.point.split(self.parts)[1].split([size for size in self.families if size > 1]))
+        own = [size > 1 and bool(next(of_members).any()) for size in self.families]
+        return [weight != 0 or counts for weight, counts in zip(self.family_weights.tolist(), own, strict=True)]
+
     def forward(self, evidence: Tensor) -> Tensor:
         """(B, members, classes) -> (B, classes) log-probabilities."""
         evidence, (of_families, of_members, biases) = evidence.double(), self.point.split(self.parts)
@@ -172,7 +180,17 @@ class Weighing(Storable):
             scaled = plain.lerp(own, factors[:, None, None]).log_softmax(2)
             log_posterior = log_posterior + distinct_fraction * (targets[held] * scaled).sum((1, 2))
         belief = float((log_posterior + (factors == 0) * math.log(_FACTORS - 1)).softmax(0) @ factors)
-        self.point = blank.lerp(minimise(slice(None), best, points[0]), belief)
+        point = minimise(slice(None), best, points[0])
+        # A family whose members count for next to nothing need not be asked.
+        sizes, most = (
+            torch.tensor(self.families),
+            loss(slice(None), point) + _NEGLIGIBLE * distinct_fraction * len(folds),
+        )
+        owners = F.pad(torch.arange(len(sizes)).repeat_interleave(sizes * (sizes > 1)), self.parts[::2], value=-1)
+        for family in ((point[: len(sizes)] == 0) & (sizes > 1)).nonzero()[:, 0]:
+            if loss(slice(None), without := point * (owners != family)) < most:
+                point = without
+        self.point = blank.lerp(point, belief)
         answers = torch.full((len(folds), self.classes), -torch.inf)
         for held, point in zip(masks, tested, strict=True):
             rows = scores.rows(held)
@@ -194,15 +212,12 @@ class Weighing(Storable):
 
     def _minimise(self, scores: HeldOutScores, targets: Tensor, ridges: Tensor, start: Tensor) -> Tensor:
         """``ridges`` are those of w, of v and of b."""
-        from scipy.optimize import minimize  # using a model does not need it
+        from scipy.optimize import Bounds, minimize  # using a model does not need it
 
         ridge, terms = ridges.repeat_interleave(torch.tensor(self.parts)), scores.terms
         # The solver works in units in which the loss curves about equally in every direction.
-        unit = (
-            ridge
-            + 0.1
-            * F.pad(terms.var(1).sum(0), (0, self.classes), value=len(terms) * self.classes_per_row / self.classes)
-        ).rsqrt()
+        spreads = (terms - terms.mean(1, keepdim=True)).square_().flatten(0, 1).sum(0) / (terms.shape[1] - 1)
+        unit = (ridge + 0.1 * F.pad(spreads, (0, self.classes), value=terms.shape[:2].numel() / self.classes)).rsqrt()
 
         def loss(values: Any) -> tuple[float, Any]:
             point = torch.from_numpy(values) * unit
@@ -212,6 +227,6 @@ class Weighing(Storable):
             slope = torch.cat([errors.flatten() @ terms.flatten(0, 1), of_biases]) + pull
             return float(pull @ (point - self.point) / 2 - (targets * log_p).sum()), (slope * unit).numpy()
 
-        bounds = [(0 if place < self.parts[0] else None, None) for place in range(len(start))]
+        bounds = Bounds(F.pad(torch.zeros(self.parts[0]), (0, sum(self.parts[1:])), value=-math.inf).numpy())
         found = minimize(loss, (start / unit).numpy(), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
         return torch.from_numpy(found.x) * unit

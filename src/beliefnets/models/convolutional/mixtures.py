@@ -8,12 +8,14 @@ __all__ = ["WindowMixtures"]
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Generator, Tensor, nn
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Storable
+from beliefnets.models.memo import memoised
 from beliefnets.projection.frame import row_blocks
 
 _EM_STEPS = 2
@@ -62,10 +64,12 @@ class WindowMixtures(Storable):
         return (self._reduce(z, lambda squares, _: squares.amin(2)) - self.tails).clamp(min=0)
 
     @torch.no_grad()
-    def fit(self, label: int, z: Tensor, floor: float, generator: Generator) -> None:
+    def fit(self, label: int, z: Tensor, floor: float, generator: Generator, *, rough: bool = False) -> None:
         """Fit one class's mixtures by a few steps of Gaussian EM, which adds ``floor`` to every variance.
 
         The components start from random samples, the same ones at every position. More steps classify no better.
+        If ``rough``, each sample only goes to its nearest start. The precisions are rounded to what float16 holds,
+        which halves the file.
         """
         components, count = self.logits.shape[2], z.shape[2]
         chosen = torch.randperm(count, generator=generator)[torch.arange(components) % count].to(z.device)
@@ -73,41 +77,55 @@ class WindowMixtures(Storable):
             own = z[block]
             products, starts = _products(own), own.index_select(2, chosen).mT
             joint = (starts @ own - starts.square().sum(2, keepdim=True) / 2) / floor
-            for step in range(_EM_STEPS + 1):
+            for left in reversed(range(1 if rough else _EM_STEPS + 1)):
                 shares = joint.log_softmax(1).clamp_(min=_LEAST_LOG_SHARE).exp_()
                 logits, means, precisions, log_scales = _maximise(own, products, shares, floor)
-                if step < _EM_STEPS:
+                if left:
                     linear, constant = _linear_terms(means, precisions)
                     squares = torch.baddbmm(constant, precisions, products).baddbmm_(linear, own)
                     joint = squares.mul_(-0.5).add_((logits - log_scales)[..., None])
             self.logits[block, label], self.means[block, label] = logits, means
-            self.precisions[block, label], self.log_scales[block, label] = precisions, log_scales
+            self.precisions[block, label], self.log_scales[block, label] = precisions.half().to(z.dtype), log_scales
 
     def _reduce(self, z: Tensor, reduce: Callable[[Tensor, slice], Tensor]) -> Tensor:
         """``reduce`` takes a block of positions, and ``tails`` plus its squared distances, (·, classes, d, B)."""
         components, size, parts = self.logits[0].numel(), self.precisions.shape[3], []
-        work = 4 * (size + components) * z.shape[2] + components * self.features**2
-        for block in row_blocks(len(z), work, z.device):
+        linear, constant = memoised(self, (self.means, self.precisions), self._completion)
+        for block in row_blocks(len(z), 4 * (size + components) * z.shape[2], z.device):
             own, precisions = z[block], self.precisions[block].flatten(1, 2)
-            linear, constant = _linear_terms(self.means[block].flatten(1, 2), precisions)
-            squares = torch.baddbmm(constant + self.tails, precisions, _products(own)).baddbmm_(linear, own)
+            squares = torch.baddbmm(constant[block], precisions, _products(own)).baddbmm_(linear[block], own)
             parts.append(reduce(squares.unflatten(1, self.logits.shape[1:]), block))
         return torch.cat(parts).permute(2, 0, 1)
+
+    def _completion(self) -> tuple[Tensor, Tensor]:
+        means, precisions = self.means.flatten(1, 2), self.precisions.flatten(1, 2)
+        blocks = row_blocks(len(means), means.shape[1] * self.features**2, means.device)
+        linear, constant = map(
+            torch.cat, zip(*(_linear_terms(means[own], precisions[own]) for own in blocks), strict=True)
+        )
+        return linear, constant + self.tails
 
 
 def _products(z: Tensor) -> Tensor:
     """zᵢzᵢ₊ₛ for each i and each s up to D/2, with the index wrapping round: (P, D, B) -> (P, (D//2 + 1) D, B)."""
     size = z.shape[1]
     rolled = torch.cat([z, z[:, : size // 2]], 1).unfold(1, size, 1).mT
-    return (z[:, None] * rolled).flatten(1, 2)
+    # Left to itself, the product would take a layout that flattening must copy.
+    return torch.mul(z[:, None], rolled, out=None if z.requires_grad else z.new_empty(rolled.shape)).flatten(1, 2)
 
 
-def _layout(size: int, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+def _layout(size: int, device: torch.device) -> tuple[Tensor, ...]:
+    return tuple(part.to(device) for part in _layout_on_cpu(size))
+
+
+@cache
+@torch.inference_mode(False)
+def _layout_on_cpu(size: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each product's place in a flat matrix, each element's product, and how many elements a product stands for."""
-    steps, rows = torch.arange(size // 2 + 1, device=device), torch.arange(size, device=device)
+    steps, rows = torch.arange(size // 2 + 1), torch.arange(size)
     rows, columns = rows.repeat(len(steps)), (rows + steps[:, None]).flatten() % size
-    order = torch.arange(len(rows), device=device)
-    places = torch.full((size * size,), len(order), device=device)
+    order = torch.arange(len(rows))
+    places = torch.full((size * size,), len(order))
     for flat in (rows * size + columns, columns * size + rows):
         places = places.scatter_reduce(0, flat, order, "amin")
     counts = torch.zeros_like(order).index_add_(0, places, torch.ones_like(places))

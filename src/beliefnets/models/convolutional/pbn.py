@@ -7,7 +7,7 @@ that it does not see. Those terms are the same for every class, so the classes a
 __all__ = ["ConvolutionalPBN", "Weighed"]
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import torch
 from torch import Generator, Tensor, nn
@@ -171,7 +171,7 @@ class ConvolutionalPBN(Model):
         check_range(x, Support(0.0, 1.0), "The input", "Scale it as the training data was: divide 8-bit pixels by 255.")
         if not len(x):
             return self._in_blocks(answer, x.new_zeros(1, x.shape[1]))[:0]
-        # Blocks are several times the usual size, since each one unpacks every component's matrix.
+        # Blocks are several times the usual size, since each one reads every component's matrix.
         work = ORIENTATIONS * self.working[0] * self.working[1] + self.row_values + width
         with full_precision(x.device):
             return torch.cat([answer(x[rows]) for rows in row_blocks(len(x), max(work // 4, 2048), x.device)])
@@ -196,7 +196,7 @@ class Weighed(Ensemble):
     def own_families(self) -> dict[str, int]:
         return {f"windows_{place}": count for place, count in enumerate(self.model.families, 1)}
 
-    def evidence(self, x: Tensor) -> Tensor:
+    def evidence(self, x: Tensor, unneeded: Container[str] = ()) -> Tensor:
         return torch.cat([self.model.evidence(x), *self.extra_evidence(x)], 1)
 
     def class_scores(self, x: Tensor) -> Tensor:

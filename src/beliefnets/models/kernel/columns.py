@@ -3,18 +3,21 @@
 __all__ = ["Kernel", "Standardised", "Weights"]
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
+from torch.nn import functional as F
 
 from beliefnets.models.kernel.ridge import Features
+from beliefnets.models.memo import memoised
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.scores import NormalScores
 
 _SOFTNESS, _FARTHEST = 4.0, 1e6
 _KNOTS, _REACH = 17, 3.2
-_MOST_ADDITIVE = 256
+_MOST_ADDITIVE, _AT_ONCE = 256, 128
 _SEARCH_ROWS, _SEARCH_VALUES, _STEPS, _RATE, _SCALE_DEVIATION = 350, 2**17, 30, 0.25, 2.0
 
 
@@ -75,7 +78,7 @@ class Kernel(Features):
         length = length if numeric <= _MOST_ADDITIVE else None
         super().__init__(scaling=scaling, numeric=numeric, sizes=sizes, count=count, length=length)
         self.scaling, self.cells, self.width, self.length = scaling, Cells(numeric, sizes), count, length
-        self.row_values = 2 * count + _KNOTS * numeric * bool(length)
+        self.row_values = count
         even = torch.full((self.cells.columns,), 1 / self.cells.columns, dtype=torch.float64)
         self.register_buffer("centres", torch.zeros(count, self.cells.inputs))
         self.register_buffer("scales", even)
@@ -88,40 +91,52 @@ class Kernel(Features):
         return torch.cat([z[0] if isinstance(z, tuple) else z, hot], 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.between(self.scaled(x), self.centres.double(), Weights(self.scales, self.shares, self.terms))
+        own = self.centres, self.scales, self.shares, self.terms
+        of = memoised(self, own, lambda: self._against(self.centres.double(), Weights(*own[1:]), quick=True))
+        return torch.cat([*map(of, self.scaled(x).split(_AT_ONCE))])
 
     def whitener(self) -> Tensor:
         """Nyström's: with it, the features' products are the kernel, as far as the centres span it."""
         centres = self.centres.double()
         gram = self.between(centres, centres, Weights(self.scales, self.shares, self.terms))
         identity = torch.eye(len(gram), dtype=gram.dtype)
-        factor = torch.linalg.cholesky(gram + 1e-7 * gram.diagonal().mean() * identity)
+        factor = torch.linalg.cholesky(gram + 1e-6 * gram.diagonal().mean() * identity)
         return torch.linalg.solve_triangular(factor, identity, upper=False).T
 
     def between(self, z: Tensor, others: Tensor, weights: Weights) -> Tensor:
         """Of scaled rows: (B, inputs), (m, inputs) -> (B, m)."""
+        return self._against(others, weights)(z)
+
+    def _against(self, others: Tensor, weights: Weights, *, quick: bool = False) -> Callable[[Tensor], Tensor]:
+        """``quick`` interpolates in float32, which is eight times as fast and too rough for a Cholesky factor."""
         scales, (matern, linear, first, second) = self.cells.by_input(weights.scales), weights.terms
-        products = z @ (others * scales).T
-        squares = torch.add((z.square() @ scales)[:, None] + others.square() @ scales, products, alpha=-2)
-        distances = (3 * squares).clamp(min=1e-12).sqrt()
-        values = torch.addcmul(linear * products, matern * (1 + distances), (-distances).exp())
-        if self.length is None:
-            return values
-        a = self._additive(z, others, weights.shares, self.length)
-        return torch.addcmul(values, a, first + second * a)
+        scaled, lengths, numeric = (others * scales).T, 3 * others.square() @ scales, self.cells.numeric
+        table = None if self.length is None else self._additive(others, weights.shares, self.length)
+        rounded = table[0].float() if table and quick and numeric else None
 
-    def _additive(self, z: Tensor, others: Tensor, shares: Tensor, length: float) -> Tensor:
-        numeric, unequal = self.cells.numeric, math.exp(-math.sqrt(2) / length)
-        knots = torch.linspace(-_REACH, _REACH, _KNOTS, dtype=z.dtype, device=z.device)
+        def kernel(z: Tensor) -> Tensor:
+            products = z @ scaled
+            distances = (
+                torch.add(lengths, products, alpha=-6).add_((3 * z.square() @ scales)[:, None]).clamp(min=1e-12).sqrt()
+            )
+            values = torch.addcmul(linear * products, torch.addcmul(matern, matern, distances), distances.neg().exp_())
+            if table is None:
+                return values
+            numbers = z[:, :numeric]
+            a = _tents(numbers).flatten(1) @ table[0] if rounded is None else _interpolated(numbers, rounded)
+            a = a.addmm(z[:, numeric:], table[1]).add_(table[2]) if z.shape[1] > numeric else a
+            return torch.addcmul(values, a, torch.addcmul(first, second, a))
 
-        def tents(rows: Tensor) -> Tensor:
-            apart = (rows[:, :numeric, None].clamp(-_REACH, _REACH) - knots).abs_()
-            return apart.div_(knots[0] - knots[1]).add_(1).relu_()
+        return kernel
 
-        of_knots = tents(others) @ (-(knots[:, None] - knots).abs() / length).exp() * shares[:numeric, None]
+    def _additive(self, others: Tensor, shares: Tensor, length: float) -> tuple[Tensor, Tensor, Tensor]:
+        """What a is linear in: a row for each column's knot, one for each category, and a constant."""
+        numeric, unequal, knots = self.cells.numeric, math.exp(-math.sqrt(2) / length), _knots(others)
+        of_knots = (
+            _tents(others[:, :numeric]) @ (-(knots[:, None] - knots).abs() / length).exp() * shares[:numeric, None]
+        )
         of_categories = others[:, numeric:] * (1 - unequal) * self.cells.by_input(shares)[numeric:]
-        left = torch.cat([tents(z).flatten(1), z[:, numeric:]], 1)
-        return left @ torch.cat([of_knots.flatten(1), of_categories], 1).T + unequal * shares[numeric:].sum()
+        return of_knots.flatten(1).T.contiguous(), of_categories.T, unequal * shares[numeric:].sum()
 
     @torch.enable_grad()
     def learn(self, x: Tensor, y: Tensor, generator: Generator) -> None:
@@ -150,3 +165,22 @@ class Kernel(Features):
             shares.detach().softmax(0),
             terms.detach()[:4].exp(),
         )
+
+
+def _knots(like: Tensor) -> Tensor:
+    return torch.linspace(-_REACH, _REACH, _KNOTS, dtype=like.dtype, device=like.device)
+
+
+def _tents(z: Tensor) -> Tensor:
+    """Each number's share in each knot: (B, columns) -> (B, columns, knots)."""
+    knots = _knots(z)
+    return (z[..., None].clamp(-_REACH, _REACH) - knots).abs_().div_(knots[0] - knots[1]).add_(1).relu_()
+
+
+def _interpolated(z: Tensor, table: Tensor) -> Tensor:
+    """The tents times the table, from only the two knots that each number has a share in."""
+    places = (z.clamp(-_REACH, _REACH) + _REACH) * ((_KNOTS - 1) / (2 * _REACH))
+    below = places.long().clamp_(max=_KNOTS - 2)
+    above, rows = places - below, below + _KNOTS * torch.arange(z.shape[1], device=z.device)
+    weights = torch.cat([1 - above, above], 1).to(table.dtype)
+    return F.embedding_bag(torch.cat([rows, rows + 1], 1), table, mode="sum", per_sample_weights=weights).to(z.dtype)

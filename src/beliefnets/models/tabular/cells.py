@@ -56,7 +56,3 @@ class Cells:
         groups = x[:, self.numeric :].split(self.sizes, 1) if self.sizes else ()
         hot = (torch.zeros_like(group).scatter_(1, group.argmax(1, keepdim=True), 1.0) for group in groups)
         return torch.cat([x[:, : self.numeric], *hot], 1)
-
-    def width(self, columns: Tensor) -> int:
-        """The inputs that these columns take up."""
-        return int(torch.isin(self._owners, columns).sum())

@@ -3,6 +3,8 @@
 __all__ = ["ClassGaussians", "Members"]
 
 import math
+from collections.abc import Container
+from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
@@ -19,6 +21,8 @@ from beliefnets.models.tabular.windows import Windows
 _SIZES = {1: (0.1, 48), 2: (0.12, 96), 4: (0.2, 192), 8: (0.3, 256), math.inf: (0.4, 384)}
 _MOST_VALUES = 1_500_000
 _ROWS_PER_COMPONENT = 2
+_MOST_CATEGORIES = 32
+"""Of one column, for the windows. A rarer one is a gap to them, and is left to the other members."""
 _MOST_ROWS = 20_000
 """Of each class, for the windows. Their bounded mixtures learn little from more."""
 _FLOORS, _LEAST_SPREAD, _CODE_RANK = (0.003, 0.2), 0.05, 64
@@ -58,13 +62,21 @@ class Members(Storable):
         places = by_class(torch.arange(len(y)), y[order], len(sizes))
         chosen = order[torch.cat([own[:_MOST_ROWS] for own in places]).sort().values]
         windows, repeats = [], copies[chosen].bincount()[copies[chosen]]
+        owners, seen = cells.owners(z), torch.ones(cells.inputs, dtype=torch.bool)
+        for column, size in enumerate(cells.sizes, cells.numeric):
+            if size > _MOST_CATEGORIES:
+                places_of = (owners == column).nonzero()[:, 0]
+                seen[places_of[z[:, places_of].nansum(0).argsort(descending=True, stable=True)[_MOST_CATEGORIES:]]] = (
+                    False
+                )
         for columns in drawn:
             blur, most = next(value for size, value in _SIZES.items() if len(columns[0]) <= size)
-            most = min(most, _MOST_VALUES // (3 * len(columns) * max(map(cells.width, columns))))
+            width = max(int(torch.isin(owners[seen], own).sum()) for own in columns)
+            most = min(most, _MOST_VALUES // (3 * len(columns) * width))
             components = _share_out(sizes, most)
             # A component of a narrow window holds too little of a row to give it away.
             own = repeats if 2 * len(columns[0]) > len(drawn[-1][0]) else None
-            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator, own))
+            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator, own, seen))
 
         filled = _scored(scores, cells, whole)
         spread = filled.var(0, correction=0).clamp(min=_LEAST_SPREAD)
@@ -75,14 +87,21 @@ class Members(Storable):
         fitted.gap_rates = rates.where((gaps.mean(0) - 0.5).abs() < 0.5, 0.5)
         return fitted
 
-    def evidence(self, x: Tensor) -> list[Tensor]:
+    def evidence(self, x: Tensor, unneeded: Container[str] = ()) -> list[Tensor]:
         """By family: each member's log-likelihood of each class, (B, members, classes), up to a constant in a row."""
         z = _scored(self.scores, self.cells, x)
-        gaps = self.cells.by_column(z).isnan().double()
-        found = [window.log_ratios(z).double() for window in self.windows]
-        found += [gaussians.log_prob(z, _TAILS)[:, None] for gaussians in self.gaussians]
-        found.append((gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T)[:, None])
-        return found
+
+        def of_gaps() -> Tensor:
+            gaps = self.cells.by_column(z).isnan().double()
+            return gaps @ self.gap_rates.log().T + (1 - gaps) @ (-self.gap_rates).log1p().T
+
+        members = [partial(own.log_ratios, z) for own in self.windows]
+        members += [*(partial(own.log_prob, z, _TAILS) for own in self.gaussians), partial(of_gaps)]
+        shapes = {name: (len(x), count, len(self.gap_rates)) for name, count in self.families().items()}
+        return [
+            z.new_zeros(shape) if name in unneeded else member().double().reshape(shape)
+            for (name, shape), member in zip(shapes.items(), members, strict=True)
+        ]
 
     def families(self) -> dict[str, int]:
         """How many members each family has. The windows go from single columns up to the widest."""

@@ -2,7 +2,7 @@
 
 __all__ = ["TablePBN"]
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import torch
 from torch import Generator, Tensor
@@ -21,6 +21,7 @@ from beliefnets.models.tabular.synthesis import mended
 from beliefnets.models.tabular.table import TableModel
 
 _REACH, _TAILS = 8.0, 20.0
+_MOST_CSFM_CATEGORIES = 200
 
 
 class TablePBN(Ensemble, TableModel):
@@ -41,8 +42,10 @@ class TablePBN(Ensemble, TableModel):
         weighing: Weighing | None = None,
         weighed: bool = False,
         extra: Sequence[Member] = (),
+        weighs_csfm: bool = True,
     ) -> None:
         super().__init__(model, weighing, extra, weighed, profile=profile, strangeness=strangeness, members=members)
+        self.arguments["weighs_csfm"] = weighs_csfm
         self.strangeness, self.members = strangeness, members
 
     @classmethod
@@ -69,20 +72,36 @@ class TablePBN(Ensemble, TableModel):
         fitted = [member.fit(whole.clone(), y, generator) for member in extra]
         for member in fitted:
             checked_evidence(member, whole[:2], int(y.max()) + 1)
-        return cls(csfm, profile, score, members, extra=fitted)
+        return cls(csfm, profile, score, members, extra=fitted, weighs_csfm=cls.weighs_csfm(cells))
+
+    @staticmethod
+    def weighs_csfm(cells: Cells) -> bool:
+        """Principal directions tell nothing of hundreds of categories, and would take most of each fold's time."""
+        return sum(cells.sizes) <= _MOST_CSFM_CATEGORIES
 
     def own_families(self) -> dict[str, int]:
-        return {} if self.members is None else self.members.families() | {"mixture": 1, "csfm": 1}
+        if self.members is None:
+            return {}
+        return self.members.families() | {"mixture": 1} | ({"csfm": 1} if self.arguments["weighs_csfm"] else {})
 
-    def evidence(self, x: Tensor) -> Tensor:
+    def evidence(self, x: Tensor, unneeded: Container[str] = ()) -> Tensor:
         whole, priors, found = self.member_inputs(x), self._log_priors(), []
-        filled = [checked_evidence(member, whole, priors.shape[1]) for member in self.arguments["extra"]]
-        if self.members is not None:
+        nothing, present = whole.new_zeros(len(x), 1, priors.shape[1]), self.present(x)
+
+        def of_mixture() -> Tensor:
             mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
-            found = [*self.members.evidence(x), (mixture.by_class(mixture.log_joint(z, _TAILS)) - priors)[:, None]]
-            filled.insert(0, (self.model.class_scores(whole) - priors)[:, None])
-        none = whole.new_empty(len(x), 0, priors.shape[1])
-        return torch.cat([*found, torch.cat([none, *filled], 1) * self.present(x)], 1)
+            return mixture.by_class(mixture.log_joint(z, _TAILS)) - priors
+
+        if self.members is not None:
+            found = [*self.members.evidence(x, unneeded), nothing if "mixture" in unneeded else of_mixture()[:, None]]
+        if "csfm" in self.own_families():
+            found.append(
+                nothing if "csfm" in unneeded else (self.model.class_scores(whole) - priors)[:, None] * present
+            )
+        for member in self.arguments["extra"]:
+            own = nothing if member.name in unneeded else checked_evidence(member, whole, priors.shape[1])
+            found.append(own * present)
+        return torch.cat([nothing[:, :0], *found], 1)
 
     def present(self, x: Tensor) -> Tensor:
         """The share of each row that is there, (B, 1, 1). A member that gets it filled in counts for only so much."""

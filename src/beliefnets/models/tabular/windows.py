@@ -55,10 +55,10 @@ class Windows(Storable):
 
         Many rows on a CPU go through a kernel in float32, the precision in which the windows were fitted.
         """
-        # The rows lie side by side, so that every sum over components is a sum of long vectors.
-        statistics, natural, log_weights = self._statistics(z).mT, self.natural.mT, self.log_weights.mT
-        if len(z) * log_weights.numel() >= _LEAST_COMPILED_WORK and can_compile(single := statistics.float()):
-            return self._compiled_log_ratios(single).to(statistics.dtype).permute(2, 0, 1)
+        natural, log_weights = self.natural.mT, self.log_weights.mT
+        if len(z) * log_weights.numel() >= _LEAST_COMPILED_WORK and can_compile(single := z.float()):
+            return self._compiled_log_ratios(self._statistics_by_row(single)).to(natural.dtype).permute(2, 0, 1)
+        statistics = self._statistics(z).mT
         shares = statistics.new_zeros(len(natural), self.classes, len(z))
         for some in row_blocks(len(natural), 16 * len(self.labels) * len(z), z.device):
             joint = torch.baddbmm(log_weights[some], natural[some], statistics[some])
@@ -89,14 +89,15 @@ class Windows(Storable):
         blur: float,
         generator: Generator,
         repeats: Tensor | None = None,
+        seen: Tensor | bool = True,
     ) -> "Windows":
         """From each window's columns, each class's number of components, and the deviation that blurs each number.
 
         Every window starts its components from other rows, so that their errors average out. ``repeats`` counts
-        each row with its near copies.
+        each row with its near copies, and ``seen`` masks the inputs that a window may take.
         """
         owners = cells.owners(z)
-        inputs = [torch.isin(owners, columns).nonzero()[:, 0] for columns in windows]
+        inputs = [(torch.isin(owners, columns) & seen).nonzero()[:, 0] for columns in windows]
         model = cls(len(windows), max(map(len, inputs)), sum(components), len(components))
         model.inputs = torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True, padding_value=cells.inputs)
         model.labels = torch.arange(len(components)).repeat_interleave(torch.tensor(components))
@@ -130,6 +131,12 @@ class Windows(Storable):
         """(B, inputs) -> (count, B, 3 × width)."""
         padded = torch.nn.functional.pad(z.to(self.natural.dtype), (0, 1), value=math.nan)
         return _powers(padded[:, self.inputs].transpose(0, 1))
+
+    def _statistics_by_row(self, z: Tensor) -> Tensor:
+        """The same with the rows side by side, (count, 3 × width, B), so that each sum is one of long vectors."""
+        used, places = self.inputs.unique(return_inverse=True)
+        padded = torch.nn.functional.pad(z, (0, 1), value=math.nan).index_select(1, used)
+        return _powers(padded).T.contiguous()[torch.cat([places + power * len(used) for power in range(3)], 1)]
 
     def _seeds(self, z: Tensor, rows: Tensor) -> Tensor:
         """The statistics of each window's own rows, (count, K), as sums: (count, 3 × width, K)."""

@@ -129,7 +129,7 @@ def _thresholds(names: list[str], p: NDArray[Any], y: NDArray[Any], shown: list[
     option = f"--threshold={shlex.quote(f'{names[shown[0]]}=0.3')}"
     words = (
         f"By default the model answers with the likeliest class. If missing “{names[shown[0]]}” costs more than a "
-        f"false alarm does, choose a lower threshold, and give it to beliefnets predict as in {option}. A threshold "
+        f"false alarm does, choose a lower threshold, and give it to beliefnets predict as shown below. A threshold "
         "that you pick from this table will do a little worse on new cases than it does here."
     )
-    return Section("Choosing a threshold", [words], tables)
+    return Section("Choosing a threshold", [words, option], tables)

@@ -163,6 +163,7 @@ def fit_views(
     generator: Callable[..., Generator],
     *,
     has_filters: bool,
+    rough: bool,
 ) -> None:
     """Each class's mixtures see its images after every move, or a random part of those if there are many."""
     device, moves, labels = model.log_priors.device, MOVES if shift else 1, train.labels
@@ -187,7 +188,7 @@ def fit_views(
         for view in model.views:
             maps = torch.cat([view.maps(*part, model.distance(shift)) for part in own])
             for layer in view.layers:
-                layer.mixtures.fit(label, layer(maps), noise_floor**2, generator("starts", label))
+                layer.mixtures.fit(label, layer(maps), noise_floor**2, generator("starts", label), rough=rough)
     model.log_priors.copy_((labels.bincount() / len(labels)).log())
 
 

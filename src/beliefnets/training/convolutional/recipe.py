@@ -49,7 +49,7 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
     calibrates_cheaply = True
     unlabelled_use = "self_training"
     _filters: Mapping[str, Tensor] = MappingProxyType({})
-    """Those of a model of other images that this one starts from. Its folds start from them too."""
+    """Those that this model starts from: a model's of other images, or for a fold those of its whole model."""
 
     def build(self, splits: Splits, start: Model | None) -> Model:
         _check_images(splits)
@@ -71,17 +71,27 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         model.stack.load_state_dict(self._filters, strict=False)
         with self.on_device(model) as device, full_precision(device):
             shift, has_filters = known(settings.shift), bool(self._filters)
-            fit_views(model, splits.train, settings.noise_floor, shift, self.generator, has_filters=has_filters)
+            fit_views(
+                model,
+                splits.train,
+                settings.noise_floor,
+                shift,
+                self.generator,
+                has_filters=has_filters,
+                rough=self.is_fold,
+            )
             if density is not None:
                 fit_density(density, splits.train, sizes, self.generator("density"))
         return model
 
     def refit(self, rows: Tensor) -> Model:
-        """A fold is aligned for as long as the model has been, with any steps before ``start_from`` was saved."""
-        steps = int(inner_model(self.model, ConvolutionalPBN).aligned)
-        return self._fit_fold(
-            rows, "fold", dataclasses.replace(self.settings, steps=steps), _filters=self._filters
-        ).model
+        """A fold is aligned for as long as the model has been, with any steps before ``start_from`` was saved.
+
+        It shares the model's filters, unless alignment has tuned them to the labels.
+        """
+        steps = int((model := inner_model(self.model, ConvolutionalPBN)).aligned)
+        filters = self._filters if steps and self.settings.train_filters else _filters_of(model)
+        return self._fit_fold(rows, "fold", dataclasses.replace(self.settings, steps=steps), _filters=filters).model
 
     def stages(self) -> list[Stage]:
         return [AlignmentStage(inner_model(self.model, ConvolutionalPBN), self.settings)]

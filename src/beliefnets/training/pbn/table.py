@@ -51,7 +51,7 @@ def fit_table_pbn(recipe: Recipe[TunedPbn], folds: int) -> tuple[Model, HeldOut]
 
     def refit(rows: Tensor) -> TablePBN:
         with torch.enable_grad():
-            core = recipe.refit(rows) if count else csfm
+            core = recipe.refit(rows) if count and TablePBN.weighs_csfm(cells) else csfm
         return fit(core, rows)
 
     def novelty(fold: TablePBN, rows: Tensor, _: Tensor | None) -> Answers:
