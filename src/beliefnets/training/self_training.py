@@ -3,6 +3,7 @@
 __all__ = ["self_trained"]
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Callable
 
@@ -19,7 +20,7 @@ from beliefnets.training.cross_fit import deal
 
 Scorer = Callable[[Tensor], Tensor]
 
-_SHARES, _FOLDS = (0.3, 0.6, 0.9), 3
+_SHARES, _FOLDS, _SURE = (0.3, 0.6, 0.9), 3, 0.1
 _LEAST_UNLABELLED = 0.5
 """Of the labelled rows. Fewer are not worth a dozen more fits."""
 
@@ -34,18 +35,20 @@ def self_trained(splits: Splits, fit: Callable[[Splits], Scorer], generator: Gen
     folds, y = deal(plain, _FOLDS, generator), plain.train.labels
     if len(pool) < _LEAST_UNLABELLED * (len(y) - plain.copies):
         return plain, f"{len(pool):,}, too few beside the labelled ones to be learnt from"
-    wrong, guesses = torch.zeros(2), []
+    wrong, guesses = [], []
     try:
         with warnings.catch_warnings(action="ignore", category=BeliefnetsWarning):
             for left_out, tested in zip(*folds, strict=True):
                 own, scorers = _guess(plain.fold(~left_out), pool.x, fit)
-                wrong += torch.stack([(score(plain.train.x[tested]).argmax(1) != y[tested]).sum() for score in scorers])
+                wrong.append(torch.stack([score(plain.train.x[tested]).argmax(1) != y[tested] for score in scorers]))
                 guesses.append(own)
-            before, after = wrong.long().tolist()
+            before, after = (errors := torch.cat(wrong, 1)).sum(1).tolist()
             verdict = (
                 f"errors on {int(folds.tested.sum()):,} held-out labelled rows: {before:,} without them, {after:,} with"
             )
-            if after > before:
+            # Guesses that are often wrong can do harm, so those must gain by more than a standard error.
+            is_sure = after <= _SURE * errors.shape[1]
+            if before - after < (0 if is_sure else max(1, math.sqrt((errors[0] != errors[1]).sum()))):
                 return plain, f"{len(pool):,}, not learnt from ({verdict})"
             final = _guess(plain.fold(torch.ones_like(folds.tested[0])), pool.x, fit)[0]
     except WriteError:
