@@ -55,13 +55,10 @@ def series(arguments):
     peer, rows = arguments.aeon and subprocess.Popen([arguments.aeon, "-c", PEER], **pipes), []
     folders = sorted(path for path in arguments.paths[0].iterdir() if path.is_dir())
     sets = {f.name: [read_ts(next(f.glob(f"*_{part}.ts*")), Form()) for part in ("TRAIN", "TEST")] for f in folders}
-    # Each method compiles on a few series of one channel and of several, which is not counted.
-    warm = [
-        (None, [next(own[0] for own in sets.values() if (len(own[0].series[0]) > 1) == several)] * 2)
-        for several in (0, 1)
-    ]
+    # Each method first compiles on the smallest set of one channel and of several, which is not counted.
+    by_size = sorted((train for train, _ in sets.values()), key=lambda own: sum(map(np.size, own.series)))
+    warm = [(None, [next(own for own in by_size if (len(own.series[0]) > 1) == several)] * 2) for several in (0, 1)]
     for name, (train, test) in [*warm, *sets.items()]:
-        train, test = (part if name else part.some(range(0, len(part.series), 4)) for part in (train, test))
         y, truth, length = np.array(train.labels), np.array(test.labels), max(own.shape[1] for own in train.series)
         kind = "uneven" if np.isnan(train.padded()).any() else "even"
         for seed in range(arguments.seeds if name else 1):

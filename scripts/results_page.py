@@ -2,7 +2,7 @@
 
 Usage: .venv/bin/python scripts/results_page.py [SWEEP_DIR ...]
 
-Each sweep that is given replaces the record of its experiment. Then every marked table is written again.
+Each sweep that is given replaces its models' part of its experiment's record. Then every marked table is written again.
 """
 
 import argparse
@@ -12,6 +12,8 @@ import re
 import shlex
 import sys
 from pathlib import Path
+
+import pandas as pd
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.reporting.report.reading import read_sweep
@@ -40,8 +42,10 @@ NAMES = {
     "harmonium_reducer": "Harmonium",
     "dbn_autoencoder": "DBN",
     "pca": "PCA",
-    "mnist/csfm_unit": "CSFM, unit range",
-    "mnist/csfm_real": "CSFM, real range",
+    "harmonium": "Harmonium",
+    "mnist/dbn": "DBN",
+    "mnist/dnn": "DNN",
+    "mnist/cnn": "CNN",
     "mnist/csfm_combined": "CSFM, combined",
     "mnist": "MNIST",
     "fashion_mnist": "Fashion-MNIST",
@@ -52,27 +56,39 @@ def record(folder):
     sweep = read_sweep(folder)
     if sweep.problems or sweep.launch is None:
         raise BeliefnetsError(f"Not every job in {folder} has finished. Finish them with `beliefnets resume`.")
-    overrides = [item for item in sweep.launch.overrides if not item.startswith("hydra.")]
+    overrides = [item for item in sweep.launch.overrides if not item.startswith(("hydra", "trainer.threads"))]
     if not overrides or not overrides[0].startswith("experiment="):
         raise BeliefnetsError(f"{folder} is not of an experiment. Begin its overrides with experiment=NAME.")
     results, target = list(sweep.results.values()), RECORDS / overrides[0].removeprefix("experiment=")
     target.mkdir(parents=True, exist_ok=True)
+    earlier = Record(target.name) if (target / SUMMARY_FILE).exists() else None
     write_summary(target, sweep.settings)
+    rows = pd.read_csv(target / SUMMARY_FILE, dtype=str).drop(columns="trainer.threads", errors="ignore")
+    models, runs = [*rows.model.unique()], []
+    if earlier:
+        order = [*dict.fromkeys([*earlier.values("model"), *models])]
+        rows = pd.concat([rows, pd.DataFrame([row for row in earlier.rows if row["model"] not in models])])
+        rows = rows.sort_values("model", key=lambda names: names.map(order.index), kind="stable")
+        runs = [
+            run | {"models": kept} for run in earlier.runs if (kept := [m for m in run["models"] if m not in models])
+        ]
+    rows.to_csv(target / SUMMARY_FILE, index=False)
     facts = {
         "command": shlex.join(["beliefnets", "train", *overrides]),
+        "models": models,
         "hardware": sorted({f"{result.device['name']}, {result.device['threads']} thread(s)" for result in results}),
         "jobs": len(results),
         "seconds": round(sum(result.seconds for result in results)),
         "versions": {name: results[0].versions[name] for name in ("beliefnets", "python", "torch")},
     }
-    (target / "run.json").write_text(json.dumps(facts, indent=2) + "\n")
+    (target / "run.json").write_text(json.dumps([*runs, facts], indent=2) + "\n")
 
 
 class Record:
     def __init__(self, name):
         with (RECORDS / name / SUMMARY_FILE).open(encoding="utf-8") as file:
             self.rows = list(csv.DictReader(file))
-        self.facts = json.loads((RECORDS / name / "run.json").read_text())
+        self.runs = json.loads((RECORDS / name / "run.json").read_text())
 
     def values(self, key):
         return list(dict.fromkeys(row[key] for row in self.rows))
@@ -86,9 +102,9 @@ class Record:
         return ""
 
     def table(self, headings, rows, words=1):
-        minutes = self.facts["seconds"] / 60
-        origin = f"The command is `{self.facts['command']}`, whose jobs took {minutes:.0f} minutes in all."
-        return f"{markdown(headings, rows, words)}\n{origin}\n"
+        origins = [f"`{run['command']}`, whose jobs took {run['seconds'] / 60:.0f} minutes in all" for run in self.runs]
+        start = "The command is" if len(origins) == 1 else "Each row is from the last of these commands that runs it:"
+        return f"{markdown(headings, rows, words)}\n{start} {'; '.join(origins)}.\n"
 
 
 def markdown(headings, rows, words=1):
@@ -108,6 +124,31 @@ def by_model(name, columns):
 
 def beside_paper(name, metric, heading):
     return by_model(name, {heading: (metric, {}), "The paper's": (metric, {"paper": True})})
+
+
+def table_iv():
+    """The two single CSFMs are the members of the combined one, whose job measures them too."""
+    kept, combined = Record("mnist"), {"model": "mnist/csfm_combined"}
+
+    def row(model):
+        return [NAMES[model], *(kept.cell("test/error", {"model": model}, paper=paper) for paper in (False, True))]
+
+    members = [
+        [f"CSFM, {name} range", kept.cell(f"test/error_{name}", combined), paper]
+        for name, paper in (("unit", "1.41"), ("real", "1.37"))
+    ]
+    rows = [*map(row, ("svm", "mnist/dnn", "mnist/cnn", "mnist/dbn")), *members, row(combined["model"])]
+    return kept.table(["Model", "Test error, %", "The paper's"], rows)
+
+
+def hidden_sizes():
+    kept = Record("hidden_sizes")
+    sizes = kept.values("model.hidden")
+    rows = [
+        [NAMES[model], *(kept.cell("test/error", {"model": model, "model.hidden": size}) for size in sizes)]
+        for model in kept.values("model")
+    ]
+    return kept.table(["Test error, %", *(f"{size} units" for size in sizes)], rows)
 
 
 def faces():
@@ -165,7 +206,8 @@ NOVELTY = {
 }
 TABLES = {
     "mnist389r": lambda: beside_paper("mnist389r", "test/error", "Test error, %"),
-    "mnist": lambda: beside_paper("mnist", "test/error", "Test error, %"),
+    "mnist": table_iv,
+    "hidden_sizes": hidden_sizes,
     "faces": faces,
     "mnist389r_tuned": lambda: by_model("mnist389r_tuned", ERROR | LOG_LOSS | NOVELTY),
     "images_headline": images_headline,

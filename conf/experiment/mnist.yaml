@@ -1,5 +1,5 @@
 # @package _global_
-# The duality paper's Table IV and Figure 16, one run of each row. The RBF SVM is not in that table.
+# The duality paper's Table IV and Figure 16, one run of each row. The combined CSFM also measures its two members.
 defaults:
   - override /data: mnist
   - override /hydra/launcher: joblib
@@ -15,5 +15,5 @@ hydra:
   sweeper:
     params:
       # The DBN takes longest, so it starts first.
-      model: mnist/dbn,svm,mnist/dnn,mnist/cnn,mnist/csfm_unit,mnist/csfm_real,mnist/csfm_combined,svm_rbf
+      model: mnist/dbn,svm,mnist/dnn,mnist/cnn,mnist/csfm_combined
       seed: 0

@@ -40,7 +40,7 @@ EXPERIMENTS = {
     "images_ablation": (28, [*WINDOWED, "data.validation=0.2", "model.cells=4", "model.filters=3"], []),
     "images_alignment": (6, [*WINDOWED, "model.cells=4", "model.filters=3"], []),
     "images_mnist": (2, WINDOWED, []),
-    "mnist": (8, [*PAIR, "model.hidden=3"], ["combination"]),
+    "mnist": (5, [*PAIR, "model.hidden=3"], ["combination"]),
     "mnist389r": (88, SMALL, []),
     "mnist389r_augmented": (8, SMALL, []),
     "mnist389r_tuned": (32, SMALL, []),
@@ -91,8 +91,9 @@ def test_each_published_figure_belongs_to_one_row_of_the_papers_experiments():
         "pbn_generative": {"hidden": 36, "data_range": "unit", "components": 3, "variance_floor": 0.5},
     }
     found = []
-    for name in ("mnist389r", "mnist", "mnist_autoencoder"):
-        for job in plan.make_plan(HydraApp(), [f"experiment={name}", "seed=0"], multirun=True).planned:
+    members = "mnist model=mnist/csfm_unit,mnist/csfm_real"
+    for name in ("mnist389r", "mnist", members, "mnist_autoencoder"):
+        for job in plan.make_plan(HydraApp(), f"experiment={name} seed=0".split(), multirun=True).planned:
             model = job.config["model"]
             model |= {key: value for key, value in chosen.get(model["name"], {}).items() if model[key] is None}
             found += filter(None, (published_figure(job.config, metric) for metric in ("test/error", "test/sse")))

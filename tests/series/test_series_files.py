@@ -133,3 +133,11 @@ def test_a_clip_is_explained_in_a_picture(chirps, cli):
 def test_a_bad_clip_is_named(chirps, cli, wave, cause):
     Path("bad.wav").write_text("RIFF, and no more") if wave is None else soundfile.write("bad.wav", wave, 100)
     assert "bad.wav" in cli("predict", chirps, "bad.wav", error=cause).err
+
+
+def test_a_class_of_one_recording_is_learnt(train, bursts):
+    x, y, _ = bursts(12, 0)
+    write_ts(x, y)
+    Path("x.ts").write_text(Path("x.ts").read_text() + ",".join(map(str, np.linspace(-3, 3, 80))) + ":ramp\n")
+    model = beliefnets.load(train("data.path=x.ts", "model.groups=24").folder)
+    assert list(model.predict([np.linspace(-3, 3, 80) + x[0] / 5])) == ["ramp"]

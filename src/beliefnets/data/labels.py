@@ -67,13 +67,20 @@ def indices_of(texts: Sequence[str], known: Sequence[Any], place: Callable[[int]
 
 
 def check_classes(
-    labels: Sequence[str], source: str, place: Callable[[int], str], unlabelled: str, no_classes: str = _NO_CLASSES
+    labels: Sequence[str],
+    source: str,
+    place: Callable[[int], str],
+    unlabelled: str,
+    no_classes: str = _NO_CLASSES,
+    *,
+    takes_singles: bool = False,
 ) -> None:
     """``unlabelled`` tells how to train without labels, and ``no_classes`` what to do if most labels differ."""
     counts = Counter(labels)
     if len(counts) == 1:
         raise BeliefnetsError(f"{source} has the one class {labels[0]!r}. Add another, or {unlabelled}.")
-    if single := [label for label, count in counts.items() if count == 1]:
+    single = [label for label, count in counts.items() if count == 1]
+    if single and not (takes_singles and 2 * len(single) <= len(counts)):
         others = f", and so do {listing(single[1:], 5)}" if single[1:] else ""
         remedy = "Add samples of it, merge it with another class, or remove it."
         if 2 * len(single) > len(counts) > 10:

@@ -63,8 +63,13 @@ def read_target(
     task: str | None,
     marker: str | None,
     mark: str | None,
+    *,
+    takes_singles: bool = False,
 ) -> Target:
-    """``marker`` is the user's for a row without a label, and ``mark`` the decimal mark of the other columns."""
+    """``marker`` is the user's for a row without a label, and ``mark`` the decimal mark of the other columns.
+
+    ``takes_singles`` allows some classes of one sample.
+    """
     own, where = {text.casefold() for text in table.form.missing}, f"{table.source}, column {table.names[column]!r}"
     blanks = {text for text in set(texts) if is_no_label(text, marker) or text.casefold() in own}
     texts = ["" if text in blanks else text for text in texts]
@@ -99,7 +104,7 @@ def read_target(
             )
         if task == "regression":
             return _quantity(table, numbers, where, place)._replace(decimal=reader.mark)
-    return _classes(table, texts, where, place)
+    return _classes(table, texts, where, place, takes_singles)
 
 
 def _quantity(table: Table, numbers: NDArray[np.float64], where: str, place: Callable[[int], str]) -> Target:
@@ -117,7 +122,7 @@ def _quantity(table: Table, numbers: NDArray[np.float64], where: str, place: Cal
     return Target(numbers, codes=codes)
 
 
-def _classes(table: Table, texts: list[str], where: str, place: Callable[[int], str]) -> Target:
+def _classes(table: Table, texts: list[str], where: str, place: Callable[[int], str], takes_singles: bool) -> Target:
     values = {text.casefold() for text in table.form.values}
     for text in sorted(set(texts)):
         is_spelt = text.casefold() in MISSING_CATEGORIES and not table.has_nulls
@@ -134,6 +139,6 @@ def _classes(table: Table, texts: list[str], where: str, place: Callable[[int], 
     remedy = f"The label must name a class, and cannot be an id. For a quantity, give {key}."
     names = distinct(labels, where, remedy)
     unlabelled = "give data.label=null and put the column in data.ignore"
-    check_classes(labels, table.source, lambda row: place(known[row]), unlabelled, remedy)
+    check_classes(labels, table.source, lambda row: place(known[row]), unlabelled, remedy, takes_singles=takes_singles)
     y[known] = indices_of(labels, names, lambda row: place(known[row]), "class")
     return Target(y, plain_values(names))

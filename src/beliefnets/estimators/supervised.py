@@ -107,7 +107,7 @@ class Classifier(ClassifierMixin, _Supervised):  # type: ignore[misc]
         classes, indices[rows], counts = np.unique(labels, return_inverse=True, return_counts=True)
         splits = self._take_in(X, Given(indices, plain_labels(classes), weights))
         self._set_classes(classes)
-        if counts.min() == 1 and weights is None:
+        if counts.min() == 1 and weights is None and self.modality != "series":
             raise BeliefnetsError(f"The class {self.classes_[counts.argmin()]} has one sample. Add more, or remove it.")
         return self._train_for(y, splits, unlabelled=None if self.unlabelled is None else str(self.unlabelled))
 

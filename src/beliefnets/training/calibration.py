@@ -19,6 +19,9 @@ from beliefnets.training.collectives import Strategy
 from beliefnets.training.cross_fit import Answers, HeldOut, cross_fit, distinct_fraction
 from beliefnets.training.weighing import weigh
 
+_CODE_WEIGHTS = 0.05, 0.05, 0.5, 0.15
+"""Of the four Gaussians, before held-out rows move them. The third is the quadratic discriminant."""
+
 
 def calibrate(
     model: Model,
@@ -74,7 +77,7 @@ def classify_codes(
 
     def fit(rows: Tensor | slice) -> Ensemble:
         ensemble = Ensemble(reducer, None)
-        ensemble.join(ClassGaussians.of_codes(codes[rows], y[rows]), y.bincount() / len(y))
+        ensemble.join(ClassGaussians.of_codes(codes[rows], y[rows]), y.bincount() / len(y), _CODE_WEIGHTS)
         return ensemble
 
     model = fit(slice(None))

@@ -38,7 +38,9 @@ def read_series(settings: SeriesData, seed: int) -> Splits:
     found, given = read_recordings([Path(settings.path or "").expanduser()], form, keys), Given()
     if settings.label is not None and found.labels is not None and any(found.labels):
         table, task = _label_table(found, form), settings.task or found.task
-        target = read_target(table, 0, found.labels, range(len(found.labels)), task, settings.unlabelled, None)
+        target = read_target(
+            table, 0, found.labels, range(len(found.labels)), task, settings.unlabelled, None, takes_singles=True
+        )
         given = Given(target.y, target.classes)
     found.layout |= {"unlabelled": settings.unlabelled}
     splits = series_splits(found, given)

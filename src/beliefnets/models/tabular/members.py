@@ -25,7 +25,9 @@ _MOST_CATEGORIES = 32
 """Of one column, for the windows. A rarer one is a gap to them, and is left to the other members."""
 _MOST_ROWS = 20_000
 """Of each class, for the windows. Their bounded mixtures learn little from more."""
-_FLOORS, _LEAST_SPREAD, _CODE_RANK = (0.003, 0.2), 0.05, 64
+_FLOORS, _LEAST_SPREAD = (0.003, 0.2), 0.05
+_CODE_FLOORS, _CODE_RANK = (1e-8, 0.03), 64
+"""A harmonium's code varies a million times more in some directions than in others, which still tell the class."""
 _GAUSSIANS = "pooled_gaussian", "blurred_pooled_gaussian", "class_gaussians", "blurred_class_gaussians"
 _REACH, _TAILS = 4.0, 20.0
 
@@ -80,7 +82,9 @@ class Members(Storable):
 
         filled = _scored(scores, cells, whole)
         spread = filled.var(0, correction=0).clamp(min=_LEAST_SPREAD)
-        gaussians = _class_gaussians(filled, y, RANK, spread, z.isnan().double().mean(0) * spread / 2)
+        gaussians = _class_gaussians(
+            filled, y, RANK, [(floor + z.isnan().double().mean(0) / 2) * spread for floor in _FLOORS]
+        )
 
         fitted, gaps = cls(scores, windows, gaussians, cells.sizes), cells.by_column(z).isnan().double()
         rates = (torch.zeros_like(fitted.gap_rates).index_add_(0, y, gaps) + 2 * gaps.mean(0)) / (sizes[:, None] + 2)
@@ -123,17 +127,17 @@ class ClassGaussians(Member):
         """The four that a table has, for a reducer's codes."""
         spread = z.var(0, correction=0)
         spread = spread.clamp(min=_LEAST_SPREAD * float(spread.mean()) + 1e-12)
-        return [*map(cls, _GAUSSIANS, _class_gaussians(z, y, _CODE_RANK, spread, 0.0))]
+        return [*map(cls, _GAUSSIANS, _class_gaussians(z, y, _CODE_RANK, [floor * spread for floor in _CODE_FLOORS]))]
 
     def log_likelihoods(self, x: Tensor) -> Tensor:
         return self.gaussians.log_prob(x.double(), _TAILS)
 
 
-def _class_gaussians(z: Tensor, y: Tensor, rank: int, spread: Tensor, more: Tensor | float) -> list[Gaussians]:
+def _class_gaussians(z: Tensor, y: Tensor, rank: int, floors: list[Tensor]) -> list[Gaussians]:
     """With one covariance and with each class's own, and each of those with little and with much blur."""
     moments = Moments.of_classes(z, y, basis := principal_basis(z, rank))
     forms = moments.pooled(), moments.shrunk(basis.shape[1] / 2, 0.1)
-    return [Gaussians.of(form, floor * spread + more) for form in forms for floor in _FLOORS]
+    return [Gaussians.of(form, floor) for form in forms for floor in floors]
 
 
 def _scored(scores: NormalScores, cells: Cells, x: Tensor) -> Tensor:
