@@ -12,7 +12,8 @@ import importlib
 import os
 import sys
 
-PARTS = ("projection", "step", "scaling", "convolution", "mixtures", "rbm", "commands", "predict", "disk", "release")
+AGAINST = "everyday", "release"
+PARTS = ("projection", "step", "scaling", "convolution", "mixtures", "rbm", "commands", "predict", "disk", *AGAINST)
 QUICK_NOTE = "This is a quick run: in place of MNIST it has fewer images, the shipped 3s, 8s and 9s enlarged."
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -23,7 +24,7 @@ def main():
     parser.add_argument("--device", help="for our code and torch's peers (default: the CPU, and then any GPU)")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="a few minutes, and no download")
-    parser.add_argument("--against", default="b5209df", metavar="COMMIT", help="for the part release")
+    parser.add_argument("--against", default="e5bd83a", metavar="COMMIT", help="for everyday and release (0.3.0)")
     options = parser.parse_args()
     if not set(options.parts) <= set(PARTS) or options.repeats < 1:
         parser.error(f"choose parts from {', '.join(PARTS)}, and at least one repeat")
@@ -47,7 +48,7 @@ def main():
                 print(f"\n## {name}, on {where}\n\n{part.__doc__}", flush=True)
                 if options.quick and any_device:
                     print(f"\n{QUICK_NOTE}")
-                part.run(device, options.repeats, *[options.against] * (name == "release"))
+                part.run(device, options.repeats, *[options.against] * (name in AGAINST))
     except beliefnets.BeliefnetsError as error:
         sys.exit(f"Error: {error}")
 

@@ -1,4 +1,4 @@
-"""What the part ``release`` runs under each commit. It may use only what every release offers."""
+"""What the parts ``everyday`` and ``release`` run under each commit. It may use only what 0.3.0 offers."""
 
 import re
 import sys
@@ -6,7 +6,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
 
 import beliefnets
 
@@ -41,6 +44,41 @@ def classes():
     model = beliefnets.PBNClassifier(random_state=0).fit(*blobs(3, 1500))
     few, many = (seconds(model.fit, *blobs(count, 1500)) for count in (3, 30))
     return many / few, 1000 / seconds(model.predict_proba, blobs(30, 1000)[0])
+
+
+def cpu_seconds(function, *arguments, calls=1):
+    began = time.process_time()
+    for _ in range(calls):
+        function(*arguments)
+    return (time.process_time() - began) / calls
+
+
+def table():
+    x, y = make_classification(51_000, 20, n_informative=8, n_classes=3, random_state=0)
+
+    def times(model):
+        model.fit(x[:300], y[:300]).predict_proba(x[:3000])
+        fit = cpu_seconds(model.fit, x[:1000], y[:1000])
+        return fit, cpu_seconds(model.predict_proba, x[1000:]), cpu_seconds(model.predict_proba, x[:1], calls=30)
+
+    return np.divide(
+        times(beliefnets.PBNClassifier(random_state=0)), times(RandomForestClassifier(200, random_state=0))
+    )
+
+
+def categories():
+    x, y = make_classification(3000, 20, n_informative=8, n_classes=3, random_state=0)
+    towns = pd.Categorical([f"t{town}" for town in np.random.default_rng(0).permutation(len(y)) % 900])
+    model = beliefnets.PBNClassifier(random_state=0).fit(x[:300], y[:300])
+    return [cpu_seconds(model.fit, pd.DataFrame(x).add_prefix("x").assign(town=towns), y)]
+
+
+def digits():
+    x, y, new = (part.numpy() for part in torch.load("digits.pt"))
+    model = beliefnets.PBNClassifier(random_state=0).fit(*blobs(3, 100))
+    fit, rate = cpu_seconds(model.fit, x, y), len(new) / cpu_seconds(model.predict_proba, new)
+    model.save("model.pt")
+    return fit, rate, 1000 * cpu_seconds(model.predict_proba, new[:1], calls=5), Path("model.pt").stat().st_size / 1e6
 
 
 def million():

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from beliefnets.data.reading import read_data
+from beliefnets.settings.mnist import Mnist
 from benchmarks.measuring import heading, row
 from benchmarks.trained import SIZES, case
 
@@ -19,16 +21,16 @@ ROOT = Path(__file__).parents[2]
 PROBES = Path(__file__).with_name("probes.py")
 
 
-def run(device, repeats, commit):
+def run(device, repeats, commit, everyday=False):
     with tempfile.TemporaryDirectory() as name:
         folder, earlier = Path(name), Path(name, "earlier")
         earlier.mkdir()
         archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True, check=True).stdout
         subprocess.run(["tar", "-xC", earlier], input=archive, check=True)
-        compare(folder, (earlier, ROOT), commit, repeats)
+        compare(folder, (earlier, ROOT), commit, repeats, everyday)
 
 
-def compare(folder, roots, commit, repeats):
+def compare(folder, roots, commit, repeats, everyday):
     def start(root, *words, threads=True):
         environment = {k: v for k, v in os.environ.items() if threads or not k.endswith("_NUM_THREADS")}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -65,6 +67,20 @@ def compare(folder, roots, commit, repeats):
         for place, name in enumerate(names):
             before, now = (statistics.median(one[side][place] for one in rounds) for side in (0, 1))
             row(name, f"{before:,.4g}", f"{now:,.4g}", f"{now / before:.2f}")
+
+    if everyday:
+        heading("Measure", commit, "Now", "Ratio")
+        names = (
+            f"{name}, over a forest's time" for name in ("Fitting 1,000 rows", "Predicting 50,000", "Predicting one")
+        )
+        measure([*names], probe("table"), repeats)
+        measure(["Fitting 3,000 rows with a column of 900 categories, s"], probe("categories"), 1)
+        splits = read_data(Mnist(train_per_class=100, test_per_class=200), 0)
+        torch.save(
+            [splits.train.x.view(-1, 28, 28), splits.train.y, splits.test.x.view(-1, 28, 28)], folder / "digits.pt"
+        )
+        measure(["Fitting 1,000 digits, s", "Digits a second", "One digit, ms", "Their model, MB"], probe("digits"), 1)
+        return
 
     torch.save({size: case(size, 2000, "cpu") for size in SIZES}, folder / "cases.pt")
     np.savetxt(folder / "rows.csv", np.random.default_rng(0).random((10, 196)), "%.3f", ",")

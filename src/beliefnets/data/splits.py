@@ -223,7 +223,7 @@ def take_per_class(
     taken = torch.zeros(len(split), dtype=torch.bool)
     sizes = torch.bincount(labels).tolist()
     for label, count in enumerate([counts] * len(sizes) if isinstance(counts, int) else counts):
-        if count + leave > sizes[label]:
+        if count and count + leave > sizes[label]:
             raise BeliefnetsError(
                 f"{key} asks for {count} samples of a class that can spare {sizes[label] - leave}. Lower it."
             )
