@@ -49,11 +49,14 @@ nav:
   - Tutorials:
       - tutorials/table.md
       - tutorials/images.md
+      - tutorials/sounds.md
       - tutorials/experiments.md
       - tutorials/lightning.md
   - How to:
       - how-to/data.md
+      - how-to/questions.md
       - how-to/synthetic.md
+      - how-to/rbm.md
       - how-to/large-data.md
       - how-to/configs.md
       - how-to/cluster.md

@@ -19,7 +19,7 @@ from tests.processes import start
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
 # With the blocks that each has. The tutorials run from a wheel, in test_installation.py.
-EXECUTED = {"configs.md": 4, "trainer.md": 1, "torch.md": 1, "synthetic.md": 3}
+EXECUTED = {"configs.md": 4, "trainer.md": 1, "torch.md": 1, "synthetic.md": 3, "questions.md": 4, "rbm.md": 1}
 PUBLIC = {name: module for module in (beliefnets, lightning, plugins) for name in module.__all__}
 
 

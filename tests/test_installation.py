@@ -45,7 +45,13 @@ def test_the_tutorial_on_a_table(site):
 def test_the_tutorial_on_images(site):
     rows = [line.split(",") for line in follow("images", site).splitlines() if ".png," in line]
     assert {Path(row[0]).stem: row[1] for row in rows}.items() >= {(name, name) for name in ("zero", "one", "two")}
-    assert all(Path(name).exists() for name in ("oddness.png", "outputs/digits/figures/explanations.png"))
+    assert all(Path(name).exists() for name in ("pictures/0001_blotted.png", "outputs/digits/figures/explanations.png"))
+
+
+def test_the_tutorial_on_sounds(site):
+    follow("sounds", site)
+    assert pd.read_csv("predictions.csv").novel.tolist() == [False, True]
+    assert all(Path(name).exists() for name in ("pictures/0002_squealing.png", "outputs/pumps/model.html"))
 
 
 def test_the_tutorial_on_experiments(site):

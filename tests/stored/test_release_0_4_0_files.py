@@ -1,6 +1,8 @@
 """Files of release 0.4.0, which every later one must read. Never write them again."""
 
 import itertools
+import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -46,3 +48,24 @@ def test_stored_folds_are_not_trained_again(data, tmp_path, monkeypatch):
     found, x = resumed.train(data.splits), data.splits.train.x
     assert steps == [0, 1, 2]
     np.testing.assert_allclose(found.predict_proba(x), expected.predict_proba(x), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["regression", "kernel", "series", "textures", "reducer"])
+def test_a_stored_ensemble_gives_its_stored_answers(name):
+    model, answers = beliefnets.load(FOLDER / f"{name}.pt"), json.loads((FOLDER / "answers.json").read_text())[name]
+    x = np.array(answers.pop("x"))
+    for method, expected in answers.items():
+        np.testing.assert_allclose(getattr(model, method)(x), expected, atol=1e-3)
+
+
+def test_a_tensor_that_was_stored_narrower_comes_back_in_its_own_type():
+    stored, state = torch.load(FOLDER / "textures.pt"), beliefnets.load(FOLDER / "textures.pt").module.state_dict()
+    assert {(stored["state"][name].dtype, state[name].dtype) for name in stored["widths"]} == {
+        (torch.float32, torch.float64)
+    }
+
+
+def test_a_pickled_regressor_gives_its_stored_answers():
+    answers = json.loads((FOLDER / "answers.json").read_text())["regression"]
+    regressor = pickle.loads((FOLDER / "regressor.pickle").read_bytes())
+    np.testing.assert_allclose(regressor.predict_interval(answers["x"]), answers["predict_interval"], atol=1e-3)
