@@ -80,6 +80,24 @@ def test_the_commands_answer_for_a_long_table(train, cli, bursts):
     assert [path.name for path in Path("why").iterdir()] == ["0001_s0.png"]
 
 
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [("volts", "(0.5)", "'\\(0.5\\)' is not a number"), ("Time", "3/10/2024", "spelt as in 2024-12-31")],
+)
+def test_a_cell_that_cannot_be_read_is_named_and_its_column_is_not_dropped(column, cell, cause):
+    table = long_table(np.ones((4, 5)), np.arange(4) % 2).assign(amps=1.0).astype({column: object})
+    table.loc[:15, column] = cell
+    table.to_csv("x.csv", index=False)
+    with pytest.raises(beliefnets.BeliefnetsError, match=cause):
+        read_series(SeriesData(path="x.csv"), 0)
+
+
+def test_labels_that_differ_in_letter_case_are_one_class():
+    table = long_table(np.random.default_rng(0).random((6, 5)), np.arange(6) % 2).replace({"a": "fine", "b": "worn"})
+    table.assign(label=table.label.mask(table.id == "s0", "FINE")).to_csv("x.csv", index=False)
+    assert read_series(SeriesData(path="x.csv", test_fraction=0), 0).classes == ["fine", "worn"]
+
+
 def chirp(rises, rate, seed=0, seconds=0.4):
     times, random = np.arange(int(seconds * rate)) / rate, np.random.default_rng(seed)
     pitch = random.uniform(500, 700) * 3 ** (times / seconds if rises else 1 - times / seconds)

@@ -71,7 +71,9 @@ def test_any_length_and_any_gaps_are_taken_and_an_answer_does_not_depend_on_its_
 def test_a_strange_stretch_is_flagged_and_found(bursts):
     density, x = PBNDensity(**SMALL).fit(bursts(60, 0)[0]), bursts(60, 1)[0]
     assert density.is_novel(x).mean() <= 0.15
+    assert np.mean(density.explain(x).max(1) < 1.5) >= 0.8
     x[:, 50:56] += 4
+    assert np.mean(density.explain(x).max(1) > 1.5) >= 0.9
     assert density.is_novel(x).mean() >= 0.9
     assert np.mean(np.abs(density.explain(x).argmax(1) - 53) < 10) >= 0.9
 

@@ -206,7 +206,7 @@ class TrainedModel(Answerer):
         In a table, the unit is about one standard deviation from what the rest of the row suggests, and a missing cell
         has 0. Above 20 are the cells that no training row would allow, such as an unseen category. In an image, it is
         one standard deviation from what the image's class shows around that pixel, and ordinary parts stay below 1.5.
-        In a series, it is a stretch's distance from the usual ones, which is about 1 for those of the training series.
+        In a series, a usual stretch has 1, and ordinary ones stay below 1.5 too.
         """
         if self.schema.modality == "table":
             self._table("explain its inputs")

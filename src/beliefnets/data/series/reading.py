@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
+from beliefnets.data.columns import unify
 from beliefnets.data.files import class_names, find_files, group_names
 from beliefnets.data.intake import Given
 from beliefnets.data.labels import indices_of
@@ -37,6 +38,7 @@ def read_series(settings: SeriesData, seed: int) -> Splits:
     keys = Keys(settings.label, settings.id, settings.time, settings.group, settings.ignore)
     found, given = read_recordings([Path(settings.path or "").expanduser()], form, keys), Given()
     if settings.label is not None and found.labels is not None and any(found.labels):
+        unify(found.labels)
         table, task = _label_table(found, form), settings.task or found.task
         target = read_target(
             table, 0, found.labels, range(len(found.labels)), task, settings.unlabelled, None, takes_singles=True

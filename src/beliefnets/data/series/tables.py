@@ -4,7 +4,7 @@ __all__ = ["Keys", "of_table"]
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +65,7 @@ def of_table(
         if numbers is None:
             values = values if trained or not is_long else _numeric(table, block, values)
             numbers = NumberReader(table, values, trained_mark=known.decimal)
-            has_dates = time is not None and _holds_dates(block.columns[time])
+            has_dates = time is not None and _holds_dates(table, block, time)
             clock = None if time is None else NumberReader(table, [time], dates=[time] * has_dates)
         rows += block.rows
         limits.check_values(len(rows), len(values), table.source)
@@ -110,7 +110,7 @@ def of_table(
 def _numeric(table: Table, block: Block, columns: list[int]) -> list[int]:
     def holds_numbers(place: int) -> bool:
         cells = [cell for cell in block.columns[place][:200] if not is_missing(cell)]
-        return 2 * sum(map(looks_numeric, cells)) >= len(cells)
+        return not cells or any(map(looks_numeric, cells))
 
     kept = [*filter(holds_numbers, columns)]
     if others := [table.names[place] for place in columns if place not in kept]:
@@ -121,9 +121,14 @@ def _numeric(table: Table, block: Block, columns: list[int]) -> list[int]:
     return kept
 
 
-def _holds_dates(cells: Any) -> bool:
-    first = next((cell for cell in cells if not is_missing(cell)), 0)
-    return not looks_numeric(first) and days_of(first) is not None
+def _holds_dates(table: Table, block: Block, time: int) -> bool:
+    row, first = next(((row, cell) for row, cell in enumerate(block.columns[time]) if not is_missing(cell)), (0, 0))
+    if not (looks_numeric(first) or days_of(first) is not None):
+        raise BeliefnetsError(
+            f"{table.place(block.rows[row], time)}: {listing([first])} cannot be read as a time. Give numbers, or "
+            "dates that are spelt as in 2024-12-31 10:00."
+        )
+    return not looks_numeric(first)
 
 
 def _split(

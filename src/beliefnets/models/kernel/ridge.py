@@ -15,7 +15,7 @@ from beliefnets.models.calibration.weighing import Member
 
 PENALTIES = tuple(10 ** (power / 2) for power in range(-10, 5))
 """As multiples of the features' total variance."""
-_MOST_ORDER, _MOST_VALUES = 2048, 2**25
+_MOST_ORDER, _MOST_WIDE_ROWS, _MOST_VALUES = 2048, 1024, 2**25
 _SHARPNESSES = tuple(2 ** (power / 4) for power in range(25))
 
 
@@ -76,7 +76,7 @@ class Ridge(Member):
         More rows than one solution can take are dealt into bags, whose solutions are averaged. So the time is linear.
         """
         member, whitener, held_out = cls(title, features, y.shape[1]), features.whitener(), torch.empty_like(y)
-        most = _MOST_ORDER if features.width > _MOST_ORDER else _MOST_VALUES // features.width
+        most = _MOST_WIDE_ROWS if features.width > _MOST_ORDER else _MOST_VALUES // features.width
         bags = math.ceil(len(x) / most)
         for bag in (slice(first, None, bags) for first in range(bags)):
             blocks = (features(part).double() for part in x[bag].split(max(1, 2**19 // features.width)))

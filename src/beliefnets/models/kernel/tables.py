@@ -15,7 +15,7 @@ from beliefnets.models.tabular.profile import Profile
 from beliefnets.models.tabular.scores import NormalScores
 
 _CENTRES, _CENTRES_PER_ROW, _MOST_CENTRE_VALUES = 512, 4, 2**20
-_WIDE_FROM = 200
+_WIDE_FROM, _OTHER_PARAMETERS = 200, 6
 _LEAST_GAPS, _MOST_GAP_COLUMNS = 5, 32
 _NAME = "gaussian_process"
 
@@ -61,7 +61,11 @@ def fit_table_regression(
         kernel.learn(seen, (y - y.mean()) / y.std(), generator)
         kernel.centres = kernel.scaled(centres).float()
         fitted.append(Ridge.of_numbers(f"{_NAME}_of_{name}", kernel, seen, y[:, None], folds))
-    return Regression.fit(model, fitted, [0.0, 0.5, 0.5], seen, y, folds, gaps)
+    regression, held_out = Regression.fit(model, fitted, [0.0, 0.5, 0.5], seen, y, folds, gaps)
+    # A row that is left out has still helped to choose the kernels' scales and the blend. By Akaike's correction, k
+    # such parameters hide 2k/n of the squared error, and their prior leaves each scale only about half free.
+    regression.references *= (1 + min(1, (cells.columns + 2 * _OTHER_PARAMETERS) / len(x))) ** 0.5
+    return regression, held_out
 
 
 def _normal_scores(x: Tensor, cells: Cells) -> NormalScores:
