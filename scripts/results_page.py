@@ -2,7 +2,8 @@
 
 Usage: .venv/bin/python scripts/results_page.py [SWEEP_DIR ...]
 
-Each sweep that is given replaces its models' part of its experiment's record. Then every marked table is written again.
+Each sweep that is given replaces the rows of its models and data in its experiment's record. Then every marked table
+is written again.
 """
 
 import argparse
@@ -56,22 +57,22 @@ def record(folder):
     sweep = read_sweep(folder)
     if sweep.problems or sweep.launch is None:
         raise BeliefnetsError(f"Not every job in {folder} has finished. Finish them with `beliefnets resume`.")
-    overrides = [item for item in sweep.launch.overrides if not item.startswith(("hydra", "trainer.threads"))]
+    overrides = [item for item in sweep.launch.overrides if not item.startswith(("hydra", "trainer.threads", "logger"))]
     if not overrides or not overrides[0].startswith("experiment="):
         raise BeliefnetsError(f"{folder} is not of an experiment. Begin its overrides with experiment=NAME.")
     results, target = list(sweep.results.values()), RECORDS / overrides[0].removeprefix("experiment=")
     target.mkdir(parents=True, exist_ok=True)
     earlier = Record(target.name) if (target / SUMMARY_FILE).exists() else None
     write_summary(target, sweep.settings)
-    rows = pd.read_csv(target / SUMMARY_FILE, dtype=str).drop(columns="trainer.threads", errors="ignore")
+    rows = pd.read_csv(target / SUMMARY_FILE, dtype=str).drop(columns=["trainer.threads", "logger"], errors="ignore")
     models, runs = [*rows.model.unique()], []
     if earlier:
         order = [*dict.fromkeys([*earlier.values("model"), *models])]
-        rows = pd.concat([rows, pd.DataFrame([row for row in earlier.rows if row["model"] not in models])])
+        replaced = {*zip(rows.model, rows.data, strict=True)}
+        kept = [row for row in earlier.rows if (row["model"], row["data"]) not in replaced]
+        rows = pd.concat([rows, pd.DataFrame(kept)])
         rows = rows.sort_values("model", key=lambda names: names.map(order.index), kind="stable")
-        runs = [
-            run | {"models": kept} for run in earlier.runs if (kept := [m for m in run["models"] if m not in models])
-        ]
+        runs = [run for run in earlier.runs if {row["model"] for row in kept} & {*run["models"]}]
     rows.to_csv(target / SUMMARY_FILE, index=False)
     facts = {
         "command": shlex.join(["beliefnets", "train", *overrides]),

@@ -68,8 +68,7 @@ class WindowMixtures(Storable):
         """Fit one class's mixtures by a few steps of Gaussian EM, which adds ``floor`` to every variance.
 
         The components start from random samples, the same ones at every position. More steps classify no better.
-        If ``rough``, each sample only goes to its nearest start. The precisions are rounded to what float16 holds,
-        which halves the file.
+        If ``rough``, each sample only goes to its nearest start.
         """
         components, count = self.logits.shape[2], z.shape[2]
         chosen = torch.randperm(count, generator=generator)[torch.arange(components) % count].to(z.device)
@@ -85,7 +84,7 @@ class WindowMixtures(Storable):
                     squares = torch.baddbmm(constant, precisions, products).baddbmm_(linear, own)
                     joint = squares.mul_(-0.5).add_((logits - log_scales)[..., None])
             self.logits[block, label], self.means[block, label] = logits, means
-            self.precisions[block, label], self.log_scales[block, label] = precisions.half().to(z.dtype), log_scales
+            self.precisions[block, label], self.log_scales[block, label] = precisions, log_scales
 
     def _reduce(self, z: Tensor, reduce: Callable[[Tensor, slice], Tensor]) -> Tensor:
         """``reduce`` takes a block of positions, and ``tails`` plus its squared distances, (·, classes, d, B)."""

@@ -189,6 +189,9 @@ def fit_views(
             maps = torch.cat([view.maps(*part, model.distance(shift)) for part in own])
             for layer in view.layers:
                 layer.mixtures.fit(label, layer(maps), noise_floor**2, generator("starts", label), rough=rough)
+    for precisions in (layer.mixtures.precisions for layer in model.layers):
+        # The model file then holds them in float16, which halves it.
+        precisions.copy_(precisions.half())
     model.log_priors.copy_((labels.bincount() / len(labels)).log())
 
 
