@@ -79,7 +79,17 @@ def compare(folder, roots, commit, repeats, everyday):
         torch.save(
             [splits.train.x.view(-1, 28, 28), splits.train.y, splits.test.x.view(-1, 28, 28)], folder / "digits.pt"
         )
-        measure(["Fitting 1,000 digits, s", "Digits a second", "One digit, ms", "Their model, MB"], probe("digits"), 1)
+        measure(
+            [
+                "Fitting 1,000 digits, s",
+                "Digits a second",
+                "The same in float32, as a job's model answers",
+                "One digit, ms",
+                "Their model, MB",
+            ],
+            probe("digits"),
+            1,
+        )
         return
 
     torch.save({size: case(size, 2000, "cpu") for size in SIZES}, folder / "cases.pt")

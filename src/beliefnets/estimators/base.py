@@ -30,7 +30,6 @@ from beliefnets.data.unlabelled import apart_from_tests
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
 from beliefnets.inference.trained import TrainedModel
-from beliefnets.settings.convolutional import ConvolutionalPbn
 from beliefnets.settings.job import USUAL_MODELS, ModelSettings
 from beliefnets.settings.options import plain, with_options
 
@@ -179,9 +178,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             module.settings,
             module.recipe.run.history.curves(),
         )
-        # In float32 a row's last digits change with its batch. For images, float64 would double the time.
-        if not isinstance(settings, ConvolutionalPbn):
-            self.model_.module.double()
+        # In float32 a row's answer would change in its last digits with the rows around it.
+        self.model_.module.double()
         return self
 
     def _take_in(self, X: Any, given: Given) -> Splits:

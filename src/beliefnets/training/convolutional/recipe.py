@@ -41,6 +41,9 @@ from beliefnets.training.stage import Stage
 from beliefnets.training.starting import adopt_weights, inner_model
 from beliefnets.training.weighing import weigh
 
+_ROUGH_FROM = 300
+"""From so many images on, a fold's mixtures take one step. With fewer, its test of novelty would miss too much."""
+
 
 class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
     """``model=pbn_convolutional``: the PBN for images."""
@@ -71,6 +74,7 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         model.stack.load_state_dict(self._filters, strict=False)
         with self.on_device(model) as device, full_precision(device):
             shift, has_filters = known(settings.shift), bool(self._filters)
+            rough = self.is_fold and len(splits.train) >= _ROUGH_FROM
             fit_views(
                 model,
                 splits.train,
@@ -78,7 +82,7 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
                 shift,
                 self.generator,
                 has_filters=has_filters,
-                rough=self.is_fold,
+                rough=rough,
             )
             if density is not None:
                 fit_density(density, splits.train, sizes, self.generator("density"))
