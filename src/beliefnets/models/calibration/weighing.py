@@ -144,8 +144,8 @@ class Weighing(Storable):
 
         ``folds`` numbers each row's fold, and ``distinct_fraction`` is how much a row counts: less than 1 if rows are
         grouped. ``stiffness`` over the number of rows is added to that ridge, since a few rows teach worse weights than
-        those that they start from. The weights are then scaled by the posterior mean of a factor, which is 0 with
-        even prior odds, so that they stay near none where their cross-validated gain could be chance.
+        those that they start from. The weights stay near none where their cross-validated gain could be chance. Stiff
+        ones, which cannot shrink by themselves, are scaled by the posterior mean of a factor that is 0 with even odds.
 
         Returns the rows' log-probabilities, (B, classes), each under weights that were fitted without its fold.
         """
@@ -168,9 +168,9 @@ class Weighing(Storable):
             return sum(map(loss, masks, points))
 
         best, least = _MEMBER_RIDGES[0], held_out_loss(_MEMBER_RIDGES[0])
-        is_convincing, tested = credence(loss(slice(None), blank) - least) > _CONVINCED, [*points]
+        belief, tested = credence(loss(slice(None), blank) - least), [*points]
         # On noise, some of many members are wrong in every fold, and a weight of their own would seem to gain by it.
-        for ridge in _MEMBER_RIDGES[1:] if is_convincing and len(masks) > 1 and self.parts[1] else ():
+        for ridge in _MEMBER_RIDGES[1:] if belief > _CONVINCED and len(masks) > 1 and self.parts[1] else ():
             if (found := held_out_loss(ridge)) > least - 1:
                 break
             best, least, tested = ridge, found, [*points]
@@ -179,7 +179,8 @@ class Weighing(Storable):
             plain, own = (self._log_probabilities(scores.rows(held), end) for end in (blank, point))
             scaled = plain.lerp(own, factors[:, None, None]).log_softmax(2)
             log_posterior = log_posterior + distinct_fraction * (targets[held] * scaled).sum((1, 2))
-        belief = float((log_posterior + (factors == 0) * math.log(_FACTORS - 1)).softmax(0) @ factors)
+        if stiffness:
+            belief = float((log_posterior + (factors == 0) * math.log(_FACTORS - 1)).softmax(0) @ factors)
         point = minimise(slice(None), best, points[0])
         # A family whose members count for next to nothing need not be asked.
         sizes, most = (

@@ -42,7 +42,7 @@ from beliefnets.training.starting import adopt_weights, inner_model
 from beliefnets.training.weighing import weigh
 
 _ROUGH_FROM = 300
-"""From so many images on, a fold's mixtures take one step. With fewer, its test of novelty would miss too much."""
+"""From so many images on, a fold is fitted roughly. With fewer, the test of novelty would then miss too much."""
 
 
 class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
@@ -91,10 +91,11 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
     def refit(self, rows: Tensor) -> Model:
         """A fold is aligned for as long as the model has been, with any steps before ``start_from`` was saved.
 
-        It shares the model's filters, unless alignment has tuned them to the labels.
+        A large one shares the model's filters, unless alignment has tuned them to the labels.
         """
         steps = int((model := inner_model(self.model, ConvolutionalPBN)).aligned)
-        filters = self._filters if steps and self.settings.train_filters else _filters_of(model)
+        shares = rows.sum() >= _ROUGH_FROM and not (steps and self.settings.train_filters)
+        filters = _filters_of(model) if shares else self._filters
         return self._fit_fold(rows, "fold", dataclasses.replace(self.settings, steps=steps), _filters=filters).model
 
     def stages(self) -> list[Stage]:
