@@ -46,9 +46,9 @@ def self_trained(splits: Splits, fit: Callable[[Splits], Scorer], generator: Gen
             verdict = (
                 f"errors on {int(folds.tested.sum()):,} held-out labelled rows: {before:,} without them, {after:,} with"
             )
-            # Guesses that are often wrong can do harm, so those must gain by more than a standard error.
-            is_sure = after <= _SURE * errors.shape[1]
-            if before - after < (0 if is_sure else max(1, math.sqrt((errors[0] != errors[1]).sum()))):
+            # Guesses that are often wrong must gain by a standard error. Good ones need only not lose by more.
+            chance, is_sure = max(1, math.sqrt((errors[0] != errors[1]).sum())), after <= _SURE * errors.shape[1]
+            if before - after < (-chance if is_sure else chance):
                 return plain, f"{len(pool):,}, not learnt from ({verdict})"
             final = _guess(plain.fold(torch.ones_like(folds.tested[0])), pool.x, fit)[0]
     except WriteError:

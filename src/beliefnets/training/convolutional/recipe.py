@@ -51,6 +51,7 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
     settings_class = ConvolutionalPbn
     calibrates_cheaply = True
     unlabelled_use = "self_training"
+    _rough = False
     _filters: Mapping[str, Tensor] = MappingProxyType({})
     """Those that this model starts from: a model's of other images, or for a fold those of its whole model."""
 
@@ -74,7 +75,6 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         model.stack.load_state_dict(self._filters, strict=False)
         with self.on_device(model) as device, full_precision(device):
             shift, has_filters = known(settings.shift), bool(self._filters)
-            rough = self.is_fold and len(splits.train) >= _ROUGH_FROM
             fit_views(
                 model,
                 splits.train,
@@ -82,7 +82,7 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
                 shift,
                 self.generator,
                 has_filters=has_filters,
-                rough=rough,
+                rough=self._rough,
             )
             if density is not None:
                 fit_density(density, splits.train, sizes, self.generator("density"))
@@ -94,9 +94,11 @@ class ConvolutionalPBNRecipe(Recipe[ConvolutionalPbn]):
         A large one shares the model's filters, unless alignment has tuned them to the labels.
         """
         steps = int((model := inner_model(self.model, ConvolutionalPBN)).aligned)
-        shares = rows.sum() >= _ROUGH_FROM and not (steps and self.settings.train_filters)
-        filters = _filters_of(model) if shares else self._filters
-        return self._fit_fold(rows, "fold", dataclasses.replace(self.settings, steps=steps), _filters=filters).model
+        rough, is_tuned = bool(rows.sum() >= _ROUGH_FROM), steps and self.settings.train_filters
+        filters = _filters_of(model) if rough and not is_tuned else self._filters
+        return self._fit_fold(
+            rows, "fold", dataclasses.replace(self.settings, steps=steps), _filters=filters, _rough=rough
+        ).model
 
     def stages(self) -> list[Stage]:
         return [AlignmentStage(inner_model(self.model, ConvolutionalPBN), self.settings)]
