@@ -78,16 +78,7 @@ def digits():
     model = beliefnets.PBNClassifier(random_state=0).fit(*blobs(3, 100))
     fit, rate = cpu_seconds(model.fit, x, y), len(new) / cpu_seconds(model.predict_proba, new)
     model.save("model.pt")
-    loaded = beliefnets.load("model.pt")
-    loaded.module.float()
-    single = len(new) / cpu_seconds(loaded.predict_proba, new)
-    return (
-        fit,
-        rate,
-        single,
-        1000 * cpu_seconds(model.predict_proba, new[:1], calls=5),
-        Path("model.pt").stat().st_size / 1e6,
-    )
+    return fit, rate, 1000 * cpu_seconds(model.predict_proba, new[:1], calls=5), Path("model.pt").stat().st_size / 1e6
 
 
 def million():

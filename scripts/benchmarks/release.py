@@ -80,13 +80,7 @@ def compare(folder, roots, commit, repeats, everyday):
             [splits.train.x.view(-1, 28, 28), splits.train.y, splits.test.x.view(-1, 28, 28)], folder / "digits.pt"
         )
         measure(
-            [
-                "Fitting 1,000 digits, s",
-                "Digits a second",
-                "The same in float32, as a job's model answers",
-                "One digit, ms",
-                "Their model, MB",
-            ],
+            ["Fitting 1,000 digits, s", "Digits a second", "One digit, ms", "Their model, MB"],
             probe("digits"),
             1,
         )
