@@ -45,7 +45,7 @@ def test_a_sweep_ends_with_the_report_that_the_command_writes(train, cli):
     assert str(run.folder / "report.html") in run.out
     report = page(run.folder)
     expected = [f"{run.result(number)['metrics']['test/sse']:.2f}" for number in (0, 1)]
-    assert [row["test/sse"] for row in report.rows("results_test_sse")] == [*expected, "", ""]
+    assert [row["test/sse"] for row in report.rows("results_test_sse")] == [*sorted(expected), "", ""]
     assert report.rows("best_validation_sse")[0]["model.hidden"] == "3"
     assert report.rows("failed_jobs")[0]["cause"] == run.result(2)["error"]
     assert shlex.split(report.code) == ["beliefnets", "train", "-m", "logger=none", *arguments[1:]]
