@@ -174,12 +174,12 @@ class Weighing(Storable):
             if (found := held_out_loss(ridge)) > least - 1:
                 break
             best, least, tested = ridge, found, [*points]
-        factors, log_posterior = torch.linspace(0, 1, _FACTORS, dtype=torch.float64), torch.zeros(_FACTORS)
-        for held, point in zip(masks, tested, strict=True):
-            plain, own = (self._log_probabilities(scores.rows(held), end) for end in (blank, point))
-            scaled = plain.lerp(own, factors[:, None, None]).log_softmax(2)
-            log_posterior = log_posterior + distinct_fraction * (targets[held] * scaled).sum((1, 2))
         if stiffness:
+            factors, log_posterior = torch.linspace(0, 1, _FACTORS, dtype=torch.float64), torch.zeros(_FACTORS)
+            for held, point in zip(masks, tested, strict=True):
+                plain, own = (self._log_probabilities(scores.rows(held), end) for end in (blank, point))
+                scaled = plain.lerp(own, factors[:, None, None]).log_softmax(2)
+                log_posterior = log_posterior + distinct_fraction * (targets[held] * scaled).sum((1, 2))
             belief = float((log_posterior + (factors == 0) * math.log(_FACTORS - 1)).softmax(0) @ factors)
         point = minimise(slice(None), best, points[0])
         # A family whose members count for next to nothing need not be asked.

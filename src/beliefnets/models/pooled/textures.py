@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from beliefnets.models.base import Storable
 from beliefnets.models.images import as_images, image_sizes
 from beliefnets.models.pooled.mixtures import PooledMixtures
+from beliefnets.models.pooled.scaling import standardise_blocks
 from beliefnets.projection.precision import full_precision
 
 _GROUPS, _COMPONENTS, _SHARPNESS, _REACH = 8, 64, 20.0, 1
@@ -53,12 +54,8 @@ class Textures(Storable):
                 PooledMixtures.fit(taps.repeat(_GROUPS, 1, 1), _COMPONENTS, _SHARPNESS, planes, places, generator)
             )
         features = (model := cls(shape, banks))(x)
-        model.means = features.mean(0)
-        deviations = features.sub_(model.means).square().mean(0).sqrt().split([*model.blocks.values()])
-        floored = [own + 0.3 * own.mean() + 1e-9 for own in deviations]
-        pairs = zip(floored, deviations, strict=True)
-        model.scales = torch.cat([scale * (own / scale).norm().clamp(min=1e-3) for scale, own in pairs])
-        return model, features.div_(model.scales)
+        model.means, model.scales = standardise_blocks(features, model.blocks.values(), [1.0] * len(model.blocks))
+        return model, features
 
     def forward(self, x: Tensor) -> Tensor:
         """The roots of the components' shares: (B, features).

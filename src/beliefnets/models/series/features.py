@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from beliefnets.models.base import Storable
 from beliefnets.models.pooled.mixtures import PooledMixtures
+from beliefnets.models.pooled.scaling import standardise_blocks
 
 _WINDOW, _MOST_CHANNELS, _MOST_DILATIONS, _SHARPNESS = 9, 3, 10, 12.0
 _ZONES, _CELLS, _LEAST_CELL, _MOST_IN_CELL = 6, 24, 3, 256
@@ -101,14 +102,7 @@ class SeriesFeatures(Storable):
         model = cls(*sizes, banks)
         model.scaling = bare.scaling
         described = model.describe(x)
-        model.means = described.features.mean(0)
-        deviations = described.features.sub_(model.means).square().mean(0).sqrt()
-        floored = (own + 0.3 * own.mean() + 1e-9 for own in deviations.split([*model.blocks.values()]))
-        blocks = zip(floored, deviations.split([*model.blocks.values()]), _BLOCK_VARIANCES, strict=True)
-        model.scales = torch.cat(
-            [scale * (own / scale).norm().clamp(min=1e-3) / total**0.5 for scale, own, total in blocks]
-        )
-        described.features.div_(model.scales)
+        model.means, model.scales = standardise_blocks(described.features, model.blocks.values(), _BLOCK_VARIANCES)
         return model, described
 
     def standardised(self, x: Tensor) -> Tensor:
