@@ -56,14 +56,15 @@ def cpu_seconds(function, *arguments, calls=1):
 def table():
     x, y = make_classification(51_000, 20, n_informative=8, n_classes=3, random_state=0)
 
-    def times(model):
-        model.fit(x[:300], y[:300]).predict_proba(x[:3000])
-        fit = cpu_seconds(model.fit, x[:1000], y[:1000])
-        return fit, cpu_seconds(model.predict_proba, x[1000:]), cpu_seconds(model.predict_proba, x[:1], calls=30)
+    models = beliefnets.PBNClassifier(random_state=0), RandomForestClassifier(200, random_state=0)
+    for model in models:
+        model.fit(x[:1000], y[:1000]).predict_proba(x[:3000])
 
-    return np.divide(
-        times(beliefnets.PBNClassifier(random_state=0)), times(RandomForestClassifier(200, random_state=0))
-    )
+    def ratio(method, *arguments, calls=1):
+        rounds = [[cpu_seconds(getattr(one, method), *arguments, calls=calls) for one in models] for _ in range(5)]
+        return np.median([ours / forest for ours, forest in rounds])
+
+    return ratio("fit", x[:1000], y[:1000]), ratio("predict_proba", x[1000:]), ratio("predict_proba", x[:1], calls=20)
 
 
 def categories():

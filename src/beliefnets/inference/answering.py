@@ -44,6 +44,7 @@ class Answerer:
         self.shape = tuple(shape)
         self.origin = origin or {}
         self.schema = schema or Schema()
+        self._block = 0, 1
 
     def _apply(
         self,
@@ -63,7 +64,7 @@ class Answerer:
         """
         x, is_series = self._read(x)[0], self.schema.modality == "series"
         shape = np.shape(x)[1:] if is_series else self.shape
-        table, size = table_of(self.module), rows_at_once(self.module, math.prod(shape))
+        table, size = table_of(self.module), self._rows_at_once(math.prod(shape))
         count, blocks = input_blocks(x, self.schema, shape, size, dtype or input_dtype(self.module))
         scale = PixelScale(self.schema, eight_bit=is_eight_bit(x))
 
@@ -85,6 +86,12 @@ class Answerer:
                 warn("The model cannot sum out missing values for this answer, so they were filled in as impute does.")
 
         return collect(answers(), count)
+
+    def _rows_at_once(self, inputs: int) -> int:
+        # Finding it would take a fifth of the time of one row's answer.
+        if self._block[0] != inputs:
+            self._block = inputs, rows_at_once(self.module, inputs)
+        return self._block[1]
 
     def _read(self, x: Any) -> tuple[Any, Callable[[NDArray[Any]], Any]]:
         """Series and the paths of images as one array, and what gives an answer the form that they had."""

@@ -1,6 +1,6 @@
 """The one ensemble: named members each score every class, and one weighing joins their evidence."""
 
-__all__ = ["Ensemble", "checked_evidence", "log_odds"]
+__all__ = ["Ensemble", "checked_evidence", "joined_evidence", "log_odds"]
 
 from collections.abc import Container, Sequence
 from typing import Any
@@ -90,6 +90,11 @@ class Ensemble(Wrapper):
         assessment = self.model.assess(x, y)
         assessment.scores, assessment.calibrated = self.class_scores(x), self.is_calibrated
         return assessment
+
+
+def joined_evidence(parts: Sequence[Tensor]) -> Tensor:
+    """(B, members, classes), in float64. The rows lie side by side in memory, where a weighing is quickest."""
+    return torch.cat([part.permute(1, 2, 0).double() for part in parts]).permute(2, 0, 1)
 
 
 def log_odds(scores: Tensor, answers: Tensor) -> Tensor:

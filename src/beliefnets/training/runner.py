@@ -230,7 +230,7 @@ class StageRunner:
     def on_cpu(self) -> Iterator[None]:
         """For the work between steps, on data that stays on the CPU. Its warnings are kept for a resumed fit."""
         device = self.holder.device if isinstance(self.holder, pl.LightningModule) else self.run.strategy.root_device
-        parts = [self.holder, *self.stages[:1]]
+        parts = [] if device.type == "cpu" else [self.holder, *self.stages[:1]]
         for part in parts:
             part.cpu()
         try:

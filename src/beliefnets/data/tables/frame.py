@@ -43,7 +43,7 @@ def no_rows(x: Any) -> Any:
 
 
 def _wrapped(x: Any) -> Any:
-    return nw.from_native(x, pass_through=True, allow_series=True)
+    return x if isinstance(x, np.ndarray) else nw.from_native(x, pass_through=True, allow_series=True)
 
 
 def frame_table(frame: Any, source: str, size: int | None = None, form: Form | None = None) -> Table:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional as F
@@ -21,6 +22,7 @@ _CONVINCED, _FACTORS = 0.95, 21
 _NEGLIGIBLE = 0.003
 """A loss of so many nats for each row."""
 _NEAR_CLASSES, _FAR_CLASSES = 8, 3
+_CURVATURE_ROWS = 200
 
 
 class Member(Storable):
@@ -96,6 +98,10 @@ class Weighing(Storable):
         self.parts = [len(families), sum(size for size in families if size > 1), classes]
         self.register_buffer("point", torch.zeros(sum(self.parts), dtype=torch.float64))
         self.point[: len(families)] = 1 / len(families)
+        self._averaging = torch.block_diag(*(torch.full((1, size), 1 / size, dtype=torch.float64) for size in families))
+        # As in naive Bayes, but with the columns' overlap discounted.
+        self._averaging[0] *= families[0] ** 0.5 if adds_first else 1
+        self._has_own = torch.tensor([size > 1 for size in families for _ in range(size)])
 
     @property
     def biases(self) -> Tensor:
@@ -117,10 +123,11 @@ class Weighing(Storable):
 
     def forward(self, evidence: Tensor) -> Tensor:
         """(B, members, classes) -> (B, classes) log-probabilities."""
-        evidence, (of_families, of_members, biases) = evidence.double(), self.point.split(self.parts)
-        alone = torch.tensor([size == 1 for size in self.families for _ in range(size)], device=evidence.device)
-        own = self.point.new_zeros(len(alone)).masked_scatter(~alone, of_members)
-        return (of_families @ self._gaps(evidence) + own @ evidence + biases).log_softmax(1)
+        by_member = evidence.double().permute(1, 2, 0).contiguous()
+        of_families, of_members, biases = self.point.split(self.parts)
+        own = self.point.new_zeros(len(by_member)).masked_scatter(self._has_own.to(evidence.device), of_members)
+        scores = torch.tensordot(of_families, self._gaps(by_member), 1) + torch.tensordot(own, by_member, 1)
+        return (scores + biases[:, None]).log_softmax(0).T.contiguous()
 
     def held_out_scores(self, evidence: Tensor, y: Tensor) -> HeldOutScores:
         """What ``fit`` needs of held-out rows. Its size does not grow with the classes.
@@ -134,8 +141,8 @@ class Weighing(Storable):
             ranks = torch.cat([ranks[:near], near + ((torch.arange(_FAR_CLASSES) + 0.5) * each).long()])
             classes = self(evidence).scatter(1, y[:, None], torch.inf).argsort(1, descending=True)[:, ranks]
             counts = torch.where(ranks < near, 1, each)
-        families = (family for family in evidence.split(self.families, 1) if family.shape[1] > 1)
-        terms = torch.cat([self._gaps(evidence), *(family - family.mean(2, keepdim=True) for family in families)], 1)
+        own = (by_member := evidence.permute(1, 2, 0))[self._has_own]
+        terms = torch.cat([self._gaps(by_member), own - own.mean(1, keepdim=True)]).permute(2, 0, 1)
         kept = terms.gather(2, classes[:, None].expand(-1, terms.shape[1], -1)).mT.contiguous()
         return HeldOutScores(kept, classes.contiguous(), counts.double().repeat(len(y), 1), y)
 
@@ -199,13 +206,10 @@ class Weighing(Storable):
             answers[held] = answers[held].scatter(1, rows.classes, own.float())
         return answers
 
-    def _gaps(self, evidence: Tensor) -> Tensor:
-        """What w multiplies: (B, families, classes)."""
-        means = torch.stack([family.mean(1) for family in evidence.split(self.families, 1)], 1)
-        if self.adds_first:
-            # As in naive Bayes, but with the columns' overlap discounted.
-            means[:, 0] *= self.families[0] ** 0.5
-        return -_KNEE * ((means.amax(2, keepdim=True) - means) / _KNEE).log1p()
+    def _gaps(self, by_member: Tensor) -> Tensor:
+        """What w multiplies: (members, classes, B) -> (families, classes, B)."""
+        means = torch.tensordot(self._averaging.to(by_member.device), by_member, 1)
+        return -_KNEE * ((means.amax(1, keepdim=True) - means) / _KNEE).log1p()
 
     def _log_probabilities(self, scores: HeldOutScores, point: Tensor) -> Tensor:
         biases = point[-self.classes :][scores.classes] + scores.counts.log()
@@ -217,16 +221,23 @@ class Weighing(Storable):
 
         ridge, terms = ridges.repeat_interleave(torch.tensor(self.parts)), scores.terms
         # The solver works in units in which the loss curves about equally in every direction.
-        spreads = (terms - terms.mean(1, keepdim=True)).square_().flatten(0, 1).sum(0) / (terms.shape[1] - 1)
+        some = terms[:: 1 + len(terms) // _CURVATURE_ROWS]
+        spreads = (some - some.mean(1, keepdim=True)).square_().mean(0).sum(0) * len(terms) / (terms.shape[1] - 1)
         unit = (ridge + 0.1 * F.pad(spreads, (0, self.classes), value=terms.shape[:2].numel() / self.classes)).rsqrt()
 
+        # The solver asks some hundred times for a few small sums, on which NumPy spends a third of torch's time.
+        by_rank = terms.transpose(0, 1).flatten(0, 1), scores.classes.T, scores.counts.log().T, targets.T
+        design, classes, offsets, wanted = (part.contiguous().numpy() for part in by_rank)
+        units, ridge, first = unit.numpy(), ridge.numpy(), self.point.numpy()
+
         def loss(values: Any) -> tuple[float, Any]:
-            point = torch.from_numpy(values) * unit
-            log_p, pull = self._log_probabilities(scores, point), ridge * (point - self.point)
-            errors = log_p.exp() - targets
-            of_biases = scores.classes.flatten().bincount(errors.flatten(), self.classes)
-            slope = torch.cat([errors.flatten() @ terms.flatten(0, 1), of_biases]) + pull
-            return float(pull @ (point - self.point) / 2 - (targets * log_p).sum()), (slope * unit).numpy()
+            point = values * units
+            log_p = (design @ point[: -self.classes]).reshape(classes.shape) + point[-self.classes :][classes] + offsets
+            log_p -= log_p.max(0)
+            log_p -= np.log(np.exp(log_p).sum(0))
+            errors, pull = (np.exp(log_p) - wanted).ravel(), ridge * (point - first)
+            slope = np.concatenate([errors @ design, np.bincount(classes.ravel(), errors, self.classes)]) + pull
+            return pull @ (point - first) / 2 - np.vdot(wanted, log_p), slope * units
 
         bounds = Bounds(F.pad(torch.zeros(self.parts[0]), (0, sum(self.parts[1:])), value=-math.inf).numpy())
         found = minimize(loss, (start / unit).numpy(), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)

@@ -3,6 +3,7 @@
 __all__ = ["ORIENTATIONS", "edge_strengths", "moments", "pooled", "straightened"]
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -18,8 +19,9 @@ _FAINT = 1e-4
 
 def pooled(images: Tensor, grid: tuple[int, int]) -> Tensor:
     """Each cell's weighted mean of the pixels around it: (B, C, height, width) -> (B, C, *grid)."""
-    down, across = (_gathering(size, cells, images) for size, cells in zip(images.shape[2:], grid, strict=True))
-    return down @ (images @ across.T)
+    down, across = (_gathering(*sizes).to(images) for sizes in zip(images.shape[2:], grid, strict=True))
+    # Two long products are quicker than a small one for each map.
+    return ((images @ across.T).mT.contiguous() @ down.T).mT.contiguous()
 
 
 def edge_strengths(images: Tensor) -> Tensor:
@@ -71,16 +73,20 @@ def straightened(images: Tensor, deviations: Tensor) -> Tensor:
     centre, slant, own = moments(images)
     wider, taller = (own / deviations).clamp(1 / _MOST_ZOOM**2, _MOST_ZOOM).unbind(1)
     taller, slant = taller.clamp(min=1 / _MOST_ZOOM), slant.clamp(-_MOST_SLANT, _MOST_SLANT)
-    rows = [wider.sqrt(), slant * taller, centre[:, 0], torch.zeros_like(slant), taller, centre[:, 1]]
-    places = F.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), list(images.shape), align_corners=False)
+    down, across = taller[:, None] * _centres(images.shape[2], images), _centres(images.shape[3], images)
+    across = (centre[:, :1] + slant[:, None] * down)[..., None] + (wider.sqrt()[:, None] * across)[:, None]
+    places = torch.stack([across, (centre[:, 1:] + down)[..., None].expand_as(across)], 3)
     return F.grid_sample(images, places, "bicubic", "border", align_corners=False).clamp_(0, 1)
 
 
 def _centres(count: int, like: Tensor) -> Tensor:
-    return (2 * torch.arange(count, dtype=like.dtype, device=like.device) + 1) / count - 1
+    return torch.linspace(1 / count - 1, 1 - 1 / count, count, dtype=like.dtype, device=like.device)
 
 
-def _gathering(pixels: int, cells: int, like: Tensor) -> Tensor:
+@lru_cache
+@torch.inference_mode(False)
+def _gathering(pixels: int, cells: int) -> Tensor:
+    like = torch.empty(0, dtype=torch.float64, device="cpu")
     distances = (_centres(cells, like)[:, None] - _centres(pixels, like)) * cells / 2
     weights = (-(distances / _BLUR).square() / 2).softmax(1)
     # The far tail would only turn into denormal numbers, which are slow.

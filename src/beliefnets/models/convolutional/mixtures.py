@@ -1,7 +1,7 @@
 """A mixture for each position of a window and each class.
 
 A squared Mahalanobis distance is linear in the products zᵢzⱼ of the features. So once those products are formed, all
-components of all classes are one matrix product, and so are the second moments that EM needs.
+components of all classes are one matrix product.
 """
 
 __all__ = ["WindowMixtures"]
@@ -16,6 +16,7 @@ from torch import Generator, Tensor, nn
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Storable
 from beliefnets.models.memo import memoised
+from beliefnets.models.mixtures.em import few_steps
 from beliefnets.projection.frame import row_blocks
 
 _EM_STEPS = 2
@@ -48,9 +49,7 @@ class WindowMixtures(Storable):
 
     def log_prob(self, z: Tensor) -> Tensor:
         """log g of each window's features, under each class: (B, positions, classes)."""
-        power, tails = (self.tails + self.features) / 2, self.tails
-        volume = math.lgamma(power) - math.lgamma(tails / 2) - self.features / 2 * math.log(math.pi)
-        constants = self.logits.log_softmax(2) - self.log_scales + (volume + tails / 2 * math.log(tails))
+        power, constants = (self.tails + self.features) / 2, self._log_weights()
 
         def mix(squares: Tensor, block: slice) -> Tensor:
             joint = torch.add(constants[block, ..., None], squares.log_(), alpha=-power)
@@ -58,6 +57,11 @@ class WindowMixtures(Storable):
             return joint.sub_(top).clamp_(min=_LEAST_LOG_SHARE).exp_().sum(2).log() + top[:, :, 0]
 
         return self._reduce(z, mix)
+
+    def coefficients(self) -> tuple[Tensor, Tensor, Tensor]:
+        """As the compiled kernel takes them: of the features' products, of the features and 1, and the log-weights."""
+        linear = torch.cat(self._completion(), 2).flatten(0, 1)
+        return self.precisions.flatten(0, 2), linear, self._log_weights().flatten(1)
 
     def nearest(self, z: Tensor) -> Tensor:
         """The squared Mahalanobis distance to each class's nearest component: (B, positions, classes)."""
@@ -72,19 +76,24 @@ class WindowMixtures(Storable):
         """
         components, count = self.logits.shape[2], z.shape[2]
         chosen = torch.randperm(count, generator=generator)[torch.arange(components) % count].to(z.device)
-        for block in row_blocks(len(z), (self.precisions.shape[3] + components) * count, z.device):
-            own = z[block]
-            products, starts = _products(own), own.index_select(2, chosen).mT
-            joint = (starts @ own - starts.square().sum(2, keepdim=True) / 2) / floor
-            for left in reversed(range(1 if rough else _EM_STEPS + 1)):
-                shares = joint.log_softmax(1).clamp_(min=_LEAST_LOG_SHARE).exp_()
-                logits, means, precisions, log_scales = _maximise(own, products, shares, floor)
-                if left:
-                    linear, constant = _linear_terms(means, precisions)
-                    squares = torch.baddbmm(constant, precisions, products).baddbmm_(linear, own)
-                    joint = squares.mul_(-0.5).add_((logits - log_scales)[..., None])
+        elements, _, counts = _layout(self.features, z.device)
+        for block in row_blocks(len(z), (self.features + components) * count, z.device):
+            own, starts = z[block], z[block].index_select(2, chosen).mT
+            shares = torch.baddbmm(starts.square().sum(2, keepdim=True) / -2, starts, own).div_(floor).softmax(1)
+            shares = nn.functional.threshold_(shares, math.exp(_LEAST_LOG_SHARE), 0)
+            try:
+                logits, means, whiteners = few_steps(own, shares, floor, 0 if rough else _EM_STEPS)
+            except torch.linalg.LinAlgError:
+                raise BeliefnetsError("A window's covariance is singular. Raise model.noise_floor.") from None
             self.logits[block, label], self.means[block, label] = logits, means
-            self.precisions[block, label], self.log_scales[block, label] = precisions, log_scales
+            self.precisions[block, label] = (whiteners @ whiteners.mT).flatten(2).index_select(2, elements) * counts
+            self.log_scales[block, label] = -whiteners.diagonal(0, 2, 3).log().sum(2)
+
+    def _log_weights(self) -> Tensor:
+        """With each component's normaliser."""
+        size, tails = self.features, self.tails
+        volume = math.lgamma((tails + size) / 2) - math.lgamma(tails / 2) - size / 2 * math.log(math.pi)
+        return self.logits.log_softmax(2) - self.log_scales + (volume + tails / 2 * math.log(tails))
 
     def _reduce(self, z: Tensor, reduce: Callable[[Tensor, slice], Tensor]) -> Tensor:
         """``reduce`` takes a block of positions, and ``tails`` plus its squared distances, (·, classes, d, B)."""
@@ -138,18 +147,3 @@ def _linear_terms(means: Tensor, precisions: Tensor) -> tuple[Tensor, Tensor]:
     matrices = (precisions / counts.clamp(min=1)).flatten(0, 1).index_select(1, places).view(*means.shape, size)
     pulled = (matrices * means[:, :, None]).sum(3)
     return -2 * pulled, (pulled * means).sum(2, keepdim=True)
-
-
-def _maximise(z: Tensor, products: Tensor, shares: Tensor, floor: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The M-step, from each component's (P, d, n) share of each sample."""
-    size, totals = z.shape[1], shares.sum(2, keepdim=True)
-    (elements, places, counts), shares = _layout(size, z.device), shares / totals
-    means, identity = shares @ z.mT, torch.eye(size, dtype=z.dtype, device=z.device)
-    seconds = (shares @ products.mT).flatten(0, 1).index_select(1, places).view(*means.shape, size)
-    factors, broken = torch.linalg.cholesky_ex(seconds - means[..., None] * means[..., None, :] + floor * identity)
-    if broken.any():
-        raise BeliefnetsError("A window's covariance is singular. Raise model.noise_floor.")
-    roots = torch.linalg.solve_triangular(factors, identity, upper=False)
-    precisions = (roots.mT @ roots).flatten(0, 1).flatten(1).index_select(1, elements) * counts
-    log_scales = factors.diagonal(dim1=2, dim2=3).log().sum(2)
-    return totals[..., 0].log(), means, precisions.unflatten(0, means.shape[:2]), log_scales

@@ -75,7 +75,7 @@ class ConvolutionalPBN(Model):
         images, found = self.images(x), []
         for view in self.views:
             maps = view.maps(images, moves, self.distance(shift))
-            found += [layer.mixtures.log_prob(layer(maps)) for layer in view.layers]
+            found += [layer.log_prob(maps) for layer in view.layers]
         return found
 
     def evidence(self, x: Tensor) -> Tensor:
@@ -171,10 +171,9 @@ class ConvolutionalPBN(Model):
         check_range(x, Support(0.0, 1.0), "The input", "Scale it as the training data was: divide 8-bit pixels by 255.")
         if not len(x):
             return self._in_blocks(answer, x.new_zeros(1, x.shape[1]))[:0]
-        # Blocks are several times the usual size, since each one reads every component's matrix.
         work = ORIENTATIONS * self.working[0] * self.working[1] + self.row_values + width
         with full_precision(x.device):
-            return torch.cat([answer(x[rows]) for rows in row_blocks(len(x), max(work // 4, 2048), x.device)])
+            return torch.cat([answer(x[rows]) for rows in row_blocks(len(x), max(work, 8192), x.device)])
 
 
 class Weighed(Ensemble):

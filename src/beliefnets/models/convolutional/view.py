@@ -11,6 +11,10 @@ from beliefnets.models.base import Storable
 from beliefnets.models.convolutional.maps import edge_strengths, moments, pooled, straightened
 from beliefnets.models.convolutional.windows import SlidingWindows
 from beliefnets.models.images import shifted
+from beliefnets.projection.frame import row_blocks
+
+_VALUES_PER_PIXEL = 30
+"""It makes a block's edges fit a CPU's cache."""
 
 
 class View(Storable):
@@ -31,6 +35,12 @@ class View(Storable):
     @torch.no_grad()
     def maps(self, images: Tensor, moves: Tensor | None = None, distance: int = 0) -> Tensor:
         """(B, channels, *grid). For training, each image can be moved once it is upright."""
+        blocks = row_blocks(len(images), _VALUES_PER_PIXEL * images.shape[2:].numel(), images.device)
+        return torch.cat(
+            [self._maps(images[rows], None if moves is None else moves[rows], distance) for rows in blocks]
+        )
+
+    def _maps(self, images: Tensor, moves: Tensor | None, distance: int) -> Tensor:
         if self.upright:
             images = straightened(images, self.deviations)
         if moves is not None and distance:

@@ -4,6 +4,7 @@ __all__ = ["SlidingWindows", "count_windows"]
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +12,13 @@ from torch.nn import functional as F
 
 from beliefnets.models.base import Storable
 from beliefnets.models.convolutional.mixtures import WindowMixtures
+from beliefnets.models.memo import memoised
+from beliefnets.projection.backend import can_compile
 from beliefnets.projection.frame import widen
 
 _STRIDE = 2
+_LEAST_COMPILED_WORK = 2**17
+"""Of each image, in multiplications."""
 # Where a view shows nothing, as the edges of plain colours do, a larger gain would magnify mere rounding.
 _LEAST_VARIANCE = 1e-4
 
@@ -52,6 +57,34 @@ class SlidingWindows(Storable):
         filters = self.filters * self.gain
         z = F.conv2d(self._padded(maps), filters, -(filters * self.centre).sum((1, 2, 3)), self.stride)
         return z.flatten(2).permute(2, 1, 0).contiguous()
+
+    def log_prob(self, maps: Tensor) -> Tensor:
+        """log g of each window under each class, (B, positions, classes).
+
+        On a CPU, large mixtures go through a kernel in float32, whose answer for an image is the same in any batch.
+        """
+        mixtures = self.mixtures
+        is_small = mixtures.precisions.numel() < _LEAST_COMPILED_WORK
+        if is_small or torch.is_grad_enabled() or not can_compile(maps[:0].float()):
+            return mixtures.log_prob(self(maps))
+        from beliefnets.projection.compiled import image_windows, lanes
+
+        padded = self._padded(maps.float())
+        given = memoised(self, [*self.parameters(), *self.buffers()], lambda: self._for_kernel(padded.shape[1:]))
+        by_lane = F.pad(padded.flatten(1).T, (0, -len(maps) % lanes.LANES)).contiguous()
+        found = by_lane.new_empty(*mixtures.logits.shape[:2], by_lane.shape[1])
+        image_windows.log_probs(by_lane.numpy(), *given, float(mixtures.tails), found.flatten(0, 1).numpy())
+        return found[..., : len(maps)].to(maps.dtype).permute(2, 0, 1)
+
+    def _for_kernel(self, shape: torch.Size) -> tuple[Any, Any, Any, Any, Any]:
+        cells = torch.arange(shape.numel(), dtype=torch.float64).view(1, *shape)
+        places, filters = (
+            F.unfold(cells, self.size, stride=self.stride)[0].T.long(),
+            self.filters.flatten(1) * self.gain,
+        )
+        parts = torch.cat([filters, -filters @ self.centre.view(-1, 1)], 1), *self.mixtures.coefficients()
+        weights, quadratic, linear, log_weights = (part.float().contiguous().numpy() for part in parts)
+        return places.contiguous().numpy(), weights, quadratic, linear, log_weights
 
     @torch.no_grad()
     def fit_filters(self, maps: Tensor) -> None:

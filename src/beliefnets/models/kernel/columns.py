@@ -3,21 +3,22 @@
 __all__ = ["Kernel", "Standardised", "Weights"]
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
-from torch.nn import functional as F
 
 from beliefnets.models.kernel.ridge import Features
 from beliefnets.models.memo import memoised
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.scores import NormalScores
+from beliefnets.projection.backend import can_compile
+from beliefnets.projection.frame import row_blocks
 
 _SOFTNESS, _FARTHEST = 4.0, 1e6
 _KNOTS, _REACH = 17, 3.2
-_MOST_ADDITIVE, _AT_ONCE = 256, 128
+_MOST_ADDITIVE, _PASSES, _LEAST_COMPILED_WORK = 256, 16, 2**18
 _SEARCH_ROWS, _SEARCH_VALUES, _STEPS, _RATE, _SCALE_DEVIATION = 350, 2**17, 30, 0.25, 2.0
 
 
@@ -87,13 +88,21 @@ class Kernel(Features):
 
     def scaled(self, x: Tensor) -> Tensor:
         numbers, hot = x.double().tensor_split([self.cells.numeric], 1)
-        z = self.scaling(numbers)
-        return torch.cat([z[0] if isinstance(z, tuple) else z, hot], 1)
+        z = self.scaling.of(numbers) if isinstance(self.scaling, NormalScores) else self.scaling(numbers)
+        return torch.cat([z, hot], 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        own = self.centres, self.scales, self.shares, self.terms
-        of = memoised(self, own, lambda: self._against(self.centres.double(), Weights(*own[1:]), quick=True))
-        return torch.cat([*map(of, self.scaled(x).split(_AT_ONCE))])
+        return torch.cat([*self._blocks(x)])
+
+    def times(self, x: Tensor, weights: Tensor) -> Tensor:
+        return torch.cat([block @ weights for block in self._blocks(x)])
+
+    def _blocks(self, x: Tensor) -> Iterator[Tensor]:
+        own, z = (self.centres, self.scales, self.shares, self.terms), self.scaled(x)
+        gram = memoised(self, own, lambda: _Gram(self, self.centres.double(), Weights(*own[1:])))
+        is_large = len(z) * self.width >= _LEAST_COMPILED_WORK and not z.requires_grad
+        of = gram.compiled if is_large and can_compile(z[:0].float()) else gram
+        return (of(z[rows]) for rows in row_blocks(len(z), _PASSES * self.width, z.device))
 
     def whitener(self) -> Tensor:
         """Nyström's: with it, the features' products are the kernel, as far as the centres span it."""
@@ -105,38 +114,7 @@ class Kernel(Features):
 
     def between(self, z: Tensor, others: Tensor, weights: Weights) -> Tensor:
         """Of scaled rows: (B, inputs), (m, inputs) -> (B, m)."""
-        return self._against(others, weights)(z)
-
-    def _against(self, others: Tensor, weights: Weights, *, quick: bool = False) -> Callable[[Tensor], Tensor]:
-        """``quick`` interpolates in float32, which is eight times as fast and too rough for a Cholesky factor."""
-        scales, (matern, linear, first, second) = self.cells.by_input(weights.scales), weights.terms
-        scaled, lengths, numeric = (others * scales).T, 3 * others.square() @ scales, self.cells.numeric
-        table = None if self.length is None else self._additive(others, weights.shares, self.length)
-        rounded = table[0].float() if table and quick and numeric else None
-
-        def kernel(z: Tensor) -> Tensor:
-            products = z @ scaled
-            distances = (
-                torch.add(lengths, products, alpha=-6).add_((3 * z.square() @ scales)[:, None]).clamp(min=1e-12).sqrt()
-            )
-            values = torch.addcmul(linear * products, torch.addcmul(matern, matern, distances), distances.neg().exp_())
-            if table is None:
-                return values
-            numbers = z[:, :numeric]
-            a = _tents(numbers).flatten(1) @ table[0] if rounded is None else _interpolated(numbers, rounded)
-            a = a.addmm(z[:, numeric:], table[1]).add_(table[2]) if z.shape[1] > numeric else a
-            return torch.addcmul(values, a, torch.addcmul(first, second, a))
-
-        return kernel
-
-    def _additive(self, others: Tensor, shares: Tensor, length: float) -> tuple[Tensor, Tensor, Tensor]:
-        """What a is linear in: a row for each column's knot, one for each category, and a constant."""
-        numeric, unequal, knots = self.cells.numeric, math.exp(-math.sqrt(2) / length), _knots(others)
-        of_knots = (
-            _tents(others[:, :numeric]) @ (-(knots[:, None] - knots).abs() / length).exp() * shares[:numeric, None]
-        )
-        of_categories = others[:, numeric:] * (1 - unequal) * self.cells.by_input(shares)[numeric:]
-        return of_knots.flatten(1).T.contiguous(), of_categories.T, unequal * shares[numeric:].sum()
+        return _Gram(self, others, weights)(z)
 
     @torch.enable_grad()
     def learn(self, x: Tensor, y: Tensor, generator: Generator) -> None:
@@ -167,6 +145,54 @@ class Kernel(Features):
         )
 
 
+class _Gram:
+    """A kernel's values between any scaled rows and these others."""
+
+    def __init__(self, kernel: Kernel, others: Tensor, weights: Weights) -> None:
+        cells, length, shares, knots = kernel.cells, kernel.length, weights.shares, _knots(others)
+        self.scales, self.terms, self.numeric = cells.by_input(weights.scales), weights.terms, cells.numeric
+        self.scaled, self.lengths = (others * self.scales).T, 3 * others.square() @ self.scales
+        # a is linear in a row of the table for each column's knot, in one for each category, and in a constant.
+        self.table, self.of_categories = others.new_zeros(0, _KNOTS, len(others)), None
+        self.constant = others.new_zeros(1, len(others))
+        if length is not None:
+            (numbers, hot), unequal = others.tensor_split([cells.numeric], 1), math.exp(-math.sqrt(2) / length)
+            of_knots = _tents(numbers) @ (-(knots[:, None] - knots).abs() / length).exp()
+            self.table = (of_knots * shares[: cells.numeric, None]).permute(1, 2, 0).contiguous()
+            self.constant = self.constant + unequal * shares[cells.numeric :].sum()
+            if cells.sizes:
+                self.of_categories = (hot * (1 - unequal) * cells.by_input(shares)[cells.numeric :]).T
+
+    def __call__(self, z: Tensor) -> Tensor:
+        (matern, linear, first, second), (products, lengths, a) = self.terms, self._linear_parts(z)
+        squares = torch.add(self.lengths, products, alpha=-6).add_(lengths[:, None]).clamp(min=1e-12)
+        # torch leaves sqrt and exp to MKL, which on AMD's processors takes three times as long as these.
+        distances = squares * squares.rsqrt()
+        decays = torch.add(matern.log2(), distances, alpha=-1 / math.log(2)).exp2_()
+        if len(self.table):
+            a = a.addmm(_tents(z[:, : self.numeric]).flatten(1), self.table.flatten(0, 1))
+        values = torch.addcmul(decays, decays, distances).addcmul_(products, linear)
+        return values.addcmul_(a, torch.addcmul(first, second, a))
+
+    def compiled(self, z: Tensor) -> Tensor:
+        from beliefnets.projection.compiled.gram import complete
+
+        products, lengths, a = self._linear_parts(z)
+        places = (z[:, : len(self.table)].clamp(-_REACH, _REACH) + _REACH) * ((_KNOTS - 1) / (2 * _REACH))
+        given = products, lengths, self.lengths, places, self.table, a, self.terms
+        complete(*(part.contiguous().numpy() for part in given))
+        return products
+
+    def _linear_parts(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The rows' products with the others, their own squared lengths, and the categories' part of a."""
+        a = (
+            self.constant
+            if self.of_categories is None
+            else self.constant.addmm(z[:, self.numeric :], self.of_categories)
+        )
+        return z @ self.scaled, 3 * z.square() @ self.scales, a
+
+
 def _knots(like: Tensor) -> Tensor:
     return torch.linspace(-_REACH, _REACH, _KNOTS, dtype=like.dtype, device=like.device)
 
@@ -175,12 +201,3 @@ def _tents(z: Tensor) -> Tensor:
     """Each number's share in each knot: (B, columns) -> (B, columns, knots)."""
     knots = _knots(z)
     return (z[..., None].clamp(-_REACH, _REACH) - knots).abs_().div_(knots[0] - knots[1]).add_(1).relu_()
-
-
-def _interpolated(z: Tensor, table: Tensor) -> Tensor:
-    """The tents times the table, from only the two knots that each number has a share in."""
-    places = (z.clamp(-_REACH, _REACH) + _REACH) * ((_KNOTS - 1) / (2 * _REACH))
-    below = places.long().clamp_(max=_KNOTS - 2)
-    above, rows = places - below, below + _KNOTS * torch.arange(z.shape[1], device=z.device)
-    weights = torch.cat([1 - above, above], 1).to(table.dtype)
-    return F.embedding_bag(torch.cat([rows, rows + 1], 1), table, mode="sum", per_sample_weights=weights).to(z.dtype)

@@ -24,6 +24,10 @@ class Features(Storable):
 
     width: int
 
+    def times(self, x: Tensor, weights: Tensor) -> Tensor:
+        """The features times (width, outputs) weights."""
+        return self(x).double() @ weights
+
     def whitener(self) -> Tensor | None:
         """(width, width): if given, the penalty is the same in every direction only after this map."""
         return None
@@ -56,7 +60,7 @@ class Ridge(Member):
         self.register_buffer("bias", torch.zeros(outputs, dtype=torch.float64))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias, self.features(x).double(), self.weights)
+        return self.features.times(x, self.weights) + self.bias
 
     def log_likelihoods(self, x: Tensor) -> Tensor:
         return self(x)

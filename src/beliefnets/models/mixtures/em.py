@@ -4,7 +4,7 @@ For u = (1, z), a component is the Cholesky factor L of E[uu′]. Its mean is L�
 and the squared Mahalanobis distance of z is ‖L⁻¹u‖² − 1. So each step is one matrix product.
 """
 
-__all__ = ["fit_groups"]
+__all__ = ["few_steps", "fit_groups"]
 
 import math
 import warnings
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
 from beliefnets.errors import BeliefnetsWarning
 from beliefnets.projection.backend import can_compile
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from beliefnets.projection.compiled.parts import CompiledSamples
 
 LEAST_COMPILED_WORK = 2**24
-"""The multiplications in one group's E-step."""
-_MOST_COMPILED = 100
+"""The multiplications in an E-step. Only so many groups count, since the kernels take them one by one."""
+_MOST_POOLED, _MOST_COMPILED = 32, 100
 _KMEANS_STEPS = 10
 # Smaller shares would turn into denormal numbers, which are slow.
 _LEAST_LOG_SHARE = -50.0
@@ -62,6 +63,20 @@ def fit_groups(
         shares = _first_shares(*start) if generator is None else _random_shares(*start, generator)
         log_weights, factors = _iterate(u, shares, floor, tolerance, max_steps)
     return log_weights, factors[..., 1:, 0], _inverses(factors[..., 1:, 1:]).mT
+
+
+def few_steps(z: Tensor, shares: Tensor, floor: float, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+    """What ``fit_groups`` gives, in z's precision, after an M-step from these shares and so many whole steps.
+
+    z is (groups, D, n), and the shares are (groups, d, n). A covariance without a factor raises ``LinAlgError``.
+    """
+    samples, groups = _passes(pad(z, (0, 0, 1, 0), value=1), shares.shape[1]), torch.arange(len(z), device=z.device)
+    for left in reversed(range(steps + 1)):
+        log_weights, factors = _maximise(samples.moments(groups, shares).to(z.dtype), floor)
+        inverses = _inverses(factors)
+        if left:
+            shares = samples.expect(groups, inverses, log_weights - factors.diagonal(0, 2, 3).log().sum(2))[1]
+    return log_weights, factors[..., 1:, 0], inverses[..., 1:, 1:].mT
 
 
 def _iterate(u: Tensor, shares: Tensor, floor: float, tolerance: float, max_steps: int) -> tuple[Tensor, Tensor]:
@@ -121,11 +136,8 @@ class _Samples:
 
 
 def _passes(u: Tensor, components: int) -> "_Samples | CompiledSamples":
-    if (
-        u[0].numel() * u.shape[1] * components < LEAST_COMPILED_WORK
-        or u.shape[1] > _MOST_COMPILED
-        or not can_compile(u)
-    ):
+    work = u[0].numel() * u.shape[1] * components
+    if work * min(len(u), _MOST_POOLED) < LEAST_COMPILED_WORK or u.shape[1] > _MOST_COMPILED or not can_compile(u):
         return _Samples(u)
     from beliefnets.projection.compiled.parts import CompiledSamples
 

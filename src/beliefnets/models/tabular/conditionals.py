@@ -1,12 +1,23 @@
 """Gaussians of full covariance, given the cells that a row has."""
 
-__all__ = ["MOST_PRODUCTS", "Conditional", "conditionals", "lots_of", "predictions", "products_of", "whole_log_prob"]
+__all__ = [
+    "MOST_PRODUCTS",
+    "Conditional",
+    "conditionals",
+    "lots_of",
+    "predictions",
+    "products_of",
+    "second_moments",
+    "whole_log_prob",
+]
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
+
+from beliefnets.projection.packing import packing
 
 MOST_PRODUCTS, _LOT_VALUES = 4_000_000, 2**18
 
@@ -74,17 +85,23 @@ def conditionals(lots: Iterable[Lot], means: Tensor, covariances: Tensor) -> Ite
 
 
 def products_of(z: Tensor) -> Tensor:
-    """(n, D²): the product of each pair of a row's cells. With them, a step of EM is two matrix products."""
-    return (z[:, :, None] * z[:, None]).flatten(1)
+    """(D(D + 1)/2, n): the product of each pair of a row's cells. With them, a step of EM is two matrix products."""
+    return packing(z.shape[1], z.device).products(z.T.contiguous())
+
+
+def second_moments(products: Tensor, shares: Tensor, columns: int) -> Tensor:
+    """Σ share · zz′ for each of the (n, K) shares: (K, D, D)."""
+    return packing(columns, products.device).unpack((products @ shares).T)
 
 
 def whole_log_prob(z: Tensor, products: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
-    """Of rows without gaps, up to a constant: (n, K)."""
-    factors = torch.linalg.cholesky(covariances)
+    """Of rows without gaps, up to a constant: (n, K), with the rows side by side in memory."""
+    factors, pairs = torch.linalg.cholesky(covariances), packing(z.shape[1], z.device)
     precisions = torch.cholesky_inverse(factors)
     pulls = (precisions @ means[..., None])[..., 0]
     constants = (pulls * means).sum(1) / 2 + factors.diagonal(0, 1, 2).log().sum(1)
-    return z @ pulls.T - products @ precisions.flatten(1).T / 2 - constants
+    linear = torch.addmm(-constants[:, None], pulls, z.T)
+    return linear.addmm_(pairs.pack(precisions) * pairs.multiplicity, products, alpha=-0.5).T
 
 
 def predictions(z: Tensor, means: Tensor, covariances: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

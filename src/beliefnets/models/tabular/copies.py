@@ -30,8 +30,8 @@ def near_copies(x: Tensor, generator: Generator) -> Tensor:
     chance = torch.cdist(shuffled[:_MOST_PROBES], shuffled).topk(2, largest=False).values[:, 1].median()
     if chance <= _EQUAL:
         return found
-    blocks = row_blocks(len(rows), len(rows), z.device)
-    reach = torch.cat([_reach(torch.cdist(rows[part], rows), _OF_CHANCE * float(chance)) for part in blocks])
+    blocks = row_blocks(len(rows), 16 * len(rows), z.device)
+    reach = torch.cat([_reach(rows, part, _OF_CHANCE * float(chance)) for part in blocks])
     order = reach.argsort(descending=True, stable=True)[: int(reach.count_nonzero())]
     if not len(order):
         return found
@@ -44,10 +44,12 @@ def near_copies(x: Tensor, generator: Generator) -> Tensor:
     return found
 
 
-def _reach(distances: Tensor, radius: float) -> Tensor:
-    """From each row's distances to all rows: a distance that holds its near copies and no other row, or else 0."""
-    most = min(distances.shape[1], int((distances < radius).sum(1).max()) + 1)
-    nearest = distances.topk(most, largest=False).values.clamp(min=_EQUAL)
+def _reach(rows: Tensor, some: slice, radius: float) -> Tensor:
+    """For some of the rows: a distance that holds its near copies and no other row, or else 0."""
+    lengths = rows.square().sum(1)
+    squares = torch.addmm(lengths, rows[some], rows.T, alpha=-2).add_(lengths[some, None])
+    most = min(len(rows), int((squares.numpy() < radius**2).sum(1).max()) + 1)
+    nearest = squares.topk(most, largest=False).values.clamp(min=_EQUAL**2).sqrt()
     inner, outer = nearest[:, :-1], nearest[:, 1:]
     ends = (inner < radius) & (_GAP * inner < outer)
     ends[:, 0] = False  # the row itself

@@ -35,18 +35,18 @@ def fit_density(
     chosen = torch.cat([own[: max(_LEAST_OF_CLASS, _MOST_ROWS * len(own) // len(y))] for own in parts])
     (numbers, hot), y, repeats = x[chosen].tensor_split([numeric], 1), y[chosen], repeats[chosen]
     gaps, whole, scores = numbers.isnan(), numbers, NormalScores(numeric).fit(numbers, _LINEAR_SHARE)
-    effects = _effects(scores(numbers)[0], hot, repeats, cells.sizes)
+    effects = _effects(scores.of(numbers), hot, repeats, cells.sizes)
     known = effects_of(hot, effects)
     start = known.nan_to_num()
     if gaps.any():
         scores = NormalScores(numeric).fit(numbers, 1.0)
         for _ in range(_ROUNDS):
-            z = torch.cat([scores(numbers)[0], known], 1)
-            begun = torch.cat([scores(whole)[0], start], 1).nan_to_num()
+            z = torch.cat([scores.of(numbers), known], 1)
+            begun = torch.cat([scores.of(whole), start], 1).nan_to_num()
             drawn = fit_gaussian(z, y, begun, _CYCLES).draw(z, hot[:, :0], y, generator)[0]
             whole, start = _completed(numbers, z, drawn, support.limits()), drawn[:, numeric:]
             scores = NormalScores(numeric).fit(whole, _LINEAR_SHARE)
-    start, z = torch.cat([scores(whole)[0], start], 1), torch.cat([scores(numbers)[0], known], 1)
+    start, z = torch.cat([scores.of(whole), start], 1), torch.cat([scores.of(numbers), known], 1)
     ensemble = fit_mixtures(Rows(z, start, hot.nan_to_num(), y, repeats), cells, shape, generator)
     slant = z.new_zeros(z.shape[1])
     if gaps.any():

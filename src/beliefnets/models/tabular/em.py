@@ -15,6 +15,7 @@ from beliefnets.models.tabular.conditionals import (
     conditionals,
     lots_of,
     products_of,
+    second_moments,
     whole_log_prob,
 )
 from beliefnets.models.tabular.mixture import Shape, persons_in
@@ -90,20 +91,19 @@ class _Sums:
         self.hidden.index_add_(0, pairs.flatten(), (covariances * shares).flatten(0, 2))
 
     def add_whole(self, z: Tensor, products: Tensor, shares: Tensor) -> None:
-        """The same for rows without gaps, from the products of their pairs of cells, (n, D²)."""
+        """The same for rows without gaps, from the products of their pairs of cells."""
         counts, sums = shares.sum(0), shares.T @ z
         first = sums - counts[:, None] * self.means
         self.counts += counts
         self.first += first
-        self.second += (shares.T @ products).view_as(self.second)
+        self.second += second_moments(products, shares, z.shape[1])
         self.second -= self.means[..., None] * sums[:, None] + first[..., None] * self.means[:, None]
 
     def moments(self) -> tuple[Tensor, Tensor]:
         """Each group's mean, and its sum of squares about that."""
         shifts = self.first / self.counts[:, None]
-        return self.means + shifts, self.second + self.hidden.T.view_as(self.second) - shifts[:, None] * self.first[
-            ..., None
-        ]
+        second = self.second + self.hidden.T.view_as(self.second)
+        return self.means + shifts, second - shifts[:, None] * self.first[..., None]
 
 
 def _member_shares(log_joint: Tensor, members: Tensor) -> Tensor:

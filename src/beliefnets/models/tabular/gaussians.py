@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.linalg import vector_norm
 
 from beliefnets.models.base import Storable
 from beliefnets.models.blocks import by_class
-from beliefnets.models.tabular.conditionals import conditionals, lots_of
+from beliefnets.models.memo import memoised
+from beliefnets.models.tabular.conditionals import conditionals, lots_of, second_moments
 from beliefnets.projection.frame import row_blocks
 
 RANK = 64
@@ -50,8 +50,8 @@ class Moments(NamedTuple):
     def of_products(cls, z: Tensor, products: Tensor, shares: Tensor) -> "Moments":
         """The same at full rank, from the products of each row's pairs of cells."""
         counts, columns = shares.sum(0).clamp(min=1e-9), z.shape[1]
-        means, squares = (shares.T @ part / counts[:, None] for part in (z, products))
-        covariances = squares.view(len(counts), columns, columns) - means[..., None] * means[:, None]
+        means = (weights := shares / counts).T @ z
+        covariances = second_moments(products, weights, columns) - means[..., None] * means[:, None]
         return cls(counts, means, torch.eye(columns, dtype=z.dtype), covariances, torch.zeros_like(means))
 
     @classmethod
@@ -155,19 +155,23 @@ class Gaussians(Storable):
 
     def _distances(self, z: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """The first two parts of ``_solve``, for complete rows. One product serves all the Gaussians."""
-        (count, columns), rank = self.means.shape, self.loadings.shape[-1]
-        scaled, identity = self.loadings / self.noise[..., None], torch.eye(rank, dtype=z.dtype, device=z.device)
-        factor = torch.linalg.cholesky(self.loadings.mT @ scaled + identity)
-        whiteners = torch.linalg.solve_triangular(factor, scaled.mT, upper=False)
+        sources, (count, columns) = (self.means, self.loadings, self.noise), self.means.shape
+        whiteners, shifts, of_powers, constants, log_det = memoised(self, sources, self._completion)
+        for rows in row_blocks(len(z), 16 * (shifts.numel() + columns), z.device):
+            own = z[rows].T
+            white = (whiteners.flatten(0, 1) @ own).unflatten(0, whiteners.shape[:2]) - shifts
+            squares = torch.addmm(constants, of_powers, torch.cat([own.square(), own])) - white.square_().sum(1)
+            yield squares.clamp(min=0).T, log_det.expand(own.shape[1], count)
+
+    def _completion(self) -> tuple[Tensor, ...]:
+        """By Woodbury's identity, a squared distance is that under the noise alone, less ‖W z − shift‖²."""
+        scaled, rank = self.loadings / self.noise[..., None], self.loadings.shape[-1]
+        factor = torch.linalg.cholesky(self.loadings.mT @ scaled + torch.eye(rank).to(scaled))
+        whiteners = torch.linalg.solve_triangular(factor, scaled.mT, upper=False).contiguous()
         log_det = self.noise.log().sum(1) + 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
-        shifts = (whiteners @ self.means[..., None])[..., 0]
-        precisions = self.noise.reciprocal().expand(count, -1)
-        pulls = self.means * precisions
-        for rows in row_blocks(len(z), 4 * (count * rank + columns), z.device):
-            white = (z[rows] @ whiteners.flatten(0, 1).T).unflatten(1, whiteners.shape[:2]) - shifts
-            plain = z[rows].square() @ precisions.T - 2 * z[rows] @ pulls.T + (self.means * pulls).sum(1)
-            squares = plain - vector_norm(white, dim=2).square()
-            yield squares.clamp(min=0), log_det.expand(len(squares), count)
+        precisions = self.noise.reciprocal().expand(len(self.means), -1)
+        pulls, shifts = self.means * precisions, whiteners @ self.means[..., None]
+        return whiteners, shifts, torch.cat([precisions, -2 * pulls], 1), (self.means * pulls).sum(1, True), log_det
 
     def _solve(self, z: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """By blocks of rows: squared distances and log-determinants, (B, K), and the factors' means, (B, K, rank)."""

@@ -68,19 +68,19 @@ class Members(Storable):
         for column, size in enumerate(cells.sizes, cells.numeric):
             if size > _MOST_CATEGORIES:
                 places_of = (owners == column).nonzero()[:, 0]
-                seen[places_of[z[:, places_of].nansum(0).argsort(descending=True, stable=True)[_MOST_CATEGORIES:]]] = (
-                    False
-                )
+                by_count = z[:, places_of].nansum(0).argsort(descending=True, stable=True)
+                seen[places_of[by_count[_MOST_CATEGORIES:]]] = False
+        some, labels = z[chosen], y[chosen]
         for columns in drawn:
             blur, most = next(value for size, value in _SIZES.items() if len(columns[0]) <= size)
-            width = max(int(torch.isin(owners[seen], own).sum()) for own in columns)
+            width = int(owners[seen].bincount(minlength=cells.columns)[torch.stack(columns)].sum(1).max())
             most = min(most, _MOST_VALUES // (3 * len(columns) * width))
             components = _share_out(sizes, most)
             # A component of a narrow window holds too little of a row to give it away.
             own = repeats if 2 * len(columns[0]) > len(drawn[-1][0]) else None
-            windows.append(Windows.fit(columns, z[chosen], y[chosen], cells, components, blur, generator, own, seen))
+            windows.append(Windows.fit(columns, some, labels, cells, components, blur, generator, own, seen))
 
-        filled = _scored(scores, cells, whole)
+        filled = _scored(scores, cells, whole) if z.isnan().any() else z
         spread = filled.var(0, correction=0).clamp(min=_LEAST_SPREAD)
         gaussians = _class_gaussians(
             filled, y, RANK, [(floor + z.isnan().double().mean(0) / 2) * spread for floor in _FLOORS]
@@ -142,7 +142,7 @@ def _class_gaussians(z: Tensor, y: Tensor, rank: int, floors: list[Tensor]) -> l
 
 def _scored(scores: NormalScores, cells: Cells, x: Tensor) -> Tensor:
     x = cells.known(x.double())
-    return torch.cat([scores(x[:, : cells.numeric])[0].clamp(-_REACH, _REACH), x[:, cells.numeric :]], 1)
+    return torch.cat([scores.of(x[:, : cells.numeric]).clamp(-_REACH, _REACH), x[:, cells.numeric :]], 1)
 
 
 def _share_out(sizes: Tensor, most: int) -> list[int]:

@@ -184,6 +184,6 @@ def _em(z: Tensor, repeats: Tensor, count: int, prior: _Components, floor: Tenso
                 log_prob = whole_log_prob(numbers, products, moments.means, moments.covariances + floor.diag())
             else:
                 log_prob = Gaussians.of(moments, floor).log_prob(numbers)
-            shares = (weights.log() + log_prob + hot @ frequencies.log().T).softmax(1)
+            shares = torch.addmm(log_prob.T + weights.log()[:, None], frequencies.log(), hot.T).softmax(0).T
             shares *= shares > 1e-4
     return _Components(moments, frequencies, weights)

@@ -2,6 +2,7 @@
 
 __all__ = ["NoveltyScore"]
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -57,7 +58,8 @@ class NoveltyScore(Storable):
             0, copies[order], torch.arange(len(z)), "amin"
         )
         most = min(_MOST_ROWS, _MOST_VALUES // (len(_TRIPLES) * z.shape[1]))
-        rows = z[order[firsts[firsts < len(z)].sort().values[:most]]].unique(dim=0)
+        rows = z[order[firsts[firsts < len(z)].sort().values[:most]]]
+        rows = torch.from_numpy(np.unique(rows.numpy(), axis=0))
         nearest = _neighbours(rows, rows, 1 + max(map(max, _TRIPLES)))
         triples = _TRIPLES[: 1 if z.shape[1] > _MOST_ROWS else None]
         prototypes = _blend(nearest[:, torch.tensor(triples) % nearest.shape[1]].flatten(0, 1), z[order[: 2 * most]])
@@ -104,8 +106,15 @@ def _inputs(whole: Tensor, profile: Profile) -> Tensor:
 
 def _neighbours(z: Tensor, among: Tensor, count: int = _NEIGHBOURS) -> Tensor:
     """The nearest rows, nearest first: (B, count, inputs)."""
-    squares = torch.addmm(among.square().sum(1), z, among.T, alpha=-2)
-    return among[squares.topk(min(count, len(among)), largest=False).indices]
+    others, found = torch.cat([-2 * among.T, among.square().sum(1)[None]]), []
+    for rows in row_blocks(len(z), 16 * len(among), z.device):
+        squares = torch.nn.functional.pad(z[rows], (0, 1), value=1) @ others
+        if count == 1:
+            # NumPy's is vectorised, and torch's is not.
+            found.append(torch.from_numpy(squares.numpy().argmin(1, keepdims=True)))
+        else:
+            found.append(squares.topk(min(count, len(among)), largest=False).indices)
+    return among[torch.cat(found)]
 
 
 def _blend(triples: Tensor, avoided: Tensor) -> Tensor:

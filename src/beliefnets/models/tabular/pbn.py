@@ -4,14 +4,13 @@ __all__ = ["TablePBN"]
 
 from collections.abc import Container, Sequence
 
-import torch
 from torch import Generator, Tensor
 
 from beliefnets.errors import BeliefnetsError
 from beliefnets.models.base import Assessment, Model, Samples
 from beliefnets.models.basis import Basis
 from beliefnets.models.calibration.weighing import Member, Weighing
-from beliefnets.models.ensemble import Ensemble, checked_evidence
+from beliefnets.models.ensemble import Ensemble, checked_evidence, joined_evidence
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.members import Members
 from beliefnets.models.tabular.mixture import Shape
@@ -20,7 +19,7 @@ from beliefnets.models.tabular.profile import Profile
 from beliefnets.models.tabular.synthesis import mended
 from beliefnets.models.tabular.table import TableModel
 
-_REACH, _TAILS = 8.0, 20.0
+_TAILS = 20.0
 _MOST_CSFM_CATEGORIES = 200
 
 
@@ -89,7 +88,7 @@ class TablePBN(Ensemble, TableModel):
         nothing, present = whole.new_zeros(len(x), 1, priors.shape[1]), self.present(x)
 
         def of_mixture() -> Tensor:
-            mixture, z = self.profile.mixture, self.profile(x)[0].clamp(-_REACH, _REACH)
+            mixture, z = self.profile.mixture, self.profile.scored(x)
             return mixture.by_class(mixture.log_joint(z, _TAILS)) - priors
 
         if self.members is not None:
@@ -101,7 +100,7 @@ class TablePBN(Ensemble, TableModel):
         for member in self.arguments["extra"]:
             own = nothing if member.name in unneeded else checked_evidence(member, whole, priors.shape[1])
             found.append(own * present)
-        return torch.cat([nothing[:, :0], *found], 1)
+        return joined_evidence([nothing[:, :0], *found])
 
     def present(self, x: Tensor) -> Tensor:
         """The share of each row that is there, (B, 1, 1). A member that gets it filled in counts for only so much."""

@@ -19,7 +19,6 @@ from beliefnets.models.tabular.support import Support
 
 _LINEAR_SHARE = 0.5
 _FILLING_STEPS, _MOST_FILLING_ROWS = 4, 8000
-# Scores beyond this say nothing more about the rest of their row.
 _REACH = 8.0
 # The oddness of a cell that breaks a rule begins here, above any other.
 _BREACH, _UNSEEN = 20.0, 30.0
@@ -71,7 +70,7 @@ class Profile(Storable):
         watch = ColumnChecks.fit(x[:, : cells.numeric])
         numbers = x[:, watch.independent.kept]
         scores = NormalScores(numbers.shape[1]).fit(numbers, _LINEAR_SHARE)
-        z, inner = torch.cat([scores(numbers)[0], x[:, cells.numeric :]], 1), Cells(numbers.shape[1], cells.sizes)
+        z, inner = torch.cat([scores.of(numbers), x[:, cells.numeric :]], 1), Cells(numbers.shape[1], cells.sizes)
         linear = _fit_linear(z[torch.randperm(len(z), generator=generator)[:_MOST_FILLING_ROWS]])
         gap_variance = (z.isnan().double().mean(0) / linear.precision_diagonal()[0])[: inner.numeric]
         repeats = x.new_ones(len(x)) if copies is None else _repeats(x, copies, cells)
@@ -114,6 +113,11 @@ class Profile(Storable):
         hot = self.cells.known(x.double())[:, self.cells.numeric :]
         return torch.cat([z, hot], 1), log_slopes.masked_fill(z.isnan(), 0).sum(1)
 
+    def scored(self, x: Tensor) -> Tensor:
+        """The same rows, with no score so far out that it says nothing more about the rest of its row."""
+        hot = self.cells.known(x.double())[:, self.cells.numeric :]
+        return torch.cat([self.scores.of(x[:, self.kept]).clamp(-_REACH, _REACH), hot], 1)
+
     def log_joint(self, x: Tensor) -> Tensor:
         """The mixture's log p(the cells that are present, class), in the table's own units: (B, classes)."""
         z, log_det = self(x)
@@ -145,7 +149,7 @@ class Profile(Storable):
         if self.density is not None:
             density = self.density if other is None else self.density.perturbed(other, sign)
             return self._outer(density.draw(self._inner(x), y, generator)).where(x.isnan(), x)
-        z = self.mixture.draw(self(x)[0].clamp(-_REACH, _REACH), y, generator)
+        z = self.mixture.draw(self.scored(x), y, generator)
         if other is not None:
             errors = (self.watch.counts[self.kept] * self.linear.precision_diagonal()[0, : len(self.kept)]).rsqrt()
             z[:, : len(self.kept)] += sign * errors * torch.randn(len(self.kept), generator=other).to(errors)
@@ -169,7 +173,7 @@ class Profile(Storable):
         if not (rows := x.isnan().any(1)).any():
             return x
         given, numeric = x[rows], self.cells.numeric
-        guess = self.inverse(self._expected(self(given)[0].clamp(-_REACH, _REACH)))
+        guess = self.inverse(self._expected(self.scored(given)))
         numbers = torch.where(given[:, :numeric].isnan(), self.watch.confine(guess[:, :numeric], 0), given[:, :numeric])
         guess[:, :numeric] = self.watch.independent.inverse(numbers[:, self.kept])
         return x.index_put((rows,), torch.where(given.isnan(), self.cells.likeliest(guess), given))
@@ -183,7 +187,7 @@ class Profile(Storable):
 
     def oddness(self, x: Tensor) -> Tensor:
         """(B, columns): about how many standard deviations each cell lies from what the rest of its row suggests."""
-        z, inner = self(x)[0].clamp(-_REACH, _REACH), self.mixture.cells
+        z, inner = self.scored(x), self.mixture.cells
         joint = self.mixture.log_joint(z, tails=4.0)
         whole = self._expected(z)[:, : inner.numeric]
         numbers = (

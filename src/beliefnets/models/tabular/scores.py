@@ -56,12 +56,19 @@ class NormalScores(Storable):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and the log-slope of the map at each cell. Both are (B, columns) in float64."""
+        z, slopes, scale, far = self._parts(x)
+        return z, torch.where(far == 0, slopes.log(), -far.hypot(torch.ones_like(far)).log() - scale.log())
+
+    def of(self, x: Tensor) -> Tensor:
+        """The scores alone."""
+        return self._parts(x)[0]
+
+    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The scores, the slopes within the knots, the nearer tail's scale, and how far beyond the knots in that."""
         z, slopes, beyond = _interpolate(x.double(), self.values, self.scores)
-        scale = torch.where(beyond < 0, self.tails[:, 0], self.tails[:, 1])
+        scale = torch.where(beyond < 0, *self.tails.T)
         far = (beyond / scale).clamp(-1e300, 1e300)
-        return z + far.asinh(), torch.where(
-            beyond == 0, slopes.log(), -far.hypot(torch.ones_like(far)).log() - scale.log()
-        )
+        return z + far.asinh(), slopes, scale, far
 
     def inverse(self, z: Tensor) -> Tensor:
         x, _, beyond = _interpolate(z.double(), self.scores, self.values)

@@ -1,9 +1,11 @@
 """exp and log on lanes, to float32's precision. The C library's would take one element at a time."""
 
-__all__ = ["Lanes", "cubic", "decay", "log"]
+__all__ = ["Lanes", "cubic", "decay", "halved", "log"]
 
 import math
 from typing import Any
+
+from numpy.polynomial import Chebyshev, Polynomial
 
 from beliefnets.projection.compiled.jit import inlined
 from beliefnets.projection.compiled.lanes import exponent, floor, power_of_two
@@ -11,6 +13,8 @@ from beliefnets.projection.compiled.lanes import exponent, floor, power_of_two
 Lanes = Any
 
 _EXP_LOW, _EXP_HIGH = (tuple(1 / math.factorial(k) for k in range(first, first + 4)) for first in (0, 4))
+_HALVED = tuple(Chebyshev.interpolate(lambda t: 2.0**-t, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist())
+_HALVED_HIGH = _HALVED[2:]
 _TWICE_ATANH = tuple(2 / k for k in (1, 3, 5, 7))
 # The first part of ln 2 has so few bits that its multiples are exact.
 _LN2, _LN2_HIGH, _ROOT2 = math.log(2), 355 / 512, math.sqrt(2)
@@ -22,6 +26,14 @@ def decay(s: Lanes) -> Lanes:
     k = floor(0.5 - s * (1 / _LN2))
     t = k * -_LN2_HIGH - s + k * (_LN2_HIGH - _LN2)
     return power_of_two(k) * (cubic(t, _EXP_LOW) + (t * t) * (t * t) * cubic(t, _EXP_HIGH))
+
+
+@inlined
+def halved(s: Lanes) -> Lanes:
+    """2⁻ˢ for 0 ≤ s < 126, in two thirds of the operations of ``decay``, and with twice its error."""
+    k = floor(0.5 - s)
+    t = k + s
+    return power_of_two(k) * (_HALVED[0] + t * (_HALVED[1] + t * cubic(t, _HALVED_HIGH)))
 
 
 @inlined

@@ -17,6 +17,7 @@ __all__ = [
     "root",
     "spread",
     "store",
+    "total_of",
 ]
 
 import operator
@@ -97,6 +98,18 @@ def greatest(_: Any, x: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         kind, name = ir.FunctionType(ir.FloatType(), [_FLOATS]), f"llvm.vector.reduce.fmax.v{LANES}f32"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return types.float32(_LANES), generate
+
+
+@intrinsic
+def total_of(_: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        kind, name = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS]), f"llvm.vector.reduce.fadd.v{LANES}f32"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [ir.FloatType()(0), *arguments], fastmath=("reassoc",))
 
     return types.float32(_LANES), generate
 

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import math
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar, cast
@@ -21,6 +22,7 @@ from beliefnets.models.base import Model
 from beliefnets.models.kernel.tables import fit_table_regression, is_wide
 from beliefnets.models.pbn.csfm import CSFM
 from beliefnets.models.preprocessing.pipeline import Pipeline, apply_transforms
+from beliefnets.models.preprocessing.transforms import Transform
 from beliefnets.models.tabular.mixture import Shape
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.limits import CLASSES
@@ -51,7 +53,7 @@ from beliefnets.training.tables import cells_of
 P = TypeVar("P", bound=Pbn)
 
 _SAMPLES_TO_KEEP_NETWORKS = 100
-_PLENTY_PER_FEATURE = 50
+_PLENTY_PER_FEATURE, _PLENTY_PER_INPUT = 50, 25
 _WIDE_RANK = 2
 
 
@@ -63,6 +65,8 @@ class PBNRecipe(Recipe[P]):
     is_whole_after_each_step = False
     fits_mixtures = True
     """False in a fold of the search, which fits its own."""
+    _transforms: Sequence[Transform] = ()
+    """In a fold of a long table, those of the whole model."""
     prepared: Splits
     """The training set in the model's space, with any bolder and lighter versions."""
 
@@ -76,7 +80,7 @@ class PBNRecipe(Recipe[P]):
 
     def build(self, splits: Splits, start: Model | None) -> Model:
         settings = choose_range(self.settings, splits)
-        transforms, self.notes = build_transforms(settings, splits)
+        transforms, self.notes = (self._transforms, {}) if self._transforms else build_transforms(settings, splits)
         inputs = apply_transforms(transforms, splits.train.x[:1])[0].shape[1]
         self.settings = settings = choose_rest(settings, splits, inputs)
         count, owners = min(settings.networks or CLASSES, len(splits.classes) or 1), None
@@ -105,9 +109,11 @@ class PBNRecipe(Recipe[P]):
         return [*first, joint] if joint.steps else [*first]
 
     def refit(self, rows: Tensor) -> Model:
+        pipeline, (count, inputs) = cast(Pipeline, unwrapped(self.model)), self.splits.train.x.shape
         if not self._keeps_networks() or self.settings.joint.steps:
-            return self._fit_fold(rows, "fold", dataclasses.replace(self.settings, trace=[])).model
-        pipeline = cast(Pipeline, unwrapped(self.model))
+            # A column's few numbers hardly depend on any one fold.
+            shared = pipeline.transforms if self.splits.is_table and count >= _PLENTY_PER_INPUT * inputs else ()
+            return self._fit_fold(rows, "fold", dataclasses.replace(self.settings, trace=[]), _transforms=shared).model
         self._fit_mixtures(csfm := CSFM(**self.csfm.arguments), self._rows(rows))
         return Pipeline(pipeline.transforms, csfm, pipeline.support.lower, pipeline.support.upper)
 

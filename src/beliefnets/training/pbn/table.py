@@ -2,6 +2,7 @@
 
 __all__ = ["fit_table_pbn"]
 
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -52,7 +53,9 @@ def fit_table_pbn(recipe: Recipe[TunedPbn], folds: int) -> tuple[Model, HeldOut]
     def refit(rows: Tensor) -> TablePBN:
         with torch.enable_grad():
             core = recipe.refit(rows) if count and TablePBN.weighs_csfm(cells) else csfm
-        return fit(core, rows)
+        # It saves a little on each of many small operations. Another package's member may need a graph.
+        with torch.inference_mode() if not extra else nullcontext():
+            return fit(core, rows)
 
     def novelty(fold: TablePBN, rows: Tensor, _: Tensor | None) -> Answers:
         return _novelty_terms(model, fold, x[rows])
