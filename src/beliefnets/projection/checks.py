@@ -16,8 +16,10 @@ def reference_unit(data_range: str) -> ContinuousUnit:
     return range_named(data_range).unit
 
 
-def check_rows(rows: Tensor, name: str, weight: Tensor, axis: int) -> None:
-    """Require finite (B, K) rows that fit an (N, M) weight, where K is the weight's size along ``axis``."""
+def check_rows(
+    rows: Tensor, name: str, weight: Tensor, axis: int, support: Support = Gaussian.support, remedy: str = ""
+) -> None:
+    """Require (B, K) rows within the support that fit an (N, M) weight, where K is the weight's size along ``axis``."""
     for label, value in ((name, rows), ("weight", weight)):
         if not isinstance(value, Tensor):
             raise BeliefnetsError(f"{label} is a {type(value).__name__}. Pass a tensor: torch.as_tensor({label}).")
@@ -32,7 +34,7 @@ def check_rows(rows: Tensor, name: str, weight: Tensor, axis: int) -> None:
             f"{name} has {rows.shape[1]} columns, but a weight of shape {tuple(weight.shape)} needs "
             f"{weight.shape[axis]}. The weight is (inputs, features): transpose that of a torch.nn.Linear."
         )
-    check_range(rows, Gaussian.support, name)
+    check_range(rows, support, name, remedy)
 
 
 def check_range(x: Tensor, support: Support, name: str, remedy: str = "Rescale the data into that range.") -> None:

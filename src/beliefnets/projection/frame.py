@@ -95,9 +95,9 @@ class Frame:
 
     def project(self, x: Tensor) -> Tensor:
         """Q′x: (B, N) -> (B, M), in float64."""
-        return torch.cat(
-            [self.basis.project_by_column(widen(x[rows])) for rows in row_blocks(len(x), x.shape[1], x.device)]
-        )
+        # Each widened block is used while it is still in the cache.
+        blocks = row_blocks(len(x), min(32 * x.shape[1], max(x.shape[1], 2**15)), x.device)
+        return torch.cat([self.basis.project_by_column(widen(x[rows])) for rows in blocks])
 
     def from_features(self, z: Tensor) -> Tensor:
         """Q′x from z = A′x."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from beliefnets.errors import BeliefnetsError
-from beliefnets.projection.checks import check_range, check_rows
+from beliefnets.projection.checks import check_rows
 from beliefnets.projection.energy import real_projection
 from beliefnets.projection.frame import Frame, row_blocks, widen
 from beliefnets.projection.implicit import solve
@@ -62,8 +62,9 @@ def log_projection(
         >>> round(-log_projection(x, weight, "unit").item(), 2)  # the log-density of a sum of 16 uniform numbers at 8
         -1.06
     """
-    check_rows(x, "x", weight, 0)
-    solve_rows = partial(project, weight=weight, data_range=data_range, tolerance=tolerance, max_steps=max_steps)
+    domain = _checked(x, weight, data_range)
+    frame = Frame(weight, x.dtype)
+    solve_rows = partial(project_in, frame, data_range=domain, tolerance=tolerance, max_steps=max_steps)
     needs_graph = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
     if needs_graph or start is not None or x.device.type != "cpu" or len(x) <= _ROWS_AT_ONCE:
         return solve_rows(x, start=start).log_ratio
@@ -85,10 +86,14 @@ def project(
     max_steps: int = MAX_STEPS,
 ) -> Projection:
     """``log_projection``, with its by-products."""
-    domain = range_named(data_range)
-    check_rows(x, "x", weight, 0)
-    check_range(x, domain.unit.support, "x", f"Rescale it, or choose another data range than {data_range!r}.")
+    domain = _checked(x, weight, data_range)
     return project_in(Frame(weight, x.dtype), x, domain, start=start, tolerance=tolerance, max_steps=max_steps)
+
+
+def _checked(x: Tensor, weight: Tensor, data_range: str) -> DataRange:
+    domain, remedy = range_named(data_range), f"Rescale it, or choose another data range than {data_range!r}."
+    check_rows(x, "x", weight, 0, domain.unit.support, remedy)
+    return domain
 
 
 def project_in(

@@ -16,7 +16,8 @@ from beliefnets.projection.descent import HALVINGS, MEMORY, SLACK
 
 _VECTORS = 6 + 2 * MEMORY
 _OPENING_STEPS, _FOLLOWING_STEPS = 12, 7
-_NEAR = 2.0
+_MOST_LEAN = 0.9
+_NEAR = 3.0
 """The largest decrement, by L-BFGS's own estimate, at which the Hessian is formed."""
 _TRUSTED = 2.5
 """With a Hessian the estimate is good, and needs less of a margin."""
@@ -61,9 +62,13 @@ def approach(
             store(h, j, 0, spread(0.0))
             store(target, j, 0, load(z, j, first))
             store(residual, j, 0, load(residuals, j, first))
-            # At h = 0 every variance is 1/12. A guess is tried like any other step.
-            store(direction, j, 0, load(points, j, first) if has_guess else load(residual, j, 0) * 12.0)
-        value, scale, pairs, steps, is_near = spread(0.0), spread(12.0), 0, 0, False
+        # At h = 0 every variance is 1/12. At the mean ½ + d, it is on the way about (1 − 4d²)/12.
+        lean = _dot(residual, 0, residual) * (4 / len(basis))
+        scale = 12.0 / (1.0 - choose(lean, _MOST_LEAN, lean, _MOST_LEAN))
+        for j in range(size):
+            # A guess is tried like any other step.
+            store(direction, j, 0, load(points, j, first) if has_guess else load(residual, j, 0) * scale)
+        value, pairs, steps, is_near = spread(0.0), 0, 0, False
 
         while True:
             length = spread(1.0)

@@ -1,6 +1,6 @@
 """exp and log on lanes, to float32's precision. The C library's would take one element at a time."""
 
-__all__ = ["Lanes", "cubic", "decay", "halved", "log"]
+__all__ = ["BITS", "Lanes", "cubic", "decay", "halved", "log"]
 
 import math
 from typing import Any
@@ -11,6 +11,8 @@ from beliefnets.projection.compiled.jit import inlined
 from beliefnets.projection.compiled.lanes import exponent, floor, power_of_two
 
 Lanes = Any
+BITS = 1 / math.log(2)
+"""In a nat."""
 
 _EXP_LOW, _EXP_HIGH = (tuple(1 / math.factorial(k) for k in range(first, first + 4)) for first in (0, 4))
 _HALVED = tuple(Chebyshev.interpolate(lambda t: 2.0**-t, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist())

@@ -5,7 +5,7 @@ The samples run along the last axis, which is a multiple of LANES. The formulas 
 
 __all__ = ["STRETCH", "evaluate", "evaluate_all"]
 
-from beliefnets.projection.compiled.functions import Lanes, cubic, decay, log
+from beliefnets.projection.compiled.functions import BITS, Lanes, cubic, halved, log
 from beliefnets.projection.compiled.jit import Matrix, inlined, kernel
 from beliefnets.projection.compiled.lanes import LANES, choose, load, magnitude, spread, store
 from beliefnets.projection.compiled.products import add_product
@@ -88,7 +88,7 @@ def evaluate(
 def _cumulants(a: Lanes) -> tuple[Lanes, ...]:
     """K as term + log(factor), K′, K″, 1/s and r."""
     s, square = magnitude(a), a * a
-    fall = decay(choose(s, TAIL, s, TAIL))
+    fall = halved(choose(s, TAIL, s, TAIL) * BITS)
     rise = 1.0 - fall
     both = 1.0 / (s * rise)
     inverse, r = both * rise, both * s * fall
