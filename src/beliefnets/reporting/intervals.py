@@ -28,10 +28,10 @@ def student_interval(values: Sequence[float]) -> Interval | None:
     """Of the mean: mean ± t s / √n. None unless the values vary, since an interval of no width would claim too much."""
     if max(values) - min(values) <= _ROUNDING * max(map(abs, values)):
         return None
-    from scipy.stats import ttest_1samp  # it is slow to import
+    from scipy.special import stdtrit  # every sweep needs this, and scipy.stats takes a second to import
 
-    low, high = ttest_1samp(values, 0).confidence_interval()
-    return float(low), float(high)
+    reach = float(stdtrit(len(values) - 1, 0.975)) * statistics.stdev(values) / len(values) ** 0.5
+    return statistics.fmean(values) - reach, statistics.fmean(values) + reach
 
 
 def paired_test(first: Sequence[float], second: Sequence[float]) -> Paired:

@@ -13,6 +13,7 @@ from beliefnets.experiments.config.plan import Plan
 from beliefnets.experiments.execution.job_function import record_failure
 from beliefnets.experiments.loggers.wandb_summary import log_summary
 from beliefnets.experiments.sweeps.folders import UNFINISHED, resume_command
+from beliefnets.importing import import_and_freeze
 from beliefnets.reporting.figures import draw_figures
 from beliefnets.reporting.report.reading import read_sweep
 from beliefnets.reporting.summary import SUMMARY_FILE, Setting, mixed_data, write_summary
@@ -73,7 +74,8 @@ def write_outputs(
 
 def _write_page(folder: Path, console: Console) -> tuple[Path, list[Path]]:
     """The report, read from the disk as ``beliefnets report`` reads it, and the figures of ``report.figures``."""
-    from beliefnets.reporting.report.writing import REPORT_FILE, write_report  # matplotlib is slow to import
+    import_and_freeze("beliefnets.reporting.report.writing")  # matplotlib is slow to import
+    from beliefnets.reporting.report.writing import REPORT_FILE, write_report
 
     sweep = read_sweep(folder)
     figures = write_report(sweep)

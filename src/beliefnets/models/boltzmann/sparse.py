@@ -37,12 +37,17 @@ def sparse_rows(x: Tensor, width: int) -> SparseRows | None:
 
     The choice depends on x and the number of threads alone, and never on a timing, so that results repeat.
     """
-    if x.numel() * width < LEAST_WORK or x.numel() >= 2**32 or not can_compile(x) or width < _kernels().LANES:
-        return None
     most = int(x.numel() * MOST_SHARE / torch.get_num_threads())
+    # The sum of sampled units counts those that are on, in a tenth of the time of compressing them.
+    if not _suits_kernels(x, width) or x.sum() > most:
+        return None
     room = most + x.shape[1]
     rows = SparseRows(np.empty(len(x) + 1, np.uint32), np.empty(room, np.uint32), np.empty(room, np.float32))
     return rows if _kernels().compress(x.detach().numpy(), *rows, most) else None
+
+
+def _suits_kernels(x: Tensor, width: int) -> bool:
+    return x.numel() * width >= LEAST_WORK and x.numel() < 2**32 and can_compile(x) and width >= _kernels().LANES
 
 
 class Affine:
@@ -52,14 +57,16 @@ class Affine:
         self.weight, self.bias, self.transposed = weight.detach(), bias.detach(), transposed
 
     def __call__(self, x: Tensor) -> Tensor:
-        rows = sparse_rows(x, len(self.bias)) if x.dtype == self.weight.dtype else None
-        if rows is None and self.transposed:
-            return nn.functional.linear(x, self.weight, self.bias)
-        if rows is None:
-            return torch.addmm(self.bias, x, self.weight)
-        out = x.new_empty(len(x), len(self.bias))
-        _kernels().add_product(*rows, self._matrix, _array(self.bias)[None], out.numpy())
-        return out
+        if x.dtype == self.weight.dtype and _suits_kernels(x, len(self.bias)):
+            out, bias = x.new_empty(len(x), len(self.bias)), _array(self.bias)[None]
+            if (rows := sparse_rows(x, len(self.bias))) is not None:
+                _kernels().add_product(*rows, self._matrix, bias, out.numpy())
+                return out
+            # torch's own product is MKL's, which leaves AVX-512 unused on AMD's processors.
+            if _kernels().HAS_WIDE_REGISTERS and torch.get_num_threads() == 1:
+                _kernels().add_dense_product(_array(x), self._matrix, bias, out.numpy())
+                return out
+        return nn.functional.linear(x, self.weight if self.transposed else self.weight.T, self.bias)
 
     @cached_property
     def _matrix(self) -> NDArray[np.float32]:

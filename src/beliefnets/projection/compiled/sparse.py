@@ -5,13 +5,23 @@ The dense one is cut into strips, (strips, rows, LANES), of which the last overl
 aligned and stays in the cache while every sparse row is summed, which is twice as fast as reading the matrix itself.
 """
 
-__all__ = ["LANES", "add_product", "compress", "cut", "cut_transposed", "move_by_product"]
+__all__ = [
+    "HAS_WIDE_REGISTERS",
+    "LANES",
+    "add_dense_product",
+    "add_product",
+    "compress",
+    "cut",
+    "cut_transposed",
+    "move_by_product",
+]
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefnets.projection.compiled import products
 from beliefnets.projection.compiled.jit import Matrix, kernel
-from beliefnets.projection.compiled.lanes import LANES, load, spread, store
+from beliefnets.projection.compiled.lanes import HAS_WIDE_REGISTERS, LANES, load, spread, store
 
 Indices = NDArray[np.uint32]
 
@@ -70,6 +80,19 @@ def add_product(starts: Indices, columns: Indices, values: Matrix, strips: Matri
             if k < end:
                 even = even + values[k] * load(dense, columns[k], 0)
             store(out, row, first, even + odd)
+
+
+@kernel
+def add_dense_product(left: Matrix, strips: Matrix, bias: Matrix, out: Matrix) -> None:
+    """The same for a matrix that is not sparse."""
+    sums = np.empty((len(out), LANES), np.float32)
+    for strip in range(len(strips)):
+        first = min(strip * LANES, out.shape[1] - LANES)
+        for row in range(len(out)):
+            store(sums, row, 0, load(bias, 0, first))
+        products.add_product(left, 0, strips[strip], 0, sums)
+        for row in range(len(out)):
+            store(out, row, first, load(sums, row, 0))
 
 
 @kernel
