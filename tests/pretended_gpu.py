@@ -214,6 +214,7 @@ def _as_cuda():
 
     return _as_nccl() | {
         "pytorch_lightning.Trainer": cpu_trainer,
+        "beliefnets.inference.answering.device_count": lambda: 1,
         "pytorch_lightning.accelerators.CPUAccelerator.setup_device": lambda *_: None,
         "beliefnets.training.collectives.Generator": lambda device: _Generator(),
         f"{ddp}.root_device": GPU,

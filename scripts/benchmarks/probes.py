@@ -70,14 +70,15 @@ def table():
 def categories():
     x, y = make_classification(3000, 20, n_informative=8, n_classes=3, random_state=0)
     towns = pd.Categorical([f"t{town}" for town in np.random.default_rng(0).permutation(len(y)) % 900])
-    model = beliefnets.PBNClassifier(random_state=0).fit(x[:300], y[:300])
+    model = beliefnets.PBNClassifier(random_state=0).fit(x[:1000], y[:1000])
     return [cpu_seconds(model.fit, pd.DataFrame(x).add_prefix("x").assign(town=towns), y)]
 
 
 def digits():
     x, y, new = (part.numpy() for part in torch.load("digits.pt"))
-    model = beliefnets.PBNClassifier(random_state=0).fit(*blobs(3, 100))
-    fit, rate = cpu_seconds(model.fit, x, y), len(new) / cpu_seconds(model.predict_proba, new)
+    # A small fit first loads every kernel.
+    model = beliefnets.PBNClassifier(random_state=0).fit(x[y < 2], y[y < 2])
+    fit, rate = cpu_seconds(model.fit, x, y), len(new) / cpu_seconds(model.predict_proba, new, calls=3)
     model.save("model.pt")
     return fit, rate, 1000 * cpu_seconds(model.predict_proba, new[:1], calls=5), Path("model.pt").stat().st_size / 1e6
 

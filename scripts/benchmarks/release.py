@@ -82,7 +82,7 @@ def compare(folder, roots, commit, repeats, everyday):
         measure(
             ["Fitting 1,000 digits, s", "Digits a second", "One digit, ms", "Their model, MB"],
             probe("digits"),
-            1,
+            min(repeats, 3),
         )
         return
 
@@ -98,7 +98,7 @@ def compare(folder, roots, commit, repeats, everyday):
     measure(names, probe("classes"), 1)
     measure(["Planning 100 seeds, s"], command("train", "-m", "seed=range(100)", until="Running"), 1)
     measure(["`predict` on ten rows, s"], command("predict", "job", "rows.csv", "--header", "0"), repeats)
-    measure(["`scripts/run`, s"], command("train", "experiment=pbn_trials"), 1)
+    measure(["`scripts/run`, s"], command("train", "experiment=pbn_trials"), min(repeats, 3))
     rate, megabytes = probe("million")(ROOT)
     row("`predict_proba` on 1,000,000 rows, rows a second", "not run", f"{rate:,.0f}", "")
     row("Its MB beyond the input and the answer", "not run", f"{megabytes:,.0f}", "")

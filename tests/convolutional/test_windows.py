@@ -59,6 +59,23 @@ def windows(grid, size, features=3):
     return SlidingWindows(2, grid, size, WindowMixtures(positions, 1, 1, features, 5)).double()
 
 
+@pytest.mark.parametrize("features", [1, 6, 17])
+@torch.no_grad()
+def test_the_compiled_windows_are_the_plain_ones_in_any_batch_and_on_any_threads(features, monkeypatch):
+    layer, maps = SlidingWindows(2, (5, 7), (3, 4), WindowMixtures(12, 3, 2, features, 5)).double(), randn(70, 2, 5, 7)
+    layer.eval().fit_filters(maps)
+    for label in range(3):
+        layer.mixtures.fit(label, layer(maps[label::3]), 0.2, torch.Generator().manual_seed(0))
+    plain = layer.log_prob(maps)
+    monkeypatch.setattr("beliefnets.models.convolutional.windows._LEAST_COMPILED_WORK", 0)
+    assert 0 < (((compiled := layer.log_prob(maps)) - plain) / (plain.abs() + 1)).abs().max() < 2e-5
+    monkeypatch.setattr("beliefnets.projection.compiled.jit._THREAD_WORK", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
+    assert torch.equal(layer.log_prob(maps[37:40]), compiled[37:40])
+    layer.mixtures.means += 1
+    torch.testing.assert_close(layer.log_prob(maps), layer.mixtures.log_prob(layer(maps)), rtol=2e-5, atol=2e-5)
+
+
 def test_the_features_are_the_principal_components_of_all_windows():
     layer, maps = windows((5, 7), (3, 3)), randn(40, 2, 5, 7).cumsum(2).cumsum(3)
     layer.fit_filters(maps)

@@ -33,6 +33,19 @@ def test_the_kernel_is_scikit_learns_matern_plus_a_linear_term():
     np.testing.assert_allclose(kernel(x), matern + 0.1 * (x * kernel.scales @ kernel.centres.double().T).numpy(), 1e-6)
 
 
+@pytest.mark.parametrize("length", [None, 2.0])
+@pytest.mark.parametrize(("numeric", "sizes"), [(3, []), (2, [3]), (0, [2, 3])])
+def test_the_compiled_kernel_keeps_all_of_float64(numeric, sizes, length, monkeypatch):
+    hot = [torch.eye(size)[torch.randint(size, (140,))] for size in sizes]
+    x = torch.cat([torch.randn(140, numeric) * torch.logspace(-1, 3, 140)[:, None], *hot], 1).double()
+    kernel = Kernel(Standardised(numeric, soft=False), numeric, sizes, 130, length)
+    kernel.centres = x[:130].float().clamp(-4, 4)
+    plain = kernel(x)
+    monkeypatch.setattr("beliefnets.models.kernel.columns._LEAST_COMPILED_WORK", 0)
+    assert not torch.equal(kernel(x), plain)
+    torch.testing.assert_close(kernel(x), plain, rtol=1e-12, atol=1e-11)
+
+
 @pytest.mark.parametrize(("count", "coverage"), [(9, 0.9), (19, 0.9), (20, 0.9), (7, 0.5)])
 def test_the_conformal_quantile_covers_each_of_exchangeable_scores_just_often_enough(count, coverage):
     scores = torch.arange(count + 1.0)

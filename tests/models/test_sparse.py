@@ -27,6 +27,18 @@ def test_the_kernels_give_the_dense_product(inputs, outputs, transposed):
     torch.testing.assert_close(ours, (x.double() @ weight.double() + bias).float())
 
 
+@pytest.mark.usefixtures("_any_size")
+@pytest.mark.parametrize("transposed", [False, True])
+def test_so_does_the_kernel_for_units_that_are_mostly_on(transposed, monkeypatch):
+    monkeypatch.setattr("beliefnets.projection.compiled.sparse.HAS_WIDE_REGISTERS", True)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.delattr(torch.nn.functional, "linear")
+    x, weight, bias = torch.rand(21, 41), torch.randn(41, 70), torch.randn(70)
+    assert sparse_rows(x, 70) is None
+    ours = Affine(weight.T.contiguous() if transposed else weight, bias, transposed=transposed)(x)
+    torch.testing.assert_close(ours, (x.double() @ weight.double() + bias).float())
+
+
 def test_the_kernels_are_chosen_by_share_size_and_threads(monkeypatch):
     noise = torch.rand(100, 784)
     few, many = (noise < 0.3).float(), (noise < 0.7).float()

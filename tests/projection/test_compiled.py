@@ -91,7 +91,7 @@ def test_the_fused_steps_end_at_the_saddle_points_from_any_guess(guess):
 def test_threads_change_no_result(monkeypatch):
     x, weight = torch.rand(300, 70), torch.randn(70, 11)
     alone = log_projection(x, weight, "unit")
-    monkeypatch.setattr(parts, "_THREAD_WORK", 1)
+    monkeypatch.setattr("beliefnets.projection.compiled.jit._THREAD_WORK", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert log_projection(x, weight, "unit").equal(alone)
 

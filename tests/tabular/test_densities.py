@@ -11,7 +11,8 @@ from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.gaussians import Gaussians, Moments, principal_basis
 from beliefnets.models.tabular.profile import Profile
 from beliefnets.models.tabular.scores import NormalScores
-from beliefnets.models.tabular.windows import Windows, draw_windows
+from beliefnets.models.tabular.window_choice import draw_windows
+from beliefnets.models.tabular.window_fit import fit_windows
 
 NAN = float("nan")
 
@@ -109,7 +110,7 @@ def test_windows_find_the_pair_that_decides_and_leave_a_gaps_factor_out():
     y = (z[:, 3] * z[:, 7] > 0).long()
     pairs = draw_windows(z, y, cells, 24, seeded())[1]
     assert sum(set(pair.tolist()) == {3, 7} for pair in pairs) >= 8
-    windows = Windows.fit([torch.tensor([3, 7]), torch.tensor([0, 1])], z, y, cells, [20, 20], 0.1, seeded())
+    windows = fit_windows([torch.tensor([3, 7]), torch.tensor([0, 1])], z, y, cells, [20, 20], 0.1, seeded())
     new = normal(500, 12)
     right = (windows.log_ratios(new).argmax(2) == (new[:, 3] * new[:, 7] > 0)[:, None]).double().mean(0)
     assert right[0] > 0.92 > 0.6 > right[1]
@@ -117,11 +118,12 @@ def test_windows_find_the_pair_that_decides_and_leave_a_gaps_factor_out():
     torch.testing.assert_close(blank[..., 0], blank[..., 1])
 
 
+@pytest.mark.parametrize("gap", [NAN, 1.0])
 @pytest.mark.parametrize("rows", [1, 70])
-def test_the_windows_kernel_gives_what_the_mixtures_formula_does(rows, monkeypatch):
+def test_the_windows_kernel_gives_what_the_mixtures_formula_does(rows, gap, monkeypatch):
     z, y = normal(300 + rows, 3), torch.arange(300) % 3
-    model = Windows.fit([torch.tensor([0, 2]), torch.tensor([1])], z[:300], y, Cells(3, []), [2, 4, 1], 0.1, seeded())
-    new = z[300:].index_put((torch.tensor([0]), torch.tensor([2])), z.new_tensor(NAN)) * 2
+    model = fit_windows([torch.tensor([0, 2]), torch.tensor([1])], z[:300], y, Cells(3, []), [2, 4, 1], 0.1, seeded())
+    new = z[300:].index_put((torch.tensor([0]), torch.tensor([2])), z.new_tensor(gap)) * 2
     joint = torch.baddbmm(model.double().log_weights, model._statistics(new), model.natural).softmax(2)
     shares = torch.stack([joint[..., model.labels == label].sum(2) for label in range(3)], 2)
     expected = (3 * shares + 0.02).log().transpose(0, 1)
@@ -129,6 +131,32 @@ def test_the_windows_kernel_gives_what_the_mixtures_formula_does(rows, monkeypat
     monkeypatch.setattr("beliefnets.models.tabular.windows._LEAST_COMPILED_WORK", 0)
     compiled = model.log_ratios(new)
     assert 0 < (compiled - expected).abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("share_of_gaps", [0, 0.2])
+@pytest.mark.parametrize("least_compiled_work", [0, float("inf")])
+def test_a_window_with_one_component_has_its_classs_own_moments(share_of_gaps, least_compiled_work, monkeypatch):
+    monkeypatch.setattr("beliefnets.models.tabular.windows._LEAST_COMPILED_WORK", least_compiled_work)
+    y = torch.arange(4000) % 2
+    z = (normal(4000, 2) + 2 * y[:, None]).masked_fill(torch.rand(4000, 2) < share_of_gaps, NAN)
+    _, linear, square = fit_windows([torch.arange(2)], z, y, Cells(2, []), [1, 1], 0.1, seeded()).natural[0].chunk(3)
+    for label in range(2):
+        own = z[y == label].numpy()
+        np.testing.assert_allclose(-linear[:, label] / square[:, label] / 2, np.nanmean(own, 0), atol=1e-4)
+        np.testing.assert_allclose(-0.5 / square[:, label], np.nanvar(own, 0) + 0.1**2, rtol=1e-3)
+
+
+@pytest.mark.parametrize("share_of_gaps", [0, 0.2])
+def test_the_windows_em_is_the_same_through_its_kernel(share_of_gaps, monkeypatch):
+    y, hot = torch.arange(500) % 3, torch.eye(3)[torch.randint(3, (500,))]
+    z = torch.cat([normal(500, 3).masked_fill(torch.rand(500, 3) < share_of_gaps, NAN), hot], 1)
+    # The classes' components end within a vector of the kernel, fill one, and span three.
+    given = [torch.tensor([0, 3]), torch.tensor([1, 2])], z, y, Cells(3, [3]), [5, 32, 70], 0.3
+    plain = fit_windows(*given, seeded())
+    monkeypatch.setattr("beliefnets.models.tabular.windows._LEAST_COMPILED_WORK", 0)
+    compiled = fit_windows(*given, seeded())
+    assert not torch.equal(compiled.natural, plain.natural)
+    torch.testing.assert_close(compiled.state_dict(), plain.state_dict(), rtol=1e-3, atol=1e-3)
 
 
 def test_the_weighing_is_a_logistic_regression_that_keeps_its_weights_positive():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ import pytorch_lightning as pl
 import torch
 from hydra import compose
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from sklearn.base import clone
 from torch import distributed, nn
 from torch.nn import functional as F
 
@@ -189,6 +191,51 @@ def test_a_users_own_network_keeps_the_gpus_rules(device):
     with pretended_gpu(device):
         found = own_network_on(device)
     torch.testing.assert_close(found, own_network_on(torch.device("cpu")), rtol=1e-4, atol=1e-4)
+
+
+def estimator_case(name):
+    """An estimator for the GPU, its data, and the methods that answer there."""
+    table, y = torch.randn(60, 4).double().numpy(), torch.arange(60).numpy() % 2
+    table[::7, 0], usual = torch.nan, {"calibration_folds": 2, "random_state": 0, "device": "cuda:0"}
+    classifier, classifying = beliefnets.PBNClassifier(**usual), ("predict_proba", "predict_set", "novelty_p_values")
+    return {
+        "table": (classifier, table, y, (*classifying, "score_samples", "transform")),
+        "images": (classifier, torch.rand(60, 8, 8).numpy(), y, (*classifying, "score_samples", "transform")),
+        "series": (clone(classifier).set_params(modality="series"), torch.randn(60, 20).numpy(), y, classifying),
+        "regression": (beliefnets.PBNRegressor(**usual), table, table[:, 1], ("predict", "predict_interval")),
+        "rbm": (beliefnets.RBM(3, epochs=1, device="cuda:0"), 1.0 * (table[:, 1:] > 0), y, ("transform",)),
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["table", "images", "series", "regression", "rbm"])
+@pytest.mark.parametrize("place", [pretended_gpu, pytest.param(nullcontext, marks=pytest.mark.gpu)])
+def test_an_estimator_answers_on_its_device_as_on_the_cpu(name, place):
+    estimator, x, y, methods = estimator_case(name)
+    with place() as gpu:
+        model = estimator.fit(x, y).model_
+        model.device, before = estimator.device, gpu.operations if gpu else 0
+        found = [getattr(model, method)(x) for method in methods]
+        assert gpu is None or gpu.operations > before
+        assert all(tensor.is_cpu for tensor in model.module.state_dict().values())
+    model.device = "cpu"
+    torch.testing.assert_close(found, [getattr(model, method)(x) for method in methods], rtol=1e-4, atol=1e-4)
+
+
+def test_a_gpus_copy_of_the_model_follows_further_learning():
+    estimator, x, *_ = estimator_case("rbm")
+    with pretended_gpu():
+        before, after = estimator.fit(x).transform(x), estimator.partial_fit(x).transform(x)
+    assert (before != after).any()
+    torch.testing.assert_close(after, estimator.set_params(device="cpu").transform(x))
+
+
+@pytest.mark.parametrize(("device", "message"), [("cuda:99", "CUDA GPUs"), ("mps", "Give cpu, cuda")])
+def test_a_device_that_is_not_there_is_refused_by_name(device, message, cli, tmp_path):
+    estimator, x, *_ = estimator_case("rbm")
+    with pytest.raises(beliefnets.BeliefnetsError, match=message):
+        estimator.set_params(device=device).fit(x)
+    estimator.set_params(device="cpu").fit(x).save(tmp_path / "model.pt")
+    cli("encode", tmp_path / "model.pt", "x.npy", "--device", device, error=message)
 
 
 @pytest.mark.gpu

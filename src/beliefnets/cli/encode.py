@@ -10,11 +10,12 @@ __all__ = ["add_arguments", "run"]
 
 from argparse import ArgumentParser, Namespace
 
-from beliefnets.cli.options import add_input, add_model, add_output
+from beliefnets.cli.options import add_device, add_input, add_model, add_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_device(parser)
     add_input(parser)
     add_output(parser)
 
@@ -24,5 +25,5 @@ def run(arguments: Namespace) -> None:
     from beliefnets.inference.trained import load
     from beliefnets.storage.answers import Layout
 
-    model = load(arguments.model)
+    model = load(arguments.model, device=arguments.device)
     write_each(arguments, model, model.transform, Layout("code", prefix="code_"))

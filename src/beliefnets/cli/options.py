@@ -1,6 +1,6 @@
 """The arguments that the commands which use a model have in common."""
 
-__all__ = ["add_form", "add_input", "add_model", "add_novelty", "add_output"]
+__all__ = ["add_device", "add_form", "add_input", "add_model", "add_novelty", "add_output"]
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
@@ -8,6 +8,10 @@ from pathlib import Path
 
 def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=_path, metavar="MODEL", help="a model file, a job's folder, or a checkpoint")
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="where the model runs: cpu (default), cuda, or cuda:NUMBER")
 
 
 def add_input(parser: ArgumentParser, *, labelled: bool = False) -> None:

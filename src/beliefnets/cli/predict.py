@@ -17,7 +17,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from beliefnets.cli.options import add_input, add_model, add_novelty, add_output
+from beliefnets.cli.options import add_device, add_input, add_model, add_novelty, add_output
 from beliefnets.errors import BeliefnetsError, printable
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ _REASONS = 3
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_device(parser)
     add_input(parser)
     add_novelty(parser)
     add = parser.add_argument
@@ -52,7 +53,7 @@ def run(arguments: Namespace) -> None:
     from beliefnets.inference.trained import load
     from beliefnets.storage.answers import TEXT_ENDINGS, Answers, Layout
 
-    model, coverage = load(arguments.model), arguments.coverage
+    model, coverage = load(arguments.model, device=arguments.device), arguments.coverage
     if model.schema.target == "none":
         raise BeliefnetsError(
             "This model has no classes, so it cannot classify. `beliefnets score` gives each row's log-density, and "

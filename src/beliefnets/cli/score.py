@@ -13,11 +13,12 @@ __all__ = ["add_arguments", "run"]
 
 from argparse import ArgumentParser, Namespace
 
-from beliefnets.cli.options import add_input, add_model, add_novelty, add_output
+from beliefnets.cli.options import add_device, add_input, add_model, add_novelty, add_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
+    add_device(parser)
     add_input(parser)
     add_novelty(parser)
     add_output(parser)
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> None:
     from beliefnets.inference.trained import load
     from beliefnets.storage.answers import ARRAY_ENDINGS, TEXT_ENDINGS, Answers, Layout
 
-    model, layout = load(arguments.model), Layout("log_density", ["log_density"])
+    model, layout = load(arguments.model, device=arguments.device), Layout("log_density", ["log_density"])
     if (rate := arguments.false_alarm_rate) is not None:
         model.check_false_alarm_rate(rate)
     target = check_target(arguments, TEXT_ENDINGS + (ARRAY_ENDINGS if rate is None else ()), model)

@@ -29,13 +29,17 @@ from beliefnets.data.tables.frame import as_pandas, is_frame, no_rows
 from beliefnets.data.unlabelled import apart_from_tests
 from beliefnets.data.weights import with_weights
 from beliefnets.errors import BeliefnetsError, warn
+from beliefnets.inference.answering import checked_device
 from beliefnets.inference.trained import TrainedModel
 from beliefnets.settings.job import USUAL_MODELS, ModelSettings
 from beliefnets.settings.options import plain, with_options
 
 _VALIDATION = 0.2
 # The constructor's arguments that are not settings of the model.
-_NOT_SETTINGS = ("options", "random_state", "calibration_folds", "training", "class_weight", "unlabelled", "modality")
+_NOT_SETTINGS = (
+    *("options", "random_state", "device", "calibration_folds"),
+    *("training", "class_weight", "unlabelled", "modality"),
+)
 _MANY_REPEATS = 0.05
 
 
@@ -61,10 +65,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     that one as ``options__optimizer__learning_rate``. It also takes the keys of ``data=table`` that speak of columns,
     as in ``{"data.numeric": ["day"], "data.group": "patient"}``. With early stopping, a fifth of X is held out.
 
-    The estimators print nothing, write no files, leave the global random state alone, and can be pickled. They train on
-    one CPU thread and answer in float64. For a table of many rows, part of a classifier's work is done in float32, so
-    a row's probabilities can differ in about the seventh decimal between a small call and a large one. They pass
+    The estimators print nothing, write no files, leave the global random state alone, and can be pickled. They pass
     scikit-learn's ``check_estimator``, but for its array-API check.
+
+    They train on one thread, so that a seed gives the same model with any number of cores, and answer on all of torch's
+    threads, in float64. The windows of images, and those of a table of many rows, are worked out in float32. So a
+    table's probabilities can differ in about the seventh decimal between a small call and a large one. With a GPU for
+    ``device``, the steps of ``fit`` run there, and so do predictions, log-densities, p-values and codes.
 
     Attributes:
         model_: the trained model, as ``beliefnets.load`` gives it.
@@ -76,6 +83,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     random_state: int | np.random.RandomState | None
     model_: TrainedModel
     modality: str | None = None
+    device = "cpu"
     _frame: Any = None
     """No rows, but the columns of a training X that held more than numeric features."""
     _numbers: Any = None
@@ -159,6 +167,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """``changes`` take the place of the estimator's own settings."""
         # Late, so that unpickling an estimator to predict does not import Lightning.
         from beliefnets.training.datamodule import DataModule
+        from beliefnets.training.strategy import JobStrategy
         from beliefnets.training.trainer import make_trainer, quietly, torch_threads
 
         folds = changes.pop("calibration_folds", getattr(self, "calibration_folds", 0))
@@ -172,7 +181,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         module = pkgutil.resolve_name(settings._target_)(calibration_folds=folds, **dataclasses.asdict(settings))
         module.only_own_callbacks = True
         with torch.enable_grad(), torch_threads(1), quietly():
-            make_trainer(data).fit(module, data)
+            make_trainer(data, JobStrategy(checked_device(self.device))).fit(module, data)
         self.model_, self.settings_, self.curves_ = (
             module.to_model(),
             module.settings,
@@ -229,6 +238,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any) -> Any:
         """X, checked as scikit-learn checks it. It is not converted here, since the model does that in blocks."""
         check_is_fitted(self, "model_")
+        self.model_.device = self.device
         if self._image is not None or (is_frame(X) and hasattr(self, "feature_names_in_") and _has_names(X)):
             return X
         if is_frame(X):

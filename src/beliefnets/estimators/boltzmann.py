@@ -36,6 +36,7 @@ class RBM(Incremental, Density, Reducer):
         gibbs_steps: the sweeps that a chain makes for each batch, which is the k of CD-k.
         options: any other config key below ``model``, such as ``{"persistent": True}``.
         random_state: the seed of the starting weights and of every draw.
+        device: where it trains and answers: "cpu", "cuda" or "cuda:1".
 
     Examples:
         >>> import numpy as np
@@ -60,6 +61,7 @@ class RBM(Incremental, Density, Reducer):
         gibbs_steps: int | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: str = "cpu",
     ) -> None:
         self.hidden = hidden
         self.visible_unit = visible_unit
@@ -70,6 +72,7 @@ class RBM(Incremental, Density, Reducer):
         self.gibbs_steps = gibbs_steps
         self.options = options
         self.random_state = random_state
+        self.device = device
 
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats. After ``partial_fit`` it first measures log Z, which can be slow."""
@@ -165,6 +168,7 @@ class DBNClassifier(Incremental, Classifier):
         unlabelled: a label that marks a row as having none, such as -1. NaN and None always do.
         options: any other config key below ``model``, such as ``{"up_down.epochs": 50}``.
         random_state: the seed of the starting weights and of every draw.
+        device: where it trains and answers: "cpu", "cuda" or "cuda:1".
 
     Examples:
         >>> from sklearn.datasets import load_iris
@@ -188,6 +192,7 @@ class DBNClassifier(Incremental, Classifier):
         unlabelled: Any = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: str = "cpu",
     ) -> None:
         self.hidden = hidden
         self.layers = layers
@@ -197,6 +202,7 @@ class DBNClassifier(Incremental, Classifier):
         self.unlabelled = unlabelled
         self.options = options
         self.random_state = random_state
+        self.device = device
 
     def partial_fit(self, X: ArrayLike, y: Any = None, classes: ArrayLike | None = None) -> Self:
         """Learn from one more lot of rows, in one pass of up-down over them.
@@ -240,6 +246,7 @@ class DBNReducer(Incremental, Reducer):
         visible_unit: the distribution of each input, such as "bernoulli" or "gaussian".
         options: any other config key below ``model``, such as ``{"finetune.epochs": 200}``.
         random_state: the seed of the starting weights and of every draw.
+        device: where it trains and answers: "cpu", "cuda" or "cuda:1".
 
     Examples:
         >>> from sklearn.datasets import load_iris
@@ -259,12 +266,14 @@ class DBNReducer(Incremental, Reducer):
         visible_unit: str | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: str = "cpu",
     ) -> None:
         self.hidden = hidden
         self.layers = layers
         self.visible_unit = visible_unit
         self.options = options
         self.random_state = random_state
+        self.device = device
 
     def _defaults(self) -> ModelSettings:
         return boltzmann.DbnAutoencoder()

@@ -81,6 +81,7 @@ class PBNClassifier(Classifier, _Pbn):
         modality: "series" if X holds series. By default X is a table if it has two axes, and otherwise images.
         options: any other config key below ``model``, such as ``{"windows": 0}``.
         random_state: the seed of the starting weights and of every draw.
+        device: where it trains and answers: "cpu", "cuda" or "cuda:1".
 
     Examples:
         >>> from sklearn.datasets import load_digits
@@ -110,6 +111,7 @@ class PBNClassifier(Classifier, _Pbn):
         modality: str | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: str = "cpu",
     ) -> None:
         self.hidden = hidden
         self.layers = layers
@@ -126,6 +128,7 @@ class PBNClassifier(Classifier, _Pbn):
         self.modality = modality
         self.options = options
         self.random_state = random_state
+        self.device = device
 
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, over all classes."""
@@ -143,6 +146,7 @@ class PBNRegressor(Regressor, _Pbn):
         modality: "series" if X holds series. By default X is a table if it has two axes, and otherwise images.
         options: any config key below ``model``, or one of ``data=table`` that speaks of columns.
         random_state: the seed of every draw.
+        device: where it trains and answers: "cpu", "cuda" or "cuda:1".
 
     Examples:
         >>> from sklearn.datasets import load_diabetes
@@ -161,11 +165,13 @@ class PBNRegressor(Regressor, _Pbn):
         modality: str | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: str = "cpu",
     ) -> None:
         self.calibration_folds = calibration_folds
         self.modality = modality
         self.options = options
         self.random_state = random_state
+        self.device = device
 
     def score_samples(self, X: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, whatever its quantity."""
@@ -188,6 +194,7 @@ class PBNDensity(Density, Reducer, _Pbn):
         modality: "series" if X holds series. By default X is a table if it has two axes, and otherwise images.
         options: any other config key below ``model``, such as ``{"windows": 0}``.
         random_state: the seed of the starting weights and of every draw.
+        device: where it trains and answers: "cpu", "cuda" or "cuda:1".
 
     Attributes:
         outlier_scores_: after ``fit_predict``, each row's score. The higher it is, the stranger the row.
@@ -213,6 +220,7 @@ class PBNDensity(Density, Reducer, _Pbn):
         modality: str | None = None,
         options: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
+        device: str = "cpu",
     ) -> None:
         self.hidden = hidden
         self.layers = layers
@@ -225,6 +233,7 @@ class PBNDensity(Density, Reducer, _Pbn):
         self.modality = modality
         self.options = options
         self.random_state = random_state
+        self.device = device
 
     def fit_predict(self, X: ArrayLike, y: Any = None, *, false_alarm_rate: float = 0.05) -> NDArray[Any]:
         """Train on X as ``fit`` does, and give −1 for each outlier of X itself and +1 for each other row.

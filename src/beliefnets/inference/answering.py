@@ -1,11 +1,14 @@
 """How a user's rows reach a model: in any of their forms, a block at a time, and back in the same form."""
 
-__all__ = ["Answerer", "frames", "input_dtype"]
+__all__ = ["Answerer", "checked_device", "frames", "input_dtype"]
 
+import copy
 import importlib
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
+from torch.cuda import current_device, device_count
 
 from beliefnets.data.pixels import PixelScale, is_eight_bit
 from beliefnets.data.rows import as_frame, collect, counting_from, input_blocks
@@ -20,6 +24,7 @@ from beliefnets.data.schema import Schema
 from beliefnets.errors import BeliefnetsError, NotOfferedError, warn
 from beliefnets.models.base import Model
 from beliefnets.models.blocks import rows_at_once
+from beliefnets.models.memo import memoised
 from beliefnets.models.tabular.table import TableModel, table_of
 from beliefnets.projection.checks import check_range
 from beliefnets.settings import limits
@@ -44,7 +49,18 @@ class Answerer:
         self.shape = tuple(shape)
         self.origin = origin or {}
         self.schema = schema or Schema()
+        self.device: str | torch.device = "cpu"
         self._block = 0, 1
+
+    def _on_device(self, question: Callable[[Model, Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        """From rows to answers, both on the CPU. The model stays there too, and a GPU gets a copy of it."""
+        if (device := checked_device(self.device)).type == "cpu":
+            return partial(question, self.module)
+        with torch.no_grad():
+            copies: dict[torch.device, Model] = memoised(self.module, [*self.module.state_dict().values()], dict)
+        if device not in copies:
+            copies[device] = copy.deepcopy(self.module).to(device)
+        return lambda rows: question(copies[device], rows.to(device)).cpu()
 
     def _apply(
         self,
@@ -148,6 +164,20 @@ class Answerer:
         if (table := table_of(self.module)) is None:
             raise NotOfferedError(f"This model cannot {action}. {_ONLY_TABLES}{remedy}")
         return table
+
+
+def checked_device(name: Any) -> torch.device:
+    """The CPU, or a CUDA GPU that is there, with its number."""
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", str(name)):
+        raise BeliefnetsError(f"The device is {name!r}. Give cpu, cuda, or a GPU with its number, such as cuda:1.")
+    if (device := torch.device(name)).type == "cpu":
+        return device
+    if (device.index or 0) >= (count := device_count()):
+        raise BeliefnetsError(
+            f"The device is {name}, but torch finds {count} CUDA GPUs. Use cpu, or check the driver, "
+            "CUDA_VISIBLE_DEVICES and torch's build."
+        )
+    return torch.device("cuda", current_device() if device.index is None else device.index)
 
 
 def input_dtype(model: Model) -> torch.dtype:

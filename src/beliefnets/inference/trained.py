@@ -20,7 +20,7 @@ from beliefnets.data.labels import indices_of
 from beliefnets.data.tables.base import numbered_names
 from beliefnets.errors import BeliefnetsError, BeliefnetsWarning, NotOfferedError, warn
 from beliefnets.inference import reasons
-from beliefnets.inference.answering import Answerer, input_dtype
+from beliefnets.inference.answering import Answerer, checked_device, input_dtype
 from beliefnets.inference.chains import Diagnosis, diagnose, log_partition_errors, measure_if_midway
 from beliefnets.inference.filling import drawn_copies, filled
 from beliefnets.inference.sampling import NEARNESS, Draws, LabelledDraws, draw
@@ -51,6 +51,8 @@ class TrainedModel(Answerer):
     Attributes:
         classes_: the labels, in the order of the scores' columns.
         shape: the shape of one sample.
+        device: where predictions, log-densities, p-values and codes are worked out: "cpu", "cuda" or "cuda:1". All
+            other answers are the CPU's work. It can be set, and is not stored.
 
     Examples:
         >>> import torch, beliefnets
@@ -64,20 +66,20 @@ class TrainedModel(Answerer):
     def predict(self, x: ArrayLike) -> NDArray[Any]:
         """The most likely label of each row, or in a regression the quantity that is expected."""
         if self.schema.target == "number":
-            return self._apply(lambda rows: self.module.expected_target(self.schema.without_wild(rows)), x)
+            return self._apply(self._predicting(lambda model, rows: model.expected_target(rows)), x)
         best = self._classify(x, lambda scores: scores.argmax(1))
         return self.classes_[best]
 
     def predict_interval(self, x: ArrayLike, coverage: float = 0.9) -> NDArray[Any]:
         """In a regression, (rows, 2): bounds that hold the true quantity in that share of rows like the training's."""
-        return self._apply(lambda rows: self.module.interval(self.schema.without_wild(rows), coverage), x)
+        return self._apply(self._predicting(lambda model, rows: model.interval(rows, coverage)), x)
 
     def predict_set(self, x: ArrayLike, coverage: float = 0.9) -> NDArray[Any]:
         """(rows, classes), boolean: sets that hold the true class in at least that share of such rows.
 
         A set always holds the predicted class, so a model that errs more rarely than 1 − coverage covers more.
         """
-        return self._apply(lambda rows: self.module.prediction_set(self.schema.without_wild(rows), coverage), x)
+        return self._apply(self._predicting(lambda model, rows: model.prediction_set(rows, coverage)), x)
 
     def contributions(self, x: ArrayLike, *, of: ArrayLike | None = None) -> Any:
         """How much each cell, pixel or moment of a series, spoke for the answer given, in the shape of x.
@@ -128,16 +130,18 @@ class TrainedModel(Answerer):
     def _classify(self, x: ArrayLike, then: Callable[[Tensor], Tensor]) -> NDArray[Any]:
         if len(self.classes_) == 0:
             raise NotOfferedError("This model has no classes, so it cannot classify. Train one on labelled data.")
-
-        def scores(rows: Tensor) -> Tensor:
-            return self.module.class_scores(self.schema.without_wild(rows))
-
+        scores = self._predicting(lambda model, rows: model.class_scores(rows))
         return self._apply(scores, x, then=lambda scores, _: then(scores))
+
+    def _predicting(self, question: Callable[[Model, Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        """To a prediction, a wild cell is a missing one."""
+        answer = self._on_device(question)
+        return lambda rows: answer(self.schema.without_wild(rows))
 
     def score_samples(self, x: ArrayLike) -> NDArray[Any]:
         """The log-density of each row in nats, with the preprocessing's Jacobian. An unreliable log Z warns."""
         measure_if_midway(self.module, self.origin)
-        scores = self._apply(lambda rows: self.module.log_density(rows) - self._log_scale(rows), x)
+        scores = self._apply(self._on_device(lambda model, rows: model.log_density(rows) - self._log_scale(rows)), x)
         if warning := self.log_partition_doubt:
             warn(warning_message(warning))
         return scores
@@ -149,7 +153,7 @@ class TrainedModel(Answerer):
 
     def novelty_p_values(self, x: ArrayLike) -> NDArray[Any]:
         """For each row, the share of held-out training samples that looked at least as strange."""
-        return self._apply(self._novelty_test().p_values, x)
+        return self._apply(self._on_device(lambda model, rows: self._novelty_test(model).p_values(rows)), x)
 
     def is_novel(self, x: ArrayLike, false_alarm_rate: float = 0.05) -> NDArray[Any]:
         """Whether each row is unlike every class. Of each class's ordinary rows, about that share is flagged."""
@@ -159,14 +163,14 @@ class TrainedModel(Answerer):
     def check_false_alarm_rate(self, rate: float) -> None:
         """Raise unless the model can flag inputs at this rate."""
         check_rate(rate)
-        if rate < 1 / ((count := len(self._novelty_test().references)) + 1):
+        if rate < 1 / ((count := len(self._novelty_test(self.module).references)) + 1):
             raise BeliefnetsError(
                 f"With {count} held-out samples, no input could be flagged at a false-alarm rate of {rate:g}. Give a "
                 f"rate of at least 1/{count + 1}, or train on more data."
             )
 
-    def _novelty_test(self) -> NoveltyTest:
-        if (test := novelty_test_of(self.module)) is None:
+    def _novelty_test(self, model: Model) -> NoveltyTest:
+        if (test := novelty_test_of(model)) is None:
             raise NotOfferedError(
                 "This model cannot flag novel inputs, since it holds no scores of held-out samples to compare them "
                 "with. " + (_MIDWAY if "midway" in self.origin else _TRAIN_FOR_NOVELTY)
@@ -175,7 +179,7 @@ class TrainedModel(Answerer):
 
     def transform(self, x: ArrayLike) -> NDArray[Any]:
         """The code of each row, (rows, features). For a classifying PBN it holds the features of every network."""
-        return self._apply(self.module.encode, x, sums_out=False)
+        return self._apply(self._on_device(lambda model, rows: model.encode(rows)), x, sums_out=False)
 
     def reconstruct(self, x: ArrayLike) -> NDArray[Any]:
         """What the model makes of each row's code, in the shape of x."""
@@ -359,11 +363,12 @@ def _seeded(seed: int | None) -> torch.Generator:
     return torch.Generator().manual_seed(int.from_bytes(os.urandom(7)) if seed is None else int(seed) % 2**63)
 
 
-def load(path: str | os.PathLike[str]) -> TrainedModel:
+def load(path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> TrainedModel:
     """Open a trained model. No code from the file is run, and neither Lightning nor Hydra is imported.
 
     Args:
         path: a model file, the folder of the job that wrote one, or a Lightning checkpoint.
+        device: the model's ``device``.
 
     Examples:
         >>> import torch, beliefnets
@@ -373,7 +378,9 @@ def load(path: str | os.PathLike[str]) -> TrainedModel:
         >>> load("model.pt").score_samples(x).shape
         (100,)
     """
-    return assemble(*read_model(Path(path).expanduser()))
+    model = assemble(*read_model(Path(path).expanduser()))
+    model.device = checked_device(device)
+    return model
 
 
 def assemble(module: Model, about: dict[str, Any]) -> TrainedModel:

@@ -22,7 +22,7 @@ _CONVINCED, _FACTORS = 0.95, 21
 _NEGLIGIBLE = 0.003
 """A loss of so many nats for each row."""
 _NEAR_CLASSES, _FAR_CLASSES = 8, 3
-_CURVATURE_ROWS = 200
+_CURVATURE_ROWS, _TOLERANCE, _FOLD_TOLERANCE = 200, 1e-6, 1e-5
 
 
 class Member(Storable):
@@ -167,7 +167,9 @@ class Weighing(Storable):
 
         def minimise(rows: Tensor | slice, member_ridge: float, start: Tensor) -> Tensor:
             ridges = _FAMILY_RIDGE + stiffness / len(folds), member_ridge, _BIAS_RIDGE + stiffness / len(folds) / 10
-            return self._minimise(scores.rows(rows), targets[rows], torch.tensor(ridges) / distinct_fraction, start)
+            tolerance = _TOLERANCE if isinstance(rows, slice) else _FOLD_TOLERANCE
+            given = scores.rows(rows), targets[rows], torch.tensor(ridges) / distinct_fraction
+            return self._minimise(*given, start, tolerance)
 
         def held_out_loss(ridge: float) -> float:
             for fold, held in enumerate(masks):
@@ -215,7 +217,9 @@ class Weighing(Storable):
         biases = point[-self.classes :][scores.classes] + scores.counts.log()
         return (scores.terms @ point[: -self.classes] + biases).log_softmax(1)
 
-    def _minimise(self, scores: HeldOutScores, targets: Tensor, ridges: Tensor, start: Tensor) -> Tensor:
+    def _minimise(
+        self, scores: HeldOutScores, targets: Tensor, ridges: Tensor, start: Tensor, tolerance: float
+    ) -> Tensor:
         """``ridges`` are those of w, of v and of b."""
         from scipy.optimize import Bounds, minimize  # using a model does not need it
 
@@ -228,17 +232,17 @@ class Weighing(Storable):
         # The solver asks some hundred times for a few small sums, on which NumPy spends a third of torch's time.
         by_rank = terms.transpose(0, 1).flatten(0, 1), scores.classes.T, scores.counts.log().T, targets.T
         design, classes, offsets, wanted = (part.contiguous().numpy() for part in by_rank)
-        units, ridge, first = unit.numpy(), ridge.numpy(), self.point.numpy()
+        units, pulls, first = unit.numpy(), ridge.numpy(), self.point.numpy()
 
         def loss(values: Any) -> tuple[float, Any]:
             point = values * units
             log_p = (design @ point[: -self.classes]).reshape(classes.shape) + point[-self.classes :][classes] + offsets
             log_p -= log_p.max(0)
             log_p -= np.log(np.exp(log_p).sum(0))
-            errors, pull = (np.exp(log_p) - wanted).ravel(), ridge * (point - first)
+            errors, pull = (np.exp(log_p) - wanted).ravel(), pulls * (point - first)
             slope = np.concatenate([errors @ design, np.bincount(classes.ravel(), errors, self.classes)]) + pull
             return pull @ (point - first) / 2 - np.vdot(wanted, log_p), slope * units
 
         bounds = Bounds(F.pad(torch.zeros(self.parts[0]), (0, sum(self.parts[1:])), value=-math.inf).numpy())
-        found = minimize(loss, (start / unit).numpy(), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
+        found = minimize(loss, (start / unit).numpy(), jac=True, method="L-BFGS-B", bounds=bounds, tol=tolerance)
         return torch.from_numpy(found.x) * unit

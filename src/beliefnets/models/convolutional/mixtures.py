@@ -80,7 +80,7 @@ class WindowMixtures(Storable):
         for block in row_blocks(len(z), (self.features + components) * count, z.device):
             own, starts = z[block], z[block].index_select(2, chosen).mT
             shares = torch.baddbmm(starts.square().sum(2, keepdim=True) / -2, starts, own).div_(floor).softmax(1)
-            shares = nn.functional.threshold_(shares, math.exp(_LEAST_LOG_SHARE), 0)
+            shares = nn.functional.threshold(shares, math.exp(_LEAST_LOG_SHARE), 0)
             try:
                 logits, means, whiteners = few_steps(own, shares, floor, 0 if rough else _EM_STEPS)
             except torch.linalg.LinAlgError:

@@ -67,13 +67,15 @@ class SlidingWindows(Storable):
         is_small = mixtures.precisions.numel() < _LEAST_COMPILED_WORK
         if is_small or torch.is_grad_enabled() or not can_compile(maps[:0].float()):
             return mixtures.log_prob(self(maps))
-        from beliefnets.projection.compiled import image_windows, lanes
+        from beliefnets.projection.compiled import image_windows, jit, lanes
 
         padded = self._padded(maps.float())
         given = memoised(self, [*self.parameters(), *self.buffers()], lambda: self._for_kernel(padded.shape[1:]))
         by_lane = F.pad(padded.flatten(1).T, (0, -len(maps) % lanes.LANES)).contiguous()
         found = by_lane.new_empty(*mixtures.logits.shape[:2], by_lane.shape[1])
-        image_windows.log_probs(by_lane.numpy(), *given, float(mixtures.tails), found.flatten(0, 1).numpy())
+        arguments = by_lane.numpy(), *given, float(mixtures.tails), found.flatten(0, 1).numpy()
+        work = mixtures.precisions[0].numel() * len(maps)
+        jit.in_threads(lambda begin, end: image_windows.log_probs(begin, end, *arguments), len(found), work)
         return found[..., : len(maps)].to(maps.dtype).permute(2, 0, 1)
 
     def _for_kernel(self, shape: torch.Size) -> tuple[Any, Any, Any, Any, Any]:

@@ -115,7 +115,9 @@ class Standardise(Transform):
         return self
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return ((x - self.origin) / self.scale).to(self.precision.dtype), -self.scale.log().sum().expand(len(x))
+        # Two copies of a whole training set in float64 would be the peak of a job's memory.
+        y = x.to(self.origin.dtype, copy=True).sub_(self.origin).div_(self.scale)
+        return y.to(self.precision.dtype), -self.scale.log().sum().expand(len(x))
 
     def inverse(self, y: Tensor) -> Tensor:
         return self.origin + self.scale * y

@@ -15,6 +15,7 @@ from beliefnets.models.calibration.weighing import Member
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.gaussians import RANK, Gaussians, Moments, principal_basis
 from beliefnets.models.tabular.scores import NormalScores
+from beliefnets.models.tabular.window_fit import fit_windows
 from beliefnets.models.tabular.windows import Windows
 
 # By the columns in a window: the deviation that blurs each number, and the most components of all classes together.
@@ -78,7 +79,7 @@ class Members(Storable):
             components = _share_out(sizes, most)
             # A component of a narrow window holds too little of a row to give it away.
             own = repeats if 2 * len(columns[0]) > len(drawn[-1][0]) else None
-            windows.append(Windows.fit(columns, some, labels, cells, components, blur, generator, own, seen))
+            windows.append(fit_windows(columns, some, labels, cells, components, blur, generator, own, seen))
 
         filled = _scored(scores, cells, whole) if z.isnan().any() else z
         spread = filled.var(0, correction=0).clamp(min=_LEAST_SPREAD)

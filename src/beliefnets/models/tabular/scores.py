@@ -66,7 +66,7 @@ class NormalScores(Storable):
     def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The scores, the slopes within the knots, the nearer tail's scale, and how far beyond the knots in that."""
         z, slopes, beyond = _interpolate(x.double(), self.values, self.scores)
-        scale = torch.where(beyond < 0, *self.tails.T)
+        scale = torch.where(beyond < 0, self.tails[:, 0], self.tails[:, 1])
         far = (beyond / scale).clamp(-1e300, 1e300)
         return z + far.asinh(), slopes, scale, far
 

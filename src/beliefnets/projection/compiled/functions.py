@@ -15,7 +15,7 @@ BITS = 1 / math.log(2)
 """In a nat."""
 
 _EXP_LOW, _EXP_HIGH = (tuple(1 / math.factorial(k) for k in range(first, first + 4)) for first in (0, 4))
-_HALVED = tuple(Chebyshev.interpolate(lambda t: 2.0**-t, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist())
+_HALVED = tuple(map(float, Chebyshev.interpolate(lambda t: 2.0**-t, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef))
 _HALVED_HIGH = _HALVED[2:]
 _TWICE_ATANH = tuple(2 / k for k in (1, 3, 5, 7))
 # The first part of ln 2 has so few bits that its multiples are exact.

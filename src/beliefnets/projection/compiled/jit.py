@@ -1,12 +1,15 @@
-"""How every kernel is compiled."""
+"""How every kernel is compiled, and how its work is shared among threads."""
 
-__all__ = ["Matrix", "inlined", "kernel"]
+__all__ = ["Matrix", "in_threads", "inlined", "kernel"]
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float32]
@@ -14,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Python's error model would test every divisor, which stops a loop from being vectorised.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_THREAD_WORK = 2**26
+"""Multiplications. A thread that had fewer would not win back its start."""
 
 
 def kernel(function: F) -> F:
@@ -29,3 +34,12 @@ def kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """For a kernel's formulas, whose order of operations is kept."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, fastmath={"contract"}, **_OPTIONS)(function)
+
+
+def in_threads(run: Callable[[int, int], None], count: int, work: int) -> None:
+    """``run(begin, end)`` for parts of ``count`` items of so many multiplications each, on torch's threads."""
+    if (threads := max(1, min(torch.get_num_threads(), count, count * work // _THREAD_WORK))) == 1:
+        return run(0, count)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda part: run(*part), pairwise(count * index // threads for index in range(threads + 1))))
+    return None

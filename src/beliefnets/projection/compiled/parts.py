@@ -3,7 +3,6 @@
 __all__ = ["CompiledCurvature", "CompiledSamples", "CompiledTedObjective"]
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from beliefnets.projection.compiled import cholesky, descent, em, hessians, products, ted
+from beliefnets.projection.compiled.jit import in_threads
 from beliefnets.projection.compiled.lanes import LANES
 from beliefnets.projection.curvature import Factors, Hessians
 from beliefnets.projection.descent import Objective, Point
@@ -19,8 +19,6 @@ from beliefnets.units.base import ContinuousUnit
 
 _PIECE = 2**21
 """The most values of the table of products that the gradient holds at once."""
-_THREAD_WORK = 2**26
-"""Multiplications. A thread that had fewer would not win back its start."""
 
 
 class CompiledTedObjective(Objective):
@@ -143,23 +141,16 @@ class CompiledSamples:
 
 
 def _launch(kernel: Callable[..., None], count: int, work: int, room: int, *given: object) -> None:
-    """Share the samples, of ``work`` multiplications each, among torch's number of threads. That changes no result."""
-    blocks, arguments = -(-count // LANES), [part.numpy() if isinstance(part, Tensor) else part for part in given]
-    threads = max(1, min(torch.get_num_threads(), blocks, count * work // _THREAD_WORK))
+    """Share the samples, of ``work`` multiplications each, among the threads. That changes no result."""
+    arguments = [part.numpy() if isinstance(part, Tensor) else part for part in given]
 
-    def run(thread: int) -> None:
-        begin, end = (blocks * index // threads * LANES for index in (thread, thread + 1))
+    def run(begin: int, end: int) -> None:
         # torch aligns its memory to the cache's lines, and NumPy does not.
         shapes = (room, LANES), (hessians.GROUP, hessians.STRETCH)
-        kernel(
-            begin, end, *(torch.empty(shape, dtype=torch.float32, device="cpu").numpy() for shape in shapes), *arguments
-        )
+        rooms = (torch.empty(shape, dtype=torch.float32, device="cpu").numpy() for shape in shapes)
+        kernel(begin * LANES, end * LANES, *rooms, *arguments)
 
-    if threads == 1:
-        return run(0)
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(run, range(threads)))
-    return None
+    in_threads(run, -(-count // LANES), LANES * work)
 
 
 def _columns(basis: Tensor) -> Tensor:

@@ -22,6 +22,8 @@ _LARGEST_TRAINING_GAP, _NEVER = 43.0, -1e30
 
 @kernel
 def log_ratios(
+    begin: int,
+    end: int,
     powers: Matrix,
     places: NDArray[np.int64],
     natural: Matrix,
@@ -31,14 +33,14 @@ def log_ratios(
     largest_gap: float,
     least_share: float,
 ) -> None:
-    """``Windows.log_ratios``, into ``ratios``, (W classes, n), with a row of the table in each lane.
+    """``Windows.log_ratios`` for the windows from ``begin`` to ``end``, into (W classes, n), a row in each lane.
 
     ``powers`` is (·, n), with n a multiple of LANES. ``natural`` is (W K, S), and ``log_weights`` is (W, K).
     """
-    (windows, components), size, classes = log_weights.shape, places.shape[1], len(bounds) - 1
+    components, size, classes = log_weights.shape[1], places.shape[1], len(bounds) - 1
     joint, shares = np.empty((components, LANES), np.float32), np.empty((classes, LANES), np.float32)
     seen = np.empty((size, LANES), np.float32)
-    for w in range(windows):
+    for w in range(begin, end):
         own = natural[w * components : (w + 1) * components]
         for first in range(0, powers.shape[1], LANES):
             for s in range(size):
@@ -88,9 +90,11 @@ def add_sums(
             totals.fill(0)
             for top in range(rows[m], rows[m + 1], _ROWS):
                 count = min(_ROWS, rows[m + 1] - top)
-                for i in range(count):
-                    for s in range(size):
-                        seen[i, s] = turned[s, i] = powers[top + i, places[w, s]]
+                some = powers[top : top + count]
+                for s in range(size):
+                    place = np.uint64(places[w, s])
+                    for i in range(count):
+                        seen[i, s] = turned[s, i] = some[i, place]
                 for b in range(blocks):
                     first, part = bounds[m] + b * LANES, joint[b * _ROWS : b * _ROWS + count]
                     # The last lanes hold another class's components.

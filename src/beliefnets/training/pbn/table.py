@@ -16,7 +16,7 @@ from beliefnets.models.calibration.weighing import Member
 from beliefnets.models.kernel.tables import classifying_member, is_wide
 from beliefnets.models.tabular.copies import near_copies
 from beliefnets.models.tabular.pbn import TablePBN
-from beliefnets.models.tabular.windows import draw_windows
+from beliefnets.models.tabular.window_choice import draw_windows
 from beliefnets.models.wrapper import unwrapped
 from beliefnets.settings.pbn import TunedPbn
 from beliefnets.settings.registry import load_plugins
