@@ -1,5 +1,6 @@
 """The convolutional PBN's parts, each against a plain form of its formula."""
 
+import copy
 import math
 
 import numpy as np
@@ -67,13 +68,14 @@ def test_the_compiled_windows_are_the_plain_ones_in_any_batch_and_on_any_threads
     for label in range(3):
         layer.mixtures.fit(label, layer(maps[label::3]), 0.2, torch.Generator().manual_seed(0))
     plain = layer.log_prob(maps)
+    rounding = (copy.deepcopy(layer).float().log_prob(maps.float()) - plain).abs().max()
     monkeypatch.setattr("beliefnets.models.convolutional.windows._LEAST_COMPILED_WORK", 0)
-    assert 0 < (((compiled := layer.log_prob(maps)) - plain) / (plain.abs() + 1)).abs().max() < 2e-5
+    assert 0 < ((compiled := layer.log_prob(maps)) - plain).abs().max() < 3 * rounding < 1e-3
     monkeypatch.setattr("beliefnets.projection.compiled.jit._THREAD_WORK", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     assert torch.equal(layer.log_prob(maps[37:40]), compiled[37:40])
     layer.mixtures.means += 1
-    torch.testing.assert_close(layer.log_prob(maps), layer.mixtures.log_prob(layer(maps)), rtol=2e-5, atol=2e-5)
+    assert (layer.log_prob(maps) - layer.mixtures.log_prob(layer(maps))).abs().max() < 3 * rounding
 
 
 def test_the_features_are_the_principal_components_of_all_windows():

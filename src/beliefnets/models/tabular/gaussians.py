@@ -166,7 +166,7 @@ class Gaussians(Storable):
     def _completion(self) -> tuple[Tensor, ...]:
         """By Woodbury's identity, a squared distance is that under the noise alone, less ‖W z − shift‖²."""
         scaled, rank = self.loadings / self.noise[..., None], self.loadings.shape[-1]
-        factor = torch.linalg.cholesky(self.loadings.mT @ scaled + torch.eye(rank).to(scaled))
+        factor = torch.linalg.cholesky(self.loadings.mT @ scaled + scaled.new_ones(rank).diag())
         whiteners = torch.linalg.solve_triangular(factor, scaled.mT, upper=False).contiguous()
         log_det = self.noise.log().sum(1) + 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
         precisions = self.noise.reciprocal().expand(len(self.means), -1)
