@@ -65,7 +65,7 @@ def record(folder):
     earlier = Record(target.name) if (target / SUMMARY_FILE).exists() else None
     write_summary(target, sweep.settings)
     rows = pd.read_csv(target / SUMMARY_FILE, dtype=str).drop(columns=["trainer.threads", "logger"], errors="ignore")
-    models, runs = [*rows.model.unique()], []
+    models, runs, command = [*rows.model.unique()], [], shlex.join(["beliefnets", "train", *overrides])
     if earlier:
         order = [*dict.fromkeys([*earlier.values("model"), *models])]
         replaced = {*zip(rows.model, rows.data, strict=True)}
@@ -73,9 +73,10 @@ def record(folder):
         rows = pd.concat([rows, pd.DataFrame(kept)])
         rows = rows.sort_values("model", key=lambda names: names.map(order.index), kind="stable")
         runs = [run for run in earlier.runs if {row["model"] for row in kept} & {*run["models"]}]
+        runs = [run for run in runs if run["command"] != command]
     rows.to_csv(target / SUMMARY_FILE, index=False)
     facts = {
-        "command": shlex.join(["beliefnets", "train", *overrides]),
+        "command": command,
         "models": models,
         "hardware": sorted({f"{result.device['name']}, {result.device['threads']} thread(s)" for result in results}),
         "jobs": len(results),
@@ -103,7 +104,7 @@ class Record:
         return ""
 
     def table(self, headings, rows, words=1):
-        origins = [f"`{run['command']}`, whose jobs took {run['seconds'] / 60:.0f} minutes in all" for run in self.runs]
+        origins = [f"`{run['command']}` ({run['seconds'] / 60:.0f} min in all)" for run in self.runs]
         start = "The command is" if len(origins) == 1 else "Each row is from the last of these commands that runs it:"
         return f"{markdown(headings, rows, words)}\n{start} {'; '.join(origins)}.\n"
 

@@ -229,19 +229,24 @@ class Weighing(Storable):
         spreads = (some - some.mean(1, keepdim=True)).square_().mean(0).sum(0) * len(terms) / (terms.shape[1] - 1)
         unit = (ridge + 0.1 * F.pad(spreads, (0, self.classes), value=terms.shape[:2].numel() / self.classes)).rsqrt()
 
-        # The solver asks some hundred times for a few small sums, on which NumPy spends a third of torch's time.
-        by_rank = terms.transpose(0, 1).flatten(0, 1), scores.classes.T, scores.counts.log().T, targets.T
-        design, classes, offsets, wanted = (part.contiguous().numpy() for part in by_rank)
+        # The solver asks some hundred times for a few small sums, which NumPy is quicker to begin. The two products are
+        # left to torch, since NumPy's would take every core, and round by their number.
+        design = terms.transpose(0, 1).flatten(0, 1)
+        classes, offsets, wanted = (
+            own.T.contiguous().numpy() for own in (scores.classes, scores.counts.log(), targets)
+        )
         units, pulls, first = unit.numpy(), ridge.numpy(), self.point.numpy()
 
         def loss(values: Any) -> tuple[float, Any]:
             point = values * units
-            log_p = (design @ point[: -self.classes]).reshape(classes.shape) + point[-self.classes :][classes] + offsets
+            log_p = design.mv(torch.from_numpy(point[: -self.classes])).numpy().reshape(classes.shape)
+            log_p += point[-self.classes :][classes] + offsets
             log_p -= log_p.max(0)
             log_p -= np.log(np.exp(log_p).sum(0))
             errors, pull = (np.exp(log_p) - wanted).ravel(), pulls * (point - first)
-            slope = np.concatenate([errors @ design, np.bincount(classes.ravel(), errors, self.classes)]) + pull
-            return pull @ (point - first) / 2 - np.vdot(wanted, log_p), slope * units
+            of_weights = design.T.mv(torch.from_numpy(errors)).numpy()
+            slope = np.concatenate([of_weights, np.bincount(classes.ravel(), errors, self.classes)]) + pull
+            return pull @ (point - first) / 2 - (wanted * log_p).sum(), slope * units
 
         bounds = Bounds(F.pad(torch.zeros(self.parts[0]), (0, sum(self.parts[1:])), value=-math.inf).numpy())
         found = minimize(loss, (start / unit).numpy(), jac=True, method="L-BFGS-B", bounds=bounds, tol=tolerance)
