@@ -72,7 +72,9 @@ class HeldOutScores(NamedTuple):
     y: Tensor
 
     def rows(self, mask: Tensor | slice) -> "HeldOutScores":
-        return HeldOutScores(*(part[mask] for part in self))
+        if isinstance(mask, slice):
+            return HeldOutScores(*(part[mask] for part in self))
+        return HeldOutScores(*(part.index_select(0, mask.nonzero()[:, 0]) for part in self))
 
     @classmethod
     def joined(cls, parts: Iterable["HeldOutScores"]) -> "HeldOutScores":

@@ -4,7 +4,7 @@ __all__ = ["Kernel", "Standardised", "Weights"]
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Generator, Tensor
@@ -99,7 +99,7 @@ class Kernel(Features):
 
     def _blocks(self, x: Tensor) -> Iterator[Tensor]:
         own, z = (self.centres, self.scales, self.shares, self.terms), self.scaled(x)
-        gram = memoised(self, own, lambda: _Gram(self, self.centres.double(), Weights(*own[1:])))
+        gram = memoised(self, own, lambda: _Gram(self, self.centres.double(), Weights(*own[1:])).rounded())
         is_large = len(z) * self.width >= _LEAST_COMPILED_WORK and not z.requires_grad
         of = gram.compiled if is_large and can_compile(z[:0].float()) else gram
         return (of(z[rows]) for rows in row_blocks(len(z), _PASSES * self.width, z.device))
@@ -163,6 +163,12 @@ class _Gram:
             if cells.sizes:
                 self.of_categories = (hot * (1 - unequal) * cells.by_input(shares)[cells.numeric :]).T
 
+    def rounded(self) -> Self:
+        """With a table that float32 holds exactly. Reading it is most of the compiled kernel's time."""
+        self._narrow = self.table.float()
+        self.table = self._narrow.double()
+        return self
+
     def __call__(self, z: Tensor) -> Tensor:
         (matern, linear, first, second), (products, lengths, a) = self.terms, self._linear_parts(z)
         squares = torch.add(self.lengths, products, alpha=-6).add_(lengths[:, None]).clamp(min=1e-12)
@@ -179,7 +185,7 @@ class _Gram:
 
         products, lengths, a = self._linear_parts(z)
         places = (z[:, : len(self.table)].clamp(-_REACH, _REACH) + _REACH) * ((_KNOTS - 1) / (2 * _REACH))
-        given = products, lengths, self.lengths, places, self.table, a, self.terms
+        given = products, lengths, self.lengths, places, self._narrow, a, self.terms
         complete(*(part.contiguous().numpy() for part in given))
         return products
 

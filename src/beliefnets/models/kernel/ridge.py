@@ -150,7 +150,7 @@ def _principal_components(x: Tensor) -> tuple[Tensor, Tensor, Callable[[Tensor],
     is_wide = len(x) < x.shape[1]
     spectrum, vectors = torch.linalg.eigh(x @ x.T if is_wide else x.T @ x)
     kept = spectrum > 1e-11 * spectrum[-1].clamp(min=1e-200)
-    spectrum, vectors = spectrum[kept], vectors[:, kept]
+    spectrum, vectors = spectrum[kept], vectors[:, len(kept) - int(kept.sum()) :]
     if is_wide:
         return spectrum, vectors * spectrum.sqrt(), lambda weights: x.T @ (vectors * spectrum.rsqrt() @ weights)
     return spectrum, x @ vectors, lambda weights: vectors @ weights

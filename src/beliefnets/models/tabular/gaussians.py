@@ -159,7 +159,8 @@ class Gaussians(Storable):
         whiteners, shifts, of_powers, constants, log_det = memoised(self, sources, self._completion)
         for rows in row_blocks(len(z), 16 * (shifts.numel() + columns), z.device):
             own = z[rows].T
-            white = (whiteners.flatten(0, 1) @ own).unflatten(0, whiteners.shape[:2]) - shifts
+            white = (whiteners.flatten(0, 1) @ own).unflatten(0, whiteners.shape[:2])
+            white = white.sub_(shifts) if len(white) == count else white - shifts
             squares = torch.addmm(constants, of_powers, torch.cat([own.square(), own])) - white.square_().sum(1)
             yield squares.clamp(min=0).T, log_det.expand(own.shape[1], count)
 

@@ -106,7 +106,7 @@ def _inputs(whole: Tensor, profile: Profile) -> Tensor:
 
 def _neighbours(z: Tensor, among: Tensor, count: int = _NEIGHBOURS) -> Tensor:
     """The nearest rows, nearest first: (B, count, inputs)."""
-    others, found = torch.cat([-2 * among.T, among.square().sum(1)[None]]), []
+    others, found = torch.cat([-2 * among, among.square().sum(1, keepdim=True)], 1).T, []
     for rows in row_blocks(len(z), 16 * len(among), z.device):
         squares = torch.nn.functional.pad(z[rows], (0, 1), value=1) @ others
         if count == 1:

@@ -17,7 +17,7 @@ from beliefnets.projection.frame import row_blocks
 _LEAST_SHARE = 0.02
 _LARGEST_GAP = 60.0
 BITS = 1 / math.log(2)
-"""In a nat. The kernels work in bits."""
+"""In a nat. A power of 2 is quicker to take than one of e."""
 # Rows times windows times components. Less work than this would not win back the time to load the kernel.
 _LEAST_COMPILED_WORK, _EXPONENTIAL_WORK = 2**20, 20
 
@@ -52,15 +52,14 @@ class Windows(Storable):
 
         Many rows on a CPU go through a kernel in float32, the precision in which the windows were fitted.
         """
-        natural, log_weights = self.natural.mT, self.log_weights.mT
         if self.compiles(z):
-            return self._compiled_log_ratios(z).to(natural.dtype).permute(2, 0, 1)
-        statistics = self._statistics(z).mT
-        shares = statistics.new_zeros(len(natural), self.classes, len(z))
-        for some in row_blocks(len(natural), 16 * len(self.labels) * len(z), z.device):
-            joint = torch.baddbmm(log_weights[some], natural[some], statistics[some])
-            joint.sub_(joint.amax(1, keepdim=True)).clamp_(min=-_LARGEST_GAP).exp_()
-            shares[some].index_add_(1, self.labels, joint)
+            return self._compiled_log_ratios(z).to(self.natural.dtype).permute(2, 0, 1)
+        statistics, count = self._statistics(z), len(self.natural)
+        shares = statistics.new_zeros(count, self.classes, len(z))
+        for some in row_blocks(count, 16 * len(self.labels) * len(z), z.device):
+            joint = torch.baddbmm(self.log_weights[some], statistics[some], self.natural[some], beta=BITS, alpha=BITS)
+            joint.sub_(joint.amax(2, keepdim=True)).clamp_(min=-_LARGEST_GAP * BITS).exp2_()
+            shares[some].index_add_(1, self.labels, joint.mT.contiguous())
         return shares.div_(shares.mean(1, keepdim=True)).add_(_LEAST_SHARE).log_().permute(2, 0, 1)
 
     def compiles(self, z: Tensor) -> bool:

@@ -1,6 +1,6 @@
 """A Gaussian process's kernel between rows and centres, in one pass.
 
-It is in float64, since the weights of a ridge regression can magnify rounding some thousand times.
+Its sums are in float64, since the weights of a ridge regression can magnify rounding some thousand times.
 """
 
 __all__ = ["complete"]
@@ -8,15 +8,15 @@ __all__ = ["complete"]
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefnets.projection.compiled.jit import inlined, kernel
+from beliefnets.projection.compiled.jit import Matrix, inlined, kernel
 
 Array = NDArray[np.float64]
-_CENTRES, _FARTHEST, _SQUARINGS = 128, 40.0, 10
+_FARTHEST, _SQUARINGS = 40.0, 10
 
 
 @kernel
 def complete(
-    products: Array, row_lengths: Array, lengths: Array, places: Array, table: Array, a: Array, terms: Array
+    products: Array, row_lengths: Array, lengths: Array, places: Array, table: Matrix, a: Array, terms: Array
 ) -> None:
     """Replaces the ``products``, (B, m), with the values of ``Kernel``.
 
@@ -24,24 +24,21 @@ def complete(
     ``table``, (columns, knots, m), at the ``places``, (B, columns), which count knots.
     """
     matern, linear, first, second = terms[0], terms[1], terms[2], terms[3]
-    for left in range(0, len(lengths), _CENTRES):
-        some = slice(left, left + _CENTRES)
-        others, own = lengths[some], np.empty(len(lengths[some]))
-        for i in range(len(products)):
-            values, start = products[i, some], a[min(i, len(a) - 1), some]
+    own = np.empty(len(lengths))
+    for i in range(len(products)):
+        values, start = products[i], a[min(i, len(a) - 1)]
+        for j in range(len(own)):
+            own[j] = start[j]
+        for column in range(len(table)):
+            # A NaN, which the products pass on, must not become an index.
+            knot = min(int(places[i, column]), table.shape[1] - 2) if places[i, column] > 0 else 0
+            share, low, high = places[i, column] - knot, table[column, knot], table[column, knot + 1]
             for j in range(len(own)):
-                own[j] = start[j]
-            for column in range(len(table)):
-                # A NaN, which the products pass on, must not become an index.
-                knot = min(int(places[i, column]), table.shape[1] - 2) if places[i, column] > 0 else 0
-                share, low, high = places[i, column] - knot, table[column, knot, some], table[column, knot + 1, some]
-                for j in range(len(own)):
-                    own[j] += low[j] + share * (high[j] - low[j])
-            for j in range(len(own)):
-                square = row_lengths[i] + others[j] - 6 * values[j]
-                distance = np.sqrt(min(max(square, 1e-12), _FARTHEST**2))
-                values[j] = matern * (1 + distance) * _decay(distance) + linear * values[j]
-                values[j] += own[j] * (first + second * own[j])
+                own[j] += (1 - share) * low[j] + share * high[j]
+        for j in range(len(own)):
+            distance = np.sqrt(min(max(row_lengths[i] + lengths[j] - 6 * values[j], 1e-12), _FARTHEST**2))
+            values[j] = matern * (1 + distance) * _decay(distance) + linear * values[j]
+            values[j] += own[j] * (first + second * own[j])
 
 
 @inlined
