@@ -2,6 +2,7 @@
 
 __all__ = ["Bernoulli"]
 
+import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
@@ -49,5 +50,8 @@ def _thresholds(like: Tensor, generator: Generator | None) -> Tensor:
     if not on_cpu or like.dtype != torch.float32 or like.numel() < _FEW:
         return uniform_like(like, generator)
     words = like.new_empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None, generator=generator)
-    high = words.view(torch.int16)[: like.numel()].view(like.shape).float()
-    return high.add_(2**15 + float(uniform_like(like.new_empty(()), generator))).mul_(2**-16)
+    # NumPy converts them in vectors, and torch one by one.
+    high = words.numpy().view(np.int16)[: like.numel()].astype(np.float32)
+    high += np.float32(2**15 + float(uniform_like(like.new_empty(()), generator)))
+    high *= np.float32(2**-16)
+    return torch.from_numpy(high).view(like.shape)

@@ -17,6 +17,7 @@ LEAST_WORK = 2**22
 """Multiplications in the dense product. Smaller ones would not win back the half second of loading the kernels."""
 MOST_SHARE = 0.4
 """Of units that are on. The kernels use one thread, so it is divided by the number that a dense product would use."""
+_PROBED_ROWS = 16
 
 
 class SparseRows(NamedTuple):
@@ -38,8 +39,8 @@ def sparse_rows(x: Tensor, width: int) -> SparseRows | None:
     The choice depends on x and the number of threads alone, and never on a timing, so that results repeat.
     """
     most = int(x.numel() * MOST_SHARE / torch.get_num_threads())
-    # The sum of sampled units counts those that are on, in a tenth of the time of compressing them.
-    if not _suits_kernels(x, width) or x.sum() > most:
+    # The sum of a few rows of sampled units shows how many are on, and saves compressing them in vain.
+    if not _suits_kernels(x, width) or float(x[:_PROBED_ROWS].sum()) * len(x) > most * _PROBED_ROWS:
         return None
     room = most + x.shape[1]
     rows = SparseRows(np.empty(len(x) + 1, np.uint32), np.empty(room, np.uint32), np.empty(room, np.float32))
