@@ -3,7 +3,6 @@
 __all__ = ["Affine", "SparseRows", "sparse_rows"]
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +32,9 @@ class SparseRows(NamedTuple):
         _kernels().move_by_product(*self, *arrays, np.array(factors, np.float32))
 
 
+_NO_ROWS = SparseRows(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0, np.float32))
+
+
 def sparse_rows(x: Tensor, width: int) -> SparseRows | None:
     """x, if the kernels are the faster way to multiply it by a matrix of that width.
 
@@ -52,33 +54,28 @@ def _suits_kernels(x: Tensor, width: int) -> bool:
 
 
 class Affine:
-    """x ↦ bias + xW, or bias + xW′ if ``transposed``, with no gradient. W must not change while this is in use."""
+    """x ↦ bias + xW, or bias + xW′ if ``transposed``, with no gradient."""
 
     def __init__(self, weight: Tensor, bias: Tensor, *, transposed: bool = False) -> None:
         self.weight, self.bias, self.transposed = weight.detach(), bias.detach(), transposed
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.dtype == self.weight.dtype and _suits_kernels(x, len(self.bias)):
-            out, bias = x.new_empty(len(x), len(self.bias)), _array(self.bias)[None]
-            if (rows := sparse_rows(x, len(self.bias))) is not None:
-                _kernels().add_product(*rows, self._matrix, bias, out.numpy())
-                return out
-            # torch's own product is MKL's, which on AMD's processors takes three times as long.
-            if _kernels().HAS_WIDE_REGISTERS and torch.get_num_threads() == 1:
-                _kernels().add_dense_product(_array(x), self._matrix, bias, out.numpy())
+            kernels, rows = _kernels(), sparse_rows(x, len(self.bias))
+            # torch's own dense product is MKL's, which on AMD's processors takes three times as long.
+            if rows is not None or (kernels.HAS_WIDE_REGISTERS and torch.get_num_threads() == 1):
+                strip, out = x.new_empty(x.shape[1], kernels.LANES), x.new_empty(len(x), len(self.bias))
+                given = _array(x), _array(self.weight), self.transposed, _array(self.bias)[None]
+                kernels.multiply(*(rows or _NO_ROWS), *given, strip.numpy(), out.numpy())
                 return out
         return nn.functional.linear(x, self.weight if self.transposed else self.weight.T, self.bias)
 
-    @cached_property
-    def _matrix(self) -> NDArray[np.float32]:
-        return _strips(self.weight, self.transposed)
 
-
-def _strips(dense: Tensor, transposed: bool = False) -> NDArray[np.float32]:
-    kernels, (rows, width) = _kernels(), dense.shape[::-1] if transposed else dense.shape
+def _strips(dense: Tensor) -> NDArray[np.float32]:
+    lanes = _kernels().LANES
     # torch aligns its memory to the lines of the cache, and NumPy does not.
-    strips = dense.new_empty(math.ceil(width / kernels.LANES), rows, kernels.LANES).numpy()
-    (kernels.cut_transposed if transposed else kernels.cut)(_array(dense), strips)
+    strips = dense.new_empty(math.ceil(dense.shape[1] / lanes), len(dense), lanes).numpy()
+    _kernels().cut(_array(dense), strips)
     return strips
 
 

@@ -5,23 +5,14 @@ The dense one is cut into strips, (strips, rows, LANES), of which the last overl
 aligned and stays in the cache while every sparse row is summed, which is twice as fast as reading the matrix itself.
 """
 
-__all__ = [
-    "HAS_WIDE_REGISTERS",
-    "LANES",
-    "add_dense_product",
-    "add_product",
-    "compress",
-    "cut",
-    "cut_transposed",
-    "move_by_product",
-]
+__all__ = ["HAS_WIDE_REGISTERS", "LANES", "compress", "cut", "move_by_product", "multiply"]
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefnets.projection.compiled import products
 from beliefnets.projection.compiled.jit import Matrix, kernel
 from beliefnets.projection.compiled.lanes import HAS_WIDE_REGISTERS, LANES, load, spread, store
+from beliefnets.projection.compiled.products import add_product
 
 Indices = NDArray[np.uint32]
 
@@ -54,45 +45,56 @@ def cut(dense: Matrix, strips: Matrix) -> None:
 
 
 @kernel
-def cut_transposed(dense: Matrix, strips: Matrix) -> None:
-    """The strips of the transpose."""
-    for strip in range(len(strips)):
-        rows = dense[min(strip * LANES, len(dense) - LANES) :]
-        for column in range(dense.shape[1]):
-            for lane in range(LANES):
-                strips[strip, column, lane] = rows[lane, column]
+def multiply(
+    starts: Indices,
+    columns: Indices,
+    values: Matrix,
+    x: Matrix,
+    dense: Matrix,
+    transposed: bool,
+    bias: Matrix,
+    strip: Matrix,
+    out: Matrix,
+) -> None:
+    """out = bias + x · dense, or x · dense′, with a bias of one row. If there are ``starts``, x is in compressed rows.
 
-
-@kernel
-def add_product(starts: Indices, columns: Indices, values: Matrix, strips: Matrix, bias: Matrix, out: Matrix) -> None:
-    """out = bias + sparse · dense, with a bias of one row."""
-    one, two = np.uint64(1), np.uint64(2)
-    for strip in range(len(strips)):
-        dense, first = strips[strip], min(strip * LANES, out.shape[1] - LANES)
-        for row in range(len(out)):
-            # Two sums, so that one addition need not wait for the last.
-            even, odd = load(bias, 0, first), spread(0.0)
-            k, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
-            while k + one < end:
-                even = even + values[k] * load(dense, columns[k], 0)
-                odd = odd + values[k + one] * load(dense, columns[k + one], 0)
-                k += two
-            if k < end:
-                even = even + values[k] * load(dense, columns[k], 0)
-            store(out, row, first, even + odd)
-
-
-@kernel
-def add_dense_product(left: Matrix, strips: Matrix, bias: Matrix, out: Matrix) -> None:
-    """The same for a matrix that is not sparse."""
+    ``strip`` is room for one. Cutting each as it is needed spares the cache a second copy of the weights.
+    """
     sums = np.empty((len(out), LANES), np.float32)
-    for strip in range(len(strips)):
-        first = min(strip * LANES, out.shape[1] - LANES)
+    for top in range(0, out.shape[1], LANES):
+        first = min(top, out.shape[1] - LANES)
+        if transposed:
+            rows = dense[first:]
+            for column in range(len(strip)):
+                for lane in range(LANES):
+                    strip[column, lane] = rows[lane, column]
+        else:
+            for row in range(len(strip)):
+                store(strip, row, 0, load(dense, row, first))
+        if len(starts):
+            _sum_rows(starts, columns, values, strip, 0, sums)
+        else:
+            sums.fill(0)
+            add_product(x, 0, strip, 0, sums)
         for row in range(len(out)):
-            store(sums, row, 0, load(bias, 0, first))
-        products.add_product(left, 0, strips[strip], 0, sums)
-        for row in range(len(out)):
-            store(out, row, first, load(sums, row, 0))
+            store(out, row, first, load(sums, row, 0) + load(bias, 0, first))
+
+
+@kernel
+def _sum_rows(starts: Indices, columns: Indices, values: Matrix, strip: Matrix, first: int, out: Matrix) -> None:
+    """sparse · strip, into the columns of out from ``first`` on."""
+    one, two = np.uint64(1), np.uint64(2)
+    for row in range(len(out)):
+        # Two sums, so that one addition need not wait for the last.
+        even, odd = spread(0.0), spread(0.0)
+        k, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        while k + one < end:
+            even = even + values[k] * load(strip, columns[k], 0)
+            odd = odd + values[k + one] * load(strip, columns[k + one], 0)
+            k += two
+        if k < end:
+            even = even + values[k] * load(strip, columns[k], 0)
+        store(out, row, first, even + odd)
 
 
 @kernel
@@ -113,10 +115,13 @@ def move_by_product(
     weight ← shrinkage · weight + velocity.
     """
     width, rate, momentum, shrinkage = weight.shape[1], factors[0], factors[1], factors[2]
-    zeros, product = np.zeros((1, width), np.float32), np.empty((_BLOCK, width), np.float32)
+    product = np.empty((_BLOCK, width), np.float32)
     for first in range(0, len(weight), _BLOCK):
         count = min(_BLOCK, len(weight) - first)
-        add_product(starts[first:], columns, values, strips, zeros, product[:count])
+        for strip in range(len(strips)):
+            _sum_rows(
+                starts[first:], columns, values, strips[strip], min(strip * LANES, width - LANES), product[:count]
+            )
         for row in range(count):
             sums, steps, weights = product[row], velocity[first + row], weight[first + row]
             offset = offsets[first + row]
