@@ -79,7 +79,9 @@ def draw_image(x: NDArray[Any], reasons: Map, oddness: Map, shape: tuple[int, ..
         maps.append((f"Strangeness (ordinary parts stay below {_ORDINARY})", values, colours))
     for axes, (name, values, colours) in zip(others, maps, strict=True):
         axes.imshow(image.mean(2), cmap="gray")
-        figure.colorbar(axes.imshow(values, alpha=0.7, **colours), ax=axes, location="bottom", shrink=0.8, label=name)
+        drawn = axes.imshow(values, alpha=0.7, **colours)
+        # A pixel's share is a long decimal, of which only a few fit side by side.
+        figure.colorbar(drawn, ax=axes, location="bottom", shrink=0.8, label=name).ax.locator_params("x", nbins=3)
     for axes in figure.axes[:count]:
         axes.set_axis_off()
     return figure
