@@ -1,6 +1,6 @@
 """The choice between the torch code and the compiled kernels."""
 
-__all__ = ["LEAST_COMPILED_WORK", "Backend", "can_compile", "choose_backend"]
+__all__ = ["LEAST_COMPILED_WORK", "Backend", "can_compile", "choose_backend", "has_kernels"]
 
 from functools import cache
 from typing import NamedTuple
@@ -42,7 +42,12 @@ def choose_backend(basis: Tensor | LinearMap, unit: ContinuousUnit, offset: Tens
 
 def can_compile(tensor: Tensor) -> bool:
     """Whether the kernels take such a tensor. Asking imports numba."""
-    return tensor.device.type == "cpu" and tensor.dtype == torch.float32 and _numba_works()
+    return tensor.dtype == torch.float32 and has_kernels(tensor.device)
+
+
+def has_kernels(device: torch.device) -> bool:
+    """The same for a caller that converts its tensors to the kernel's type."""
+    return device.type == "cpu" and _numba_works()
 
 
 @cache

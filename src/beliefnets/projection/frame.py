@@ -125,11 +125,9 @@ def _check_rank(triangle: Tensor, inputs: int, dtype: torch.dtype) -> None:
     features = len(triangle)
     directions = torch.nn.functional.normalize(triangle, dim=0, eps=torch.finfo(triangle.dtype).tiny)
     blur = max(2 * torch.finfo(dtype).eps * math.sqrt(features), torch.finfo(triangle.dtype).eps * inputs)
-    # The inverse's norm bounds the least singular value, and takes a tenth of the time to find.
-    if (
-        torch.linalg.solve_triangular(directions, torch.diag(directions.new_ones(features)), upper=True).norm()
-        < 1 / blur
-    ):
+    # The inverse's norm bounds the least singular value, and is quicker to find.
+    inverse = torch.linalg.solve_triangular(directions, directions.new_ones(features).diag(), upper=True)
+    if inverse.norm() < 1 / blur:
         return
     rank = int((torch.linalg.svdvals(directions) > blur).sum())
     if rank < features:

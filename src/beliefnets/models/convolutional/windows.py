@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from beliefnets.models.base import Storable
 from beliefnets.models.convolutional.mixtures import WindowMixtures
 from beliefnets.models.memo import memoised
-from beliefnets.projection.backend import can_compile
+from beliefnets.projection.backend import has_kernels
 from beliefnets.projection.frame import widen
 
 _STRIDE = 2
@@ -65,7 +65,7 @@ class SlidingWindows(Storable):
         """
         mixtures = self.mixtures
         is_small = mixtures.precisions.numel() < _LEAST_COMPILED_WORK
-        if is_small or torch.is_grad_enabled() or not can_compile(maps[:0].float()):
+        if is_small or torch.is_grad_enabled() or not has_kernels(maps.device):
             return mixtures.log_prob(self(maps))
         from beliefnets.projection.compiled import image_windows, jit, lanes
 

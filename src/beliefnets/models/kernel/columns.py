@@ -13,7 +13,7 @@ from beliefnets.models.kernel.ridge import Features
 from beliefnets.models.memo import memoised
 from beliefnets.models.tabular.cells import Cells
 from beliefnets.models.tabular.scores import NormalScores
-from beliefnets.projection.backend import can_compile
+from beliefnets.projection.backend import has_kernels
 from beliefnets.projection.frame import row_blocks
 
 _SOFTNESS, _FARTHEST = 4.0, 1e6
@@ -101,7 +101,7 @@ class Kernel(Features):
         own, z = (self.centres, self.scales, self.shares, self.terms), self.scaled(x)
         gram = memoised(self, own, lambda: _Gram(self, self.centres.double(), Weights(*own[1:])).rounded())
         is_large = len(z) * self.width >= _LEAST_COMPILED_WORK and not z.requires_grad
-        of = gram.compiled if is_large and can_compile(z[:0].float()) else gram
+        of = gram.compiled if is_large and has_kernels(z.device) else gram
         return (of(z[rows]) for rows in row_blocks(len(z), _PASSES * self.width, z.device))
 
     def whitener(self) -> Tensor:

@@ -50,10 +50,8 @@ def fit_windows(
         sums, sizes, pairs = rows.expected_sums()
         # A component of one row and its near copies would be that row. It becomes the class's broad one.
         sums *= sizes.square() > _LEAST_ROWS * pairs
-        model.natural, model.log_weights = (
-            estimate.natural(estimate.smoothed(sums, prior, _LEANING)),
-            (sizes + 0.1).log(),
-        )
+        model.natural = estimate.natural(estimate.smoothed(sums, prior, _LEANING))
+        model.log_weights = (sizes + 0.1).log()
     model.log_weights = torch.cat([own.log_softmax(2) for own in model.log_weights.split(components, 2)], 2)
     return model
 

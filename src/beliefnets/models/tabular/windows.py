@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from beliefnets.models.base import Storable
-from beliefnets.projection.backend import can_compile
+from beliefnets.projection.backend import has_kernels
 from beliefnets.projection.frame import row_blocks
 
 # A window's evidence against a class is at most about this many nats, so no one window decides.
@@ -63,7 +63,7 @@ class Windows(Storable):
         return shares.div_(shares.mean(1, keepdim=True)).add_(_LEAST_SHARE).log_().permute(2, 0, 1)
 
     def compiles(self, z: Tensor) -> bool:
-        return len(z) * self.log_weights.numel() >= _LEAST_COMPILED_WORK and can_compile(z[:0].float())
+        return len(z) * self.log_weights.numel() >= _LEAST_COMPILED_WORK and has_kernels(z.device)
 
     def gathered(self, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The inputs that any window sees, in float32, and the places of each window's statistics among their powers.

@@ -32,7 +32,7 @@ def decay(s: Lanes) -> Lanes:
 
 @inlined
 def halved(s: Lanes) -> Lanes:
-    """2⁻ˢ for 0 ≤ s < 126, in two thirds of the operations of ``decay``, and with twice its error."""
+    """2⁻ˢ for 0 ≤ s < 126, in fewer operations than ``decay``, and a little less exactly."""
     k = floor(0.5 - s)
     t = k + s
     return power_of_two(k) * (_HALVED[0] + t * (_HALVED[1] + t * cubic(t, _HALVED_HIGH)))
